@@ -165,7 +165,7 @@ def test_an_anchor_without_a_pattern_is_counted_and_shown(explain_log, text):
     assert counts(report) == (1, 0, 1, 1)
     (line,) = report.unparsed
     assert line.location.line == 2
-    assert text[:30].strip() in line.text
+    assert text.removesuffix("something new")[:30].strip() in line.text
     assert len(line.text) < 400
 
 

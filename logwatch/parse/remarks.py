@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from logwatch.parse.catalog import Match
+from logwatch.parse.message_ends import unparsed_text
 
 #: Unparsed lines are all counted, but only this many are kept for show, cut to this length.
 MAX_SHOWN = 20
@@ -25,14 +26,8 @@ class Remarks:
 
     def add_unparsed(self, line: int, text: str, anchors: frozenset[str]) -> None:
         self.unparsed += 1
-        if len(self.unparsed_lines) >= MAX_SHOWN:
-            return
-        text = text.strip()
-        if len(text) > MAX_SHOWN_LENGTH:
-            anchor = min((at for at in map(text.find, anchors) if at >= 0), default=0)
-            start = max(0, anchor - MAX_SHOWN_LENGTH // 3)
-            text = f"{'...' if start else ''}{text[start : start + MAX_SHOWN_LENGTH]}..."
-        self.unparsed_lines.append((line, text))
+        if len(self.unparsed_lines) < MAX_SHOWN:
+            self.unparsed_lines.append((line, unparsed_text(text, anchors, MAX_SHOWN_LENGTH)))
 
     def add_notice(self, line: int, message: str) -> None:
         count, first = self.notices.get(message, (0, line))
