@@ -64,6 +64,15 @@ def is_plain(text: str) -> bool:
     return naming_words(text) == text
 
 
+def own_path(text: str) -> str:
+    """Return the path that ends a text. A path can hold spaces, but only between plain words."""
+    *before, last = text.split(" ")
+    # Split at the separators, so that the folders of an absolute path count as words.
+    if not before or is_plain(re.sub(r"^[A-Za-z]:|[/\\.~]", " ", " ".join(before)).strip()):
+        return text
+    return last
+
+
 def mentions_credential(text: str) -> bool:
     return bool(_CREDENTIAL.search(text))
 

@@ -1,0 +1,33 @@
+"""The caller's own words in a message of NumPy's, as against another writer's line among its own."""
+
+import re
+
+from logwatch.parse.plain_words import is_plain
+from logwatch.parse.python.message import Message
+
+#: What JAX's check_grads passes. The verdict depends on it, and no other line reads like this.
+_GRADIENT_CHECK = re.compile(
+    r"(?:(?:JVP|VJP) of )*(?:JVP|VJP) (?:primal|tangent|cotangent projection)"
+)
+
+
+def callers_words(message: Message) -> str | None:
+    """Return ``err_msg``, or None where the text in its place may be something else.
+
+    NumPy gives it the one line between the heading and the figures, which is otherwise blank. Only
+    for scalars does it go on the heading's line. A log can also have lost its blank lines, so the
+    text must look like a caption too.
+    """
+    heading, *rest = message.parts
+    between = message.values("other")
+    figures = rest[len(between) :]
+    if "message" in heading.fields:
+        on_own_line = figures and "failing" in figures[0].fields and figures[0].line > heading.line
+        said = "" if on_own_line else heading.fields["message"]
+    elif "message" in message.fields:  # NumPy's own remark on the types
+        return message.fields["message"]
+    elif known := next(filter(None, map(_GRADIENT_CHECK.match, between)), None):
+        return known[0]
+    else:
+        said = between[0] if figures and len(between) == 1 else ""
+    return said if said and is_plain(said) else None
