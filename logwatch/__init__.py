@@ -3,13 +3,12 @@
 The names in ``__all__`` are the public interface. Everything else may change.
 """
 
-import importlib
-from typing import TYPE_CHECKING
-
+# Nothing else is imported here: this runs before `logwatch run` has dropped the job's PYTHONPATH.
 from logwatch.version import VERSION
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from logwatch.judge.baseline import compare
+    from logwatch.judge.changes import compare
     from logwatch.model.errors import FormatError, LogwatchError
     from logwatch.model.report import Report
     from logwatch.model.verification import Verification
@@ -36,7 +35,7 @@ _HOMES = {
     "Report": "logwatch.model.report",
     "Verification": "logwatch.model.verification",
     "assert_verified": "logwatch.testing",
-    "compare": "logwatch.judge.baseline",
+    "compare": "logwatch.judge.changes",
     "explain": "logwatch.pipeline",
     "verify": "logwatch.testing",
 }
@@ -46,6 +45,8 @@ if not TYPE_CHECKING:  # or type checkers would accept any name
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'logwatch' has no attribute {name!r}")
+        import importlib
+
         return getattr(importlib.import_module(_HOMES[name]), name)
 
 

@@ -183,7 +183,7 @@ def test_exit_status(log, options, status):
     }
     result = cli("explain", "--quick", "-", *options, input=text[log])
     assert result.returncode == status
-    assert bool(result.stderr) == (status == 2)
+    assert bool(result.stderr) == bool(status)
     assert "Traceback" not in result.stderr
 
 

@@ -1,12 +1,23 @@
-"""Whether a kernel has regressed: it is new, its error has grown, or its verdict became bug."""
+"""Whether a kernel has got worse or better than it was."""
 
 import math
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
+from logwatch.model.words import RISK_ORDER
+
+#: By default, an error has grown when it is this many times what it was.
 FACTOR = 2.0
 
 Trend = Literal["new", "worse", "better", "unchanged"]
+
+
+class Failures(NamedTuple):
+    """All that tells apart failures with neither a name nor values. They share one id."""
+
+    comparisons: int
+    backends: frozenset[str] = frozenset()
+    configs: frozenset[str] = frozenset()
 
 
 class Standing(NamedTuple):
@@ -18,44 +29,85 @@ class Standing(NamedTuple):
     non_finite: bool
     #: An assertion's worst relative error is that of whichever element lies nearest to zero.
     is_assertion: bool = False
+    at_risk: str = "unknown"
+    #: None for a kernel that has a name or values.
+    anonymous: Failures | None = None
 
 
 def trend(now: Standing, before: Sequence[Standing], factor: float) -> tuple[Trend, str]:
     """Hold a kernel against the worst that was known of it. Return what became of it, and why."""
     if not before:
         return "new", "not seen before"
-    kinds = {old.kind for old in before}
-    was_non_finite = any(old.non_finite for old in before)
-    growth, change = _growth(now, before)
-    worse, better = [], []
-    if now.kind == "bug" and "bug" not in kinds:
-        worse.append(f"its verdict became bug (was {min(kinds)})")
-    if now.non_finite and not was_non_finite:
-        worse.append("it now has NaN or infinite values")
-    if growth > factor:
-        worse.append(f"its error grew {change}")
-    if worse:
+    if worse := deteriorations(now, before, factor):
         return "worse", "; ".join(worse)
-    # From bug to undetermined is less evidence, not an improvement.
-    if now.kind == "rounding" and "bug" in kinds:
+    better = []
+    # A step towards "unknown" or "undetermined" is less evidence, not an improvement.
+    if now.at_risk == "no" and _highest_risk(before) == "yes":
+        better.append("it is no longer at risk")
+    if now.kind == "rounding" and any(old.kind == "bug" for old in before):
         better.append("its verdict became rounding (was bug)")
-    if was_non_finite and not now.non_finite and now.max_abs is not None:
+    if any(old.non_finite for old in before) and not now.non_finite and now.max_abs is not None:
         better.append("its NaN or infinite values are gone")
+    growth, change = _growth(now, before)
     if growth < 1 / factor and not now.non_finite:
         better.append(f"its error fell {change}")
     return ("better", "; ".join(better)) if better else ("unchanged", "as before")
+
+
+def deteriorations(now: Standing, before: Sequence[Standing], factor: float) -> list[str]:
+    """Return each way in which a kernel is worse than it ever was."""
+    worse = []
+    if risk_rank(now.at_risk) < risk_rank(was := _highest_risk(before)):
+        worse.append(f"its at_risk rose from {was} to {now.at_risk}")
+    kinds = {old.kind for old in before}
+    if now.kind == "bug" and "bug" not in kinds:
+        worse.append(f"its verdict became bug (was {min(kinds)})")
+    if now.non_finite and not any(old.non_finite for old in before):
+        worse.append("it now has NaN or infinite values")
+    growth, change = _growth(now, before)
+    if growth > factor:
+        worse.append(f"its error grew {change}")
+    if now.anonymous and (earlier := [old.anonymous for old in before if old.anonymous]):
+        worse += _further_failures(now.anonymous, earlier)
+    return worse
+
+
+def risk_rank(at_risk: str) -> int:
+    """Lower is worse. A word of a later release counts as unknown."""
+    return RISK_ORDER[at_risk if at_risk in RISK_ORDER else "unknown"]
+
+
+def _highest_risk(standings: Iterable[Standing]) -> str:
+    return min((standing.at_risk for standing in standings), key=risk_rank)
+
+
+def _further_failures(now: Failures, before: list[Failures]) -> list[str]:
+    found = []
+    if now.comparisons > (most := max(old.comparisons for old in before)):
+        found.append(f"{now.comparisons:,} configurations fail (were {most:,})")
+    elif (configs := {c for old in before for c in old.configs}) and now.configs - configs:
+        found.append("a configuration fails that did not")
+    # jax 0.8 prints Triton where later versions print TRITON.
+    known = {backend.upper() for old in before for backend in old.backends}
+    if new := sorted(backend for backend in now.backends if backend.upper() not in known):
+        found.append(f"a new back end fails ({', '.join(new)})")
+    return found
 
 
 def _growth(now: Standing, before: Sequence[Standing]) -> tuple[float, str]:
     """Compare relative errors, or absolute ones where a reference of zeros leaves no other."""
     found = []
     relative = _largest(old.max_rel for old in before)
-    if relative and (new := _largest([now.max_rel])) is not None:
-        found.append((new / relative, f"from {100 * relative:.3g}% to {100 * new:.3g}%"))
+    if relative is not None and (new := _largest([now.max_rel])) is not None:
+        found.append((_ratio(new, relative), f"from {100 * relative:.3g}% to {100 * new:.3g}%"))
     absolute = _largest(old.max_abs for old in before)
-    if absolute and (new := _largest([now.max_abs])) is not None:
-        found.append((new / absolute, f"from {absolute:.3g} to {new:.3g} (absolute)"))
+    if absolute is not None and (new := _largest([now.max_abs])) is not None:
+        found.append((_ratio(new, absolute), f"from {absolute:.3g} to {new:.3g} (absolute)"))
     return found[-1 if now.is_assertion else 0] if found else (1.0, "")
+
+
+def _ratio(new: float, old: float) -> float:
+    return new / old if old else math.inf if new else 1.0
 
 
 def _largest(figures: Iterable[float | None]) -> float | None:

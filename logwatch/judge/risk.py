@@ -4,7 +4,11 @@ from typing import NamedTuple
 
 from logwatch.judge.verdict import Judgement
 from logwatch.model.kernel import Kernel
+from logwatch.model.report import KernelReport
 from logwatch.model.words import KeptSide, Risk
+
+#: How faults and patterns start that mean NaN, or output that was never written.
+_NO_RESULT = ("unwritten", "stale", "nan", "infinity", "zeros", "garbage", "unrelated_values")
 
 
 class Assessment(NamedTuple):
@@ -25,7 +29,7 @@ def assess(kernel: Kernel, judgement: Judgement) -> Assessment:
     if verdict.kind == "rounding" and verdict.wrong_side == "unknown":
         return Assessment(kept, "no", "Whichever side XLA kept, the two are as good as each other.")
     if kept == "reference":
-        return Assessment(kept, *_when_dropped(judgement, components))
+        return Assessment(kept, *_when_dropped(judgement, components, _kept_for(kernel)))
     if kept == "either":
         did = "XLA keeps the fastest algorithm even when it mismatches"
         if verdict.kind == "undetermined" and verdict.wrong_side == "unknown":
@@ -42,14 +46,34 @@ def assess(kernel: Kernel, judgement: Judgement) -> Assessment:
     return Assessment(kept, "unknown", reason)
 
 
-def _when_dropped(judgement: Judgement, components: list[str]) -> tuple[Risk, str]:
+def wrote_no_result(kernel: KernelReport) -> bool:
+    """Say whether one of XLA's configurations gave NaN or left its output unwritten.
+
+    Dropping it clears that kernel, but not the job. What breaks a configuration so thoroughly, such
+    as a build for another GPU, also breaks the kernels that XLA never compares.
+    """
+    signs = (kernel.verdict.fault or "", *kernel.verdict.patterns)
+    has_sign = kernel.error.non_finite > 0 or any(sign.startswith(_NO_RESULT) for sign in signs)
+    return has_sign and not kernel.assertion
+
+
+def _kept_for(kernel: Kernel) -> str:
+    """Where XLA trusts none of the configurations, its reference is what most of them gave."""
+    return "the majority's result" if is_majority_vote(kernel) else "the reference"
+
+
+def is_majority_vote(kernel: Kernel) -> bool:
+    return not {"0", "false"}.isdisjoint(kernel.values_of("reference_trusted"))
+
+
+def _when_dropped(judgement: Judgement, components: list[str], kept: str) -> tuple[Risk, str]:
     verdict = judgement.verdict
     fault = "less precise" if verdict.kind == "rounding" else "wrong"
     if verdict.wrong_side in ("reference", "both"):
-        return "yes", f"XLA dropped the candidate and KEPT THE REFERENCE, which is {fault}."
-    did = "XLA dropped the candidate and kept the reference, which may be slower."
+        return "yes", f"XLA dropped the candidate and KEPT {kept.upper()}, which is {fault}."
+    did = f"XLA dropped the candidate and kept {kept}, which may be slower."
     if verdict.wrong_side == "unknown":
-        return "unknown", f"{did} That harms the result only if the reference is the wrong side."
+        return "unknown", f"{did} That harms the result only if {kept} is the wrong side."
     if not judgement.covers_all:
         return "unknown", f"{did} Some comparisons do not show that the candidate was at fault."
     if verdict.fault == "out_of_bounds_write" and "conv" in components:
@@ -57,4 +81,4 @@ def _when_dropped(judgement: Judgement, components: list[str]) -> tuple[Risk, st
             "unknown",
             "XLA dropped the algorithm, but warns that it may have damaged GPU memory.",
         )
-    return "no", f"XLA dropped the {fault} candidate and kept the reference, which may be slower."
+    return "no", f"XLA dropped the {fault} candidate and kept {kept}, which may be slower."

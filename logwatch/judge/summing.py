@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from logwatch.judge.describe import worst_first
+from logwatch.judge.risk import wrote_no_result
 from logwatch.model.report import (
     SCHEMA_VERSION,
     Finding,
@@ -36,15 +37,11 @@ def summed_up(
         Finding([k.id for k in members], sum(k.comparisons for k in members), members[0].at_risk)
         for members in ranked
     ]
-    risks: list[Risk] = [kernel.at_risk for kernel in kernels]
-    # Silence proves nothing, and neither does a log that was understood only in part.
-    if not kernels or totals.unparsed or totals.omitted or not is_whole:
-        risks.append("unknown")
     # Not validated: it is made of checked parts, and building a validator slows the start.
-    return Report.model_construct(
+    report = Report.model_construct(
         schema=SCHEMA_VERSION,
         logwatch=VERSION,
-        at_risk=min(risks, key=RISK_ORDER.__getitem__),
+        at_risk="unknown",
         totals=totals,
         kernels=kernels,
         findings=findings,
@@ -52,3 +49,21 @@ def summed_up(
         unparsed=list(islice(unparsed, MAX_SHOWN)),
         notices=notices,
     )
+    risk = overall_risk(report)
+    report.at_risk = "unknown" if risk == "no" and not is_whole else risk
+    return report
+
+
+def overall_risk(report: Report) -> Risk:
+    """Return the job's risk: that of its worst kernel, but "no" only with nothing left in doubt."""
+    risks: list[Risk] = [kernel.at_risk for kernel in report.kernels]
+    # Silence proves nothing, and neither does a log that was understood only in part.
+    if not risks or has_gaps(report) or any(map(wrote_no_result, report.kernels)):
+        risks.append("unknown")
+    return min(risks, key=RISK_ORDER.__getitem__)
+
+
+def has_gaps(report: Report) -> bool:
+    """Say whether anything went unread, unparsed, unjudged or unchecked."""
+    missed = report.totals.unparsed or report.totals.omitted or report.failed_inputs
+    return bool(missed) or any(notice.gap for notice in report.notices)

@@ -172,6 +172,14 @@ class Outcomes:
 
 
 @dataclass(slots=True)
+class Acceptance:
+    """The accept file's entry for a kernel. `lapsed` says why it does not cover the kernel now."""
+
+    reason: str
+    lapsed: str | None
+
+
+@dataclass(slots=True)
 class KernelReport:
     """The comparisons that are proven to belong to one operation."""
 
@@ -200,6 +208,7 @@ class KernelReport:
     assertion: Assertion | None = None
     suggested_tolerance: Tolerance | None = None
     outcomes: Outcomes | None = None
+    acceptance: Acceptance | None = None
 
 
 @dataclass(slots=True)
@@ -255,11 +264,15 @@ class UnparsedLine:
 
 @dataclass(slots=True)
 class Notice:
-    """Something that limits what the report can show, with the place where it first arose."""
+    """Something that limits what the report can show, with the place where it first arose.
+
+    A `gap` means that something went unread or unchecked: the job is then never cleared.
+    """
 
     message: str
     count: int
     location: Location | None
+    gap: bool = False
 
 
 class Report(BaseModel):

@@ -81,6 +81,7 @@ def facts(kernel: KernelReport, report: Report) -> Rows:
         ("Operation", phrases.operation(kernel)),
         ("Source", phrases.source(kernel) or ", ".join(kernel.details.get("test_file", ())[:3])),
         ("Also seen", phrases.patterns([name for name in seen if name != "no_pattern"])),
+        phrases.acceptance(kernel),
         ("Against truth", phrases.truth(kernel)),
         ("Error", phrases.size(kernel)),
         ("Largest", phrases.worst_element(kernel.error)),

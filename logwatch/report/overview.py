@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from logwatch.judge.gaps import is_about_silence
+from logwatch.judge.risk import wrote_no_result
 from logwatch.model.report import (
     KernelReport,
     Report,
@@ -27,6 +29,11 @@ _SAMPLING = (
     "maximum is a lower bound, and the median is not typical of the tensor."
 )
 NO_FAILED_TEST = "A log of tests needs no settings: no failed comparison of arrays was found in it."
+_ONLY_THESE_KERNELS = (
+    "These kernels do no harm. That does not clear the rest of the job: XLA compares only the "
+    "kernels that it tunes, and only on test data."
+)
+_NOT_ALL_READ = " Not everything was read or checked."
 _NO_FIX = "Turning autotuning down or off is no fix: it only hides this check."
 
 
@@ -37,6 +44,8 @@ def headline(report: Report) -> str:
             return "At risk: unknown. Some lines look like mismatches but could not be read."
         if report.failed_inputs:
             return "At risk: unknown. No mismatch was found, but not everything could be read."
+        if any(map(is_about_silence, report.notices)):
+            return "At risk: unknown. No mismatch was found, but the job could not report one."
         return "No mismatch found, but silence proves nothing."
     checks = [kernel for kernel in report.kernels if kernel.assertion]
     if not checks:
@@ -45,8 +54,10 @@ def headline(report: Report) -> str:
         # Or "Rounding explains the failed check" would read as the verdict on XLA's.
         job, others = _job_headline(report), _verdicts_on(checks)
         return f"{job} Outside XLA's autotuner, {others[0].lower()}{others[1:]}"
-    is_partial = report.at_risk != report.kernels[0].at_risk
-    gap = " Part of the input could not be read." if is_partial else ""
+    gap = ""
+    if report.at_risk != report.kernels[0].at_risk:
+        broken = any(map(wrote_no_result, report.kernels))
+        gap = " Some of XLA's candidates wrote NaN or nothing." if broken else _NOT_ALL_READ
     return f"At risk: {report.at_risk}. {_verdicts_on(checks)}{gap}"
 
 
@@ -62,8 +73,15 @@ def _job_headline(report: Report) -> str:
         if all(kernel.verdict.wrong_side == "candidate" for kernel in report.kernels):
             return "At risk: no. As far as the log shows, XLA dropped every faulty candidate."
         return "At risk: no. As far as the log shows, what XLA kept is off by rounding at most."
+    if worst.at_risk == "no" and any(map(wrote_no_result, report.kernels)):
+        return (
+            "At risk: unknown. XLA dropped every faulty candidate, but some wrote NaN or nothing, "
+            "and what broke them may break kernels that XLA does not check."
+        )
     if worst.at_risk == "no":
-        return "At risk: unknown. What could be read is harmless, but part of the input was not."
+        return (
+            "At risk: unknown. These kernels are harmless, but not everything was read or checked."
+        )
     if worst.verdict.kind == "bug" and worst.kept_side == "reference":
         return "At risk: unknown. There is a bug, and the log cannot clear the side that XLA kept."
     if worst.verdict.kind == "bug":
@@ -121,12 +139,11 @@ def next_steps(report: Report) -> list[str]:
     autotuned = [kernel for kernel in report.kernels if not kernel.assertion]
     # What a harmless kernel suggests can wait until the others are settled. A test still fails.
     pressing = [k for k in report.kernels if k.at_risk != "no" or k.assertion]
-    if report.at_risk == "no" or not pressing:
-        pressing = report.kernels
+    pressing = pressing or report.kernels
     joint = _joint_tolerances(pressing)
     steps = [joint.get(step, step) for kernel in pressing for step in kernel.next_steps]
     if autotuned and report.at_risk == "no":
-        steps.insert(0, "This job's result needs no action.")
+        steps.insert(0, _ONLY_THESE_KERNELS)
     return list(dict.fromkeys([*steps, *([_NO_FIX] if autotuned else [])]))
 
 

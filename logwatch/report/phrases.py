@@ -263,6 +263,13 @@ def details(kernel: KernelReport) -> str:
     return _listed({k: v for k, v in kernel.details.items() if k not in told}, _DETAILS)
 
 
+def acceptance(kernel: KernelReport) -> tuple[str, str]:
+    """Return the label and the text of the row on a kernel's entry in the accept file."""
+    if kernel.acceptance and kernel.acceptance.lapsed:
+        return "Lapsed", f'Accepted as "{kernel.acceptance.reason}". {kernel.acceptance.lapsed}'
+    return "Accepted", kernel.acceptance.reason if kernel.acceptance else ""
+
+
 def environment(kernel: KernelReport, report: Report) -> str:
     """Name the GPU and the versions, from the kernel's own lines or else from its log."""
     logs = (entry for entry in report.inputs if entry.file == kernel.first_seen.file)

@@ -96,6 +96,7 @@ def _kernel(page: Page, kernel: KernelReport, report: Report, everything: bool) 
     if not phrases.is_test(kernel) or kernel.details.get("aborted"):
         risk = f"{kernel.at_risk}. {kernel.risk_reason}"
         page.row("At risk", risk, "red" if kernel.at_risk == "yes" else None)
+    page.row(*phrases.acceptance(kernel))
     page.row("Vs truth", phrases.truth(kernel))
     page.row("Error", phrases.size(kernel))
     page.row("Largest", phrases.worst_element(kernel.error))

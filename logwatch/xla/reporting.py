@@ -1,37 +1,76 @@
-"""Whether a job would print a mismatch at all."""
+"""Whether a job would print a mismatch at all.
 
-import re
+Everything here goes by a log's environment: the fields that parsers/xla-environment.toml finds,
+``autotune_log`` for an autotune log, and ``heard`` once the log has shown a mismatch.
+"""
+
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Literal
 
-#: From this version of jax on, only a verbose autotuner prints mismatches.
-SILENT_FROM = (0, 9)
-_VERSION = re.compile(r"(\d{1,4})\.(\d{1,4})")
+from logwatch.xla.flags import release
+
+Environment = Mapping[str, str]
+
+#: From this version of jax on, convolutions and cuBLAS calls print mismatches only when verbose.
+_PARTLY_SILENT_FROM = (0, 8)
+#: From this one on, so does everything else.
+_SILENT_FROM = (0, 9)
 #: The file that holds the autotuner's records goes by one of these names, depending on the version.
 _MODULES = ("autotuner", "tuner", "config_assigner")
 _NEEDED_VERBOSITY = 2
+#: This value of TF_CPP_MIN_LOG_LEVEL hides errors too.
+_FATAL_ONLY = "3"
 
 
-def would_report(environment: Mapping[str, str]) -> Literal["yes", "no", "unknown"]:
-    """Go by what parsers/xla-environment.toml has found in the job's log."""
+def is_heard(fields: Mapping[str, str]) -> bool:
+    """Say whether a comparison shows that the job prints mismatches.
+
+    Every version prints an out-of-bounds write, and the exception when no configuration is left.
+    """
+    return (
+        fields.get("source") == "xla"
+        and fields.get("check") != "bounds"
+        and fields.get("component") != "verifier"
+        and "gave_up" not in fields
+    )
+
+
+def why_silent(environment: Environment) -> str | None:
+    """Return why the job could not report every mismatch, if its log shows that."""
+    if flag := environment.get("check_skipped_by"):
+        return f"it sets {flag}, under which XLA checks less or nothing"
     if "verbose" in environment or "autotune_log" in environment:
-        return "yes"
-    level = environment.get("log_level")
-    found = _VERSION.match(environment.get("jaxlib", ""))
-    if level and level >= "3":  # hides errors too
-        return "no"
-    if found and (int(found[1]), int(found[2])) < SILENT_FROM:
-        return "yes"
-    verbose = _verbose_modules(environment.get("vmodule", ""))
+        return None
+    level, version = environment.get("log_level"), environment.get("jaxlib", "")
+    if level and level >= _FATAL_ONLY and "heard" not in environment:
+        return f"TF_CPP_MIN_LOG_LEVEL={level} hides XLA's errors"
     # Unless told otherwise, jax sets the level to 1, which hides what the modules print.
-    if len(verbose) == len(_MODULES) and level == "0":
-        return "yes"
-    return "no" if found and (not verbose or level not in (None, "0")) else "unknown"
+    if _verbose_modules(environment) and level in (None, "0"):
+        return None
+    if _PARTLY_SILENT_FROM <= release(version) < _SILENT_FROM:
+        return f"jax {version} prints no mismatch of a convolution or a cuBLAS call by default"
+    if release(version) >= _SILENT_FROM and "heard" not in environment:
+        return f"jax {version} prints no mismatch by default"
+    return None
 
 
-def _verbose_modules(vmodule: str) -> set[str]:
-    settings = [entry.partition("=") for entry in vmodule.split(",")]
+def would_report(environment: Environment) -> Literal["yes", "no", "unknown"]:
+    """Say whether the job would print every mismatch that XLA found."""
+    if why_silent(environment):
+        return "no"
+    is_old = () < release(environment.get("jaxlib", "")) < _PARTLY_SILENT_FROM
+    is_set_up = environment.get("log_level") == "0" and _verbose_modules(environment) == {*_MODULES}
+    return "yes" if is_old or is_set_up or shows_check(environment) else "unknown"
+
+
+def shows_check(environment: Environment) -> bool:
+    """Say whether the log holds a trace of XLA's check: a mismatch, or a record of the tuning."""
+    return any(name in environment for name in ("heard", "verbose", "autotune_log"))
+
+
+def _verbose_modules(environment: Environment) -> set[str]:
+    settings = [entry.partition("=") for entry in environment.get("vmodule", "").split(",")]
     return {
         module
         for module in _MODULES

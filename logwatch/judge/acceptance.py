@@ -1,0 +1,237 @@
+"""The accept file: kernels that a user has decided to live with, as they were at that time."""
+
+import json
+import os
+import tomllib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from logwatch.judge.baseline import Baseline, Entry, read_file, validated
+from logwatch.judge.regression import Failures, Standing, deteriorations, risk_rank
+from logwatch.model.errors import LogwatchError
+from logwatch.model.report import Acceptance
+from logwatch.model.words import KIND_ORDER, Kind, Risk
+
+_Figure = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Figures(BaseModel):
+    """How bad a kernel was when it was accepted. The keys are those of the JSON report."""
+
+    model_config = ConfigDict(defer_build=True, extra="forbid", frozen=True)
+
+    at_risk: Risk | None = None
+    verdict: Kind | None = None
+    max_rel: _Figure | None = None
+    max_abs: _Figure | None = None
+    non_finite: bool | None = None
+    #: These two count only for failures that have neither a name nor values.
+    comparisons: Annotated[int, Field(ge=1)] | None = None
+    backends: tuple[str, ...] | None = None
+
+    @classmethod
+    def of(cls, standings: Sequence[Standing]) -> "Figures":
+        """Return the worst of some standings."""
+        anonymous = [standing.anonymous for standing in standings if standing.anonymous]
+        errors: dict[str, Any] = {
+            name: max((f for f in figures if f is not None and f < float("inf")), default=None)
+            for name, figures in (
+                ("max_rel", [standing.max_rel for standing in standings]),
+                ("max_abs", [standing.max_abs for standing in standings]),
+            )
+        }
+        return cls.model_construct(
+            at_risk=min((standing.at_risk for standing in standings), key=risk_rank),
+            verdict=min((standing.kind for standing in standings), key=_kind_rank),
+            non_finite=any(standing.non_finite for standing in standings),
+            comparisons=max((failures.comparisons for failures in anonymous), default=None),
+            backends=tuple(sorted({b for f in anonymous for b in f.backends})) or None,
+            **errors,
+        )
+
+    def stated(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name in Figures.model_fields
+            if (value := getattr(self, name)) is not None
+        }
+
+
+class AcceptEntry(Figures):
+    kernel: str
+    reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+    @property
+    def key(self) -> str:
+        """The kernel's id or name, as reports spell it."""
+        return self.kernel.removeprefix("%")
+
+
+class _AcceptFile(BaseModel):
+    model_config = ConfigDict(defer_build=True, extra="forbid")
+
+    version: Annotated[int, Field(ge=1, le=1)] = 1
+    accept: list[AcceptEntry] = []
+
+
+class Subject(NamedTuple):
+    """A kernel, as far as its acceptance depends on it."""
+
+    #: Its id and its aliases.
+    ids: Sequence[str]
+    name: str | None
+    standing: Standing
+    #: The baseline's entries for it.
+    before: Sequence[Entry] = ()
+    #: Whether better evidence is still being looked for.
+    is_provisional: bool = False
+
+
+class Pin(BaseModel):
+    """What an entry was first applied to. It fills in whatever the entry does not state."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    ids: list[str]
+    figures: Figures
+
+
+@dataclass(frozen=True)
+class Acceptances:
+    entries: Sequence[AcceptEntry]
+
+    @classmethod
+    def from_reasons(cls, reasons: Mapping[str, str]) -> "Acceptances":
+        construct = AcceptEntry.model_construct
+        return cls([construct(kernel=key, reason=reason) for key, reason in reasons.items()])
+
+    def apply(
+        self,
+        subjects: Sequence[Subject],
+        baseline: Baseline | None,
+        factor: float,
+        pins: dict[str, Pin],
+    ) -> list[Acceptance | None]:
+        """Return what the entries say of each kernel.
+
+        ``pins`` is brought up to date. A caller that keeps it sees acceptances lapse even if they
+        state no figures and the baseline lacks their kernels.
+        """
+        by_id: defaultdict[str, list[int]] = defaultdict(list)
+        by_name: defaultdict[str | None, list[int]] = defaultdict(list)
+        for number, subject in enumerate(subjects):
+            known_as = [id_ for entry in subject.before for id_ in (entry.id, *entry.aliases)]
+            for id_ in {*subject.ids, *known_as}:
+                by_id[id_].append(number)
+            for name in {subject.name, *(entry.name for entry in subject.before)}:
+                by_name[name].append(number)
+        results: list[Acceptance | None] = [None] * len(subjects)
+        for entry in self.entries:
+            numbers = by_id.get(entry.key) or by_name.get(entry.key, [])
+            meant = [subjects[number] for number in numbers]
+            if entry.key not in by_id:
+                meant = _bearers(entry.key, meant, baseline, pins.get(_pin_key(entry)))
+            if _pin_key(entry) not in pins and (pin := _pin(meant)):
+                pins[_pin_key(entry)] = pin
+            covered = set(map(id, meant))
+            for number in numbers:
+                subject, earlier = subjects[number], results[number]
+                lapsed: str | None = _ANOTHER_COMPUTATION
+                if id(subject) in covered:
+                    lapsed = _lapse(entry, subject, pins.get(_pin_key(entry)), factor)
+                if earlier is None or (earlier.lapsed and not lapsed):
+                    results[number] = Acceptance(entry.reason, lapsed)
+        for key in pins.keys() - set(map(_pin_key, self.entries)):
+            del pins[key]
+        return results
+
+
+_ANOTHER_COMPUTATION = (
+    "Several computations have this name, and nothing shows that the entry means this one. "
+    "Give the kernel's id instead."
+)
+
+
+def load_acceptances(path: str | os.PathLike[str]) -> Acceptances:
+    """Raises LogwatchError if the file cannot be read, or an entry lacks its kernel or reason."""
+    path = os.fsdecode(path)
+    try:
+        data = tomllib.loads(read_file(path).decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise LogwatchError(f"{path}: not valid TOML in UTF-8: {error}") from error
+    return Acceptances(validated(_AcceptFile, data, path, "a list of [[accept]] tables").accept)
+
+
+def _pin_key(entry: AcceptEntry) -> str:
+    """An entry that has been edited is a new decision, about the kernel as it is by then."""
+    return entry.model_dump_json(exclude_none=True)
+
+
+def _bearers(
+    name: str, namesakes: list[Subject], baseline: Baseline | None, pin: Pin | None
+) -> list[Subject]:
+    """Return the kernels that a name stands for. XLA reuses names, so that is one computation."""
+    if baseline and (entries := baseline.named(name)):
+        return [] if entries[1:] else [s for s in namesakes if entries[0] in s.before]
+    ids = set(pin.ids if pin else namesakes[0].ids if namesakes else ())
+    same = [subject for subject in namesakes if not ids.isdisjoint(subject.ids)]
+    return same if pin or len(same) == len(namesakes) else []
+
+
+def _pin(subjects: Iterable[Subject]) -> Pin | None:
+    """Nothing says which run the user looked at, so take the one where the kernel did best."""
+    settled = [subject for subject in subjects if not subject.is_provisional]
+    if not settled:
+        return None
+    best = max(settled, key=lambda subject: _mildness(subject.standing))
+    return Pin(ids=list(best.ids), figures=Figures.of([best.standing]))
+
+
+def _mildness(standing: Standing) -> tuple[float, ...]:
+    ranks = (risk_rank(standing.at_risk), _kind_rank(standing.kind), not standing.non_finite)
+    failures = standing.anonymous.comparisons if standing.anonymous else 0
+    return (*ranks, -(standing.max_rel or standing.max_abs or 0.0), -failures)
+
+
+def _kind_rank(kind: str) -> int:
+    return KIND_ORDER[kind if kind in KIND_ORDER else "undetermined"]
+
+
+def _lapse(entry: AcceptEntry, subject: Subject, pin: Pin | None, factor: float) -> str | None:
+    """Return why an entry no longer covers its kernel, and how to renew it."""
+    now = subject.standing
+    known = Figures.of([now])
+    if subject.before:
+        known = Figures.of([old.standing for old in subject.before])
+    elif pin:
+        known = pin.figures
+    if entry.max_rel is not None or entry.max_abs is not None:
+        known = known.model_copy(update={"max_rel": None, "max_abs": None})
+    then = known.model_copy(update=entry.stated())
+    anonymous = then.comparisons and Failures(then.comparisons, frozenset(then.backends or ()))
+    risk, kind = then.at_risk or now.at_risk, then.verdict or now.kind
+    if subject.is_provisional and now.at_risk != "yes":  # better evidence may yet clear it
+        risk, kind = now.at_risk, now.kind
+    figures = (then.max_rel, then.max_abs, bool(then.non_finite), now.is_assertion)
+    reasons = deteriorations(now, [Standing(kind, *figures, risk, anonymous or None)], factor)
+    if now.kind == "undetermined" and kind == "rounding":
+        reasons.append("its verdict became undetermined (was rounding)")
+    if now.at_risk == "yes" == risk and entry.at_risk != "yes":
+        reasons.append("it is at risk, and the entry does not say so")
+    if not reasons:
+        return None
+    told = "; ".join(reasons)
+    return f"{told[0].upper()}{told[1:]}. To accept it as it is now, state: {as_keys(now)}."
+
+
+def as_keys(standing: Standing) -> str:
+    """Return a kernel's figures as the keys of an entry, in TOML."""
+    spelled = {
+        name: f"{value:.4g}" if isinstance(value, float) else json.dumps(value)
+        for name, value in Figures.of([standing]).stated().items()
+    }
+    return ", ".join(f"{name} = {value}" for name, value in spelled.items())

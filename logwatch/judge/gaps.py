@@ -1,0 +1,72 @@
+"""Gaps: what went unread or unchecked. Any gap keeps a report from saying "no", and fails gates."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+
+from logwatch.model.report import Input, Location, Notice
+from logwatch.xla.reporting import why_silent
+
+#: How the readers' and parsers' notices start when they do not mean that anything was missed.
+#: Any other is a gap, so that a new notice is on the safe side until it is listed here.
+_HARMLESS = (
+    "This input is empty.",
+    "This file does not look like text. It was searched",
+    "No configuration failed in this autotune log",
+    "Every configuration of an operation failed.",
+    "Every configuration failed to compile or run",
+    "Some configurations failed to compile or run",
+)
+_CANNOT_REPORT = "The job could not report every mismatch: "
+_STREAMS = ("stdout", "stderr", "output")
+
+
+def is_gap(message: str) -> bool:
+    """Say whether a notice of a reader or a parser means that something was missed."""
+    return not message.startswith(_HARMLESS)
+
+
+def jobs_in(inputs: Iterable[Input]) -> dict[str, dict[str, str]]:
+    """Return each job's environment, by the name of its first log that shows any of it.
+
+    A job often prints its version to standard output while XLA writes to standard error, so files
+    that differ only in their suffix, as job.out and job.err do, are one job. Nothing ties an
+    autotune log to a job, so it counts for them only if they all name one version of jax.
+    """
+    files: defaultdict[tuple[str, str], list[Input]] = defaultdict(list)
+    autotune_logs = []
+    for entry in inputs:
+        if "autotune_log" in entry.environment:
+            autotune_logs.append(entry)
+        else:
+            files[_job_of(entry.file)].append(entry)
+    jobs = {}
+    for entries in files.values():
+        named = next((entry for entry in entries if entry.environment), entries[0])
+        jobs[named.file] = {
+            k: v for entry in reversed(entries) for k, v in entry.environment.items()
+        }
+    if autotune_logs and len({job["jaxlib"] for job in jobs.values() if "jaxlib" in job}) <= 1:
+        jobs = {file: job | {"autotune_log": "yes"} for file, job in jobs.items()}
+    return jobs or {entry.file: entry.environment for entry in autotune_logs}
+
+
+def _job_of(file: str) -> tuple[str, str]:
+    folder, name = os.path.split(file)
+    parts = [part for part in name.split(".") if part not in (*_STREAMS, "out", "err", "log", "gz")]
+    return folder, ".".join(parts)
+
+
+def silent_jobs(inputs: Iterable[Input]) -> list[Notice]:
+    """Return a notice for each reason that some job could not report."""
+    notices: dict[str, Notice] = {}
+    for file, environment in jobs_in(inputs).items():
+        if reason := why_silent(environment):
+            message = f"{_CANNOT_REPORT}{reason}."
+            notices.setdefault(message, Notice(message, 0, Location(file, 1), gap=True)).count += 1
+    return list(notices.values())
+
+
+def is_about_silence(notice: Notice) -> bool:
+    """Say whether ``silent_jobs`` made a notice. Whoever set the job up knows better."""
+    return notice.message.startswith(_CANNOT_REPORT)
