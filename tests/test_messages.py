@@ -227,6 +227,7 @@ def test_rays_deduplication_is_pointed_out(explain_log):
     ("text", "notice"),
     [
         ("Autotuning failed for HLO: %f = f32[] fusion(%a) with error: NOT_FOUND", "Every config"),
+        ("Could not get config for HLO: %f = f32[] fusion(%a). Status: INTERNAL", "found no conf"),
         ("Unable to compare eng1{} against eng2{k2=1} for conv: oom", "could not run its check"),
         ("Check failed: !config_.should_crash_on_check_failure() ", "stopped at a failed check"),
     ],
@@ -235,3 +236,39 @@ def test_failures_that_are_no_mismatch_become_notices(explain_log, text, notice)
     report = explain_log([Thread().absl(text)])
     assert counts(report) == (0, 0, 0, 0)
     assert notice in report.notices[0].message
+
+
+@pytest.mark.parametrize("bodies", ["", "\n%c {\n  ROOT %d = f32[] dot(%x, %y)\n}\n"])
+def test_a_cache_miss_is_not_a_failure_of_every_configuration(explain_log, bodies):
+    hlo = "%f = f32[4]{0} fusion(%a), calls=%c"
+    status = f"NOT_FOUND: No cached config found for HLO instr: {hlo}"
+    report = explain_log(
+        [Thread().absl(f"Could not get config for HLO: {hlo}{bodies}. Status: {status}")]
+    )
+    said = " ".join(notice.message for notice in report.notices)
+    assert "from a cache" in said
+    assert "Every configuration" not in said
+
+
+REDZONE = "Redzone mismatch in LHS redzone of buffer 0x1 at offset 8; expected ff but was 00."
+DISAGREES = "Output disagrees with winning cluster"
+
+
+@pytest.mark.parametrize("head", ["", "REDZONE CHECK FAILED: INTERNAL: "])
+def test_an_out_of_bounds_line_without_its_heading_does_not_say_what_was_kept(explain_log, head):
+    (found,) = explain_log([head + REDZONE]).kernels
+    assert (found.verdict.kind, found.kept_side, found.at_risk) == ("bug", "unknown", "unknown")
+
+
+def test_an_out_of_bounds_line_under_its_heading_does(explain_log):
+    thread = Thread()
+    (found,) = explain_log([thread.absl("Red zone modified"), thread.absl(REDZONE)]).kernels
+    assert (found.comparisons, found.kept_side, found.at_risk) == (1, "reference", "no")
+
+
+@pytest.mark.parametrize("head", [DISAGREES, f"WRONG RESULTS: {DISAGREES}"])
+def test_a_value_report_without_its_record_does_not_say_what_was_kept(explain_log, head):
+    whole = Thread().unified(failed(kernel(0, 5), lambda _: math.nan), nans=900)
+    assert explain_log(whole).kernels[0].at_risk == "no"
+    (found,) = explain_log([head, *whole[1:-1]]).kernels
+    assert (found.kept_side, found.at_risk) == ("unknown", "unknown")

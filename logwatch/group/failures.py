@@ -16,10 +16,12 @@ from logwatch.model.kernel import Block
 FIGURES = frozenset(
     {"max_abs", "max_rel", "mean_abs", "max_abs_at", "max_rel_at", "maxima_over", "positions"}
     | {"shown_candidate", "shown_reference", "first", "first_reference", "gates"}
-    | {"rtol", "atol", "decimal", "exact"}
+    | {"rtol", "atol", "decimal", "exact", "printed_label"}
 )
 #: Fields that say where a failure is, and nothing about its kind.
-_PLACES = frozenset({"name", "test", "test_file", "source_line", "runner", "config"})
+_PLACES = frozenset(
+    {"name", "test", "test_file", "source_line", "runner", "config", "printed_label"}
+)
 _DRAWN = 8
 
 

@@ -27,6 +27,9 @@ def is_assertion(fields: Mapping[str, str]) -> bool:
 def subject_of(comparison: Comparison) -> str:
     """Return a text that is the same for every failure of one kernel, and for no other."""
     fields = comparison.fields
+    if "printed_label" in fields and "test" not in fields:
+        # A printout's name may show only part of its label. The whole tells kernels apart.
+        fields = {**fields, "name": fields["printed_label"]}
     get = fields.get
     if get("test") and not is_inside_test(fields):
         return subject_of_test(module_of(fields), fields["test"], get("parameters", ""))

@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from logwatch.model.comparison import Element
 from logwatch.model.errors import FormatError, problems_of
 from logwatch.model.words import KeptSide
+from logwatch.parse.message_ends import own_value
 from logwatch.parse.search import presence
 from logwatch.parse.spec import FormatSpec, LineSpec
 from logwatch.read.sources import describe
@@ -217,6 +218,10 @@ def _read(rule: Rule, hit: "regex.Match[str]", anchors: list[str]) -> Match | No
         # Where line breaks are lost, a field must not swallow the next message.
         if any(anchor in value for value in groups.values() if value for anchor in anchors):
             return None
+        if rule.built_in:
+            groups |= {
+                k: own_value(k, v) for k, v in groups.items() if v and hit.end(k) == hit.end()
+            }
         fields = fields | {name: value[:MAX_FIELD] for name, value in groups.items() if value}
     start, end = hit.span()
     anchored = any(

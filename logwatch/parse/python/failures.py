@@ -62,7 +62,9 @@ class Failures:
             return any(taken)
         if not any(taken):
             message.idle += bool(text)
-            if len(message.parts) == 1:
+            if len(message.parts) == 1 or (
+                len(message.parts) == 2 and "other" in message.parts[1].fields
+            ):
                 message.parts.append(Part(number, {"other": text[:_MAX_OTHER]}))
         if message.idle >= self._decoder(message).patience(message):
             self.close()

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+from logwatch.parse.plain_words import own_path
 from logwatch.parse.python.runners import types_in
 
 _PATH = r"(?:[A-Za-z]:)?[^\s:\"'=]{1,500}"
@@ -80,12 +81,13 @@ class Trace:
 
     def add_location(self, found: re.Match[str], test: str) -> None:
         """Take a frame that stands after its source, as in pytest's long form."""
-        path = re.sub(r"\\+", "/", found["file"])
+        file = own_path(found["file"]) if found.re is _LOCATION else found["file"]
+        path = re.sub(r"\\+", "/", file)
         self.in_own = not _FOREIGN.search(path)
         # The folders above a project or an environment say nothing of it.
         self._note_libraries(path.rpartition("/" if self.in_own else "-packages/")[2])
         if self.in_own:
-            self.file, self.line, self.own_statement = found["file"], found["line"], self.statement
+            self.file, self.line, self.own_statement = file, found["line"], self.statement
             if not self.test_file or found["function"] == test.rpartition(".")[2]:
                 self.test_file = self.file
 
