@@ -17,14 +17,16 @@ import ml_dtypes
 import numpy as np
 
 import logwatch
+from tests import small_faults
+from tests.small_faults import wide
 
 TYPES = {"f64": np.float64, "f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
 #: The first of each is PyTorch's default.
 TOLERANCES = {
     "f64": [(1e-7, 1e-7), (1e-15, 0), (1e-12, 1e-14), (0, 0)],
     "f32": [(1.3e-6, 1e-5), (1e-7, 0), (1e-5, 1e-8), (1e-6, 1e-6), (1e-4, 1e-4), (1e-3, 1e-3)],
-    "f16": [(1e-3, 1e-5), (1e-4, 1e-4), (1e-3, 1e-3), (1e-2, 1e-2), (1e-6, 0)],
-    "bf16": [(0.016, 1e-5), (1e-3, 1e-3), (1e-2, 1e-3), (2e-2, 2e-2), (1e-5, 1e-8)],
+    "f16": [(1e-3, 1e-5), (1e-4, 1e-4), (1e-3, 1e-3), (1e-2, 1e-2), (1e-6, 0), (6e-4, 6e-4)],
+    "bf16": [(0.016, 1e-5), (1e-3, 1e-3), (1e-2, 1e-3), (2e-2, 2e-2), (1e-5, 1e-8), (5e-3, 5e-3)],
 }
 #: What can go wrong with any output.
 FAULTS = ("sign", "factor", "offset", "shifted", "last_row", "one_element", "zeros", "nan")
@@ -35,7 +37,8 @@ CLASSES = {
     "cancellation": ("one_pass",),
     "term dropped": ("dropped",),
     "wrong operand or step": ("transposed", "twice", "exclusive", "axis"),
-    "small wrong constant": ("divisor", "epsilon", "temperature"),
+    "small wrong constant": ("divisor", "epsilon", "temperature", *small_faults.CONSTANTS),
+    "wrong activation": small_faults.ACTIVATIONS,
     "sign, factor or offset": ("sign", "factor", "offset"),
     "wrong elements": ("shifted", "last_row", "one_element", "zeros", "nan"),
 }
@@ -55,11 +58,6 @@ class Case(NamedTuple):
     @property
     def truth(self):
         return "rounding" if self.variant in ROUNDING else "bug"
-
-
-def wide(x):
-    """The type in which a library sums."""
-    return x if x.dtype == np.float64 else x.astype(np.float32)
 
 
 def narrow_sums(terms, dtype):
@@ -213,18 +211,15 @@ def plant(seed, libraries):
         return (scale * values).astype(dtype)
 
     operation = rng.choice([matmul, matmul, matmul, row_sums, cumsum, softmax, variance])
+    if is_small := rng.random() < 0.5:
+        operation = rng.choice([small_faults.activation, small_faults.norm, small_faults.attention])
     variants, reference, sizes = operation(draw, rng)
-    pool = [v for v in variants if v in ROUNDING] if rng.random() < 0.6 else list(variants)
+    is_right = not is_small and rng.random() < 0.6
+    pool = [v for v in variants if v in ROUNDING or not is_right]
     variant = rng.choice(FAULTS if rng.random() < 0.15 else pool)
     exact, own = reference(np.float64), reference(np.float64 if name == "f64" else np.float32)
     actual = (spoil(own, variant, rng) if variant in FAULTS else variants[variant]()).astype(dtype)
     expected = rng.choice([exact, exact.astype(dtype), own.astype(dtype), own.astype(dtype)])
-    # A fault that changes the result by less than its own rounding is not what made a test fail.
-    right = variants["order"]().astype(dtype).astype(float)
-    last_place = float(ml_dtypes.finfo(dtype).eps) * np.abs(right).max()
-    noise = max(2 * np.abs(right - expected.astype(float)).max(), last_place)
-    if variant not in ROUNDING and np.abs(actual.astype(float) - right).max() <= noise:
-        return None
     if variant in FAULTS and np.array_equal(actual, own.astype(dtype)):
         return None
     if not np.isfinite(expected.astype(float)).all():
@@ -234,6 +229,14 @@ def plant(seed, libraries):
     library = rng.choice([one for one in libraries if (one, name) != ("mlx", "f64")] or ["numpy"])
     is_default = library == "torch" and rng.random() < 0.5
     rtol, atol = TOLERANCES[name][0] if is_default else rng.choice(TOLERANCES[name])
+    # A fault that changes the result by less than its own rounding is not what made a test fail,
+    # unless the right kernel passes.
+    right = variants["order"]().astype(dtype).astype(float)
+    last_place = float(ml_dtypes.finfo(dtype).eps) * np.abs(right).max()
+    noise = max(2 * np.abs(right - expected.astype(float)).max(), last_place)
+    is_hidden = variant not in ROUNDING and np.abs(actual.astype(float) - right).max() <= noise
+    if is_hidden and not np.allclose(right, expected.astype(float), rtol, atol):
+        return None
     try:
         compare(library, actual, expected, rtol, atol)
     except AssertionError as error:

@@ -115,7 +115,7 @@ class Search:
     #: Each side's largest absolute error against the true values, over the seeds measured.
     candidate_error: Number | None = None
     reference_error: Number | None = None
-    #: The tolerance that rounding justifies.
+    #: The tolerance that rounding justifies; null if a gate failed or a bug is possible.
     suggested: Tolerance | None = None
 
     @property

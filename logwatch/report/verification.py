@@ -79,12 +79,7 @@ def _add_search(page: Page, result: Verification) -> None:
         return
     page.row("Truth", _truth(search))
     if search.suggested and failing:
-        text = f"Rounding justifies {_tolerance(search.suggested)}."
-        if result.gates["CMP-01"].kind == "rounding" and not all(
-            one.within_rounding for one in failing
-        ):
-            text += f" That allows for more than the rounding of {result.precision}, and hides it."
-        page.row("Suggest", text)
+        page.row("Suggest", f"Rounding justifies {_tolerance(search.suggested)}.")
     if compared:
         page.blank()
         page.table([_HEADING, *map(_row, compared[:_SEEDS_SHOWN])])

@@ -130,9 +130,9 @@ def test_a_tight_tolerance_is_rounding_and_the_suggested_one_holds_on_other_seed
     assert first.worst.truth == pytest.approx((a.astype(float) @ b)[at], rel=1e-9)
 
 
-def test_a_bug_does_not_widen_the_suggested_tolerance():
+def test_a_bug_gets_no_suggested_tolerance():
     result = verify(lambda a, b: a @ b + F32(0.01), exact, fixed)
-    assert (result.verdict.kind, result.search.suggested.atol < 1e-3) == ("bug", True)
+    assert (result.verdict.kind, result.search.suggested) == ("bug", None)
 
 
 def test_a_bug_on_one_seed_in_many_fails_the_first_gate():

@@ -23,6 +23,8 @@ class Outcome:
     #: Where values were off, the run that a fault would have to reproduce.
     trial: Trial | None = None
     warning: str | None = None
+    #: Whether rounding does not explain what the warning tells of.
+    may_be_bug: bool = False
 
     @property
     def is_unclaimed(self) -> bool:
@@ -90,4 +92,5 @@ def unclaimed(outcome: Outcome, lacking: str) -> Outcome:
         return outcome
     reason = f"The candidate may be meant for these inputs alone: make_inputs has no {lacking}."
     warning = f"{outcome.reason} To make that count, give make_inputs a {lacking}."
-    return Outcome("not_applicable", reason, outcome.inputs, warning=warning)
+    may_be_bug = not outcome.cause or outcome.cause.kind != "rounding"
+    return Outcome("not_applicable", reason, outcome.inputs, warning=warning, may_be_bug=may_be_bug)

@@ -167,23 +167,23 @@ class Searcher:
         """Take back what was measured with a reference that turned out to be unfit."""
         for seed in self.result.failing:
             seed.within_rounding = False
-        self._justified = math.nan
 
-    def finish(self, *, is_rounding: bool) -> Search:
-        """Errors that are rounding show what it takes. A bug must not widen the tolerance."""
+    def finish(self) -> Search:
         result = self.result
         result.rate = len(result.failing) / max(1, result.seeds)
         result.further = _further(*self._squares) if self._truth else "unknown"
-        if self._pair.expected.floats.any() and not math.isnan(self._justified):
-            rtol, atol = self._least_rtol, self._justified
-            if is_rounding:
-                # A margin for the seeds that were not tried. Few failures say little of those.
-                most = 3 * self._needed if len(result.failing) >= DRAWS else math.inf
-                if result.failing and result.seeds >= SEEDS:
-                    most = min(most, 3 * self._largest_gap)
-                rtol, atol = self._rtol, max(2 * self._needed, min(atol, most))
-            result.suggested = Tolerance(rtol, _round_up(atol))
         return result
+
+    def suggestion(self) -> Tolerance | None:
+        """Return a tolerance that passes every seed, for a kernel that only rounds."""
+        if not self._pair.expected.floats.any():
+            return None
+        result = self.result
+        # A margin for the seeds that were not tried. Few failures say little of those.
+        most = 3 * self._needed if len(result.failing) >= DRAWS else math.inf
+        if result.failing and result.seeds >= SEEDS:
+            most = min(most, 3 * self._largest_gap)
+        return Tolerance(self._rtol, _round_up(max(2 * self._needed, min(self._justified, most))))
 
 
 def _distance(value: float, true: float) -> float:

@@ -14,6 +14,7 @@ from logwatch.execute.verification import (
     gates_gradient,
     gates_runtime,
     gates_values,
+    steady,
     verdict,
 )
 from logwatch.execute.verification.calls import Callee, name_of
@@ -67,13 +68,20 @@ def _run(case: Case, progress: Progress) -> Verification:
     if searcher.beyond and outcomes["CMP-01"].inputs not in pair.draws:
         outcomes["CMP-01"] = failure_of(searcher.beyond[0])
 
+    closer = steady.Finding()
+    is_clean = not objection and not any(one.cause for one in outcomes.values())
+    if is_clean and not searcher.result.identical:
+        closer = steady.look_closer(pair, first)
+        if closer.failure and "PRC-01" not in case.skip:
+            outcomes["PRC-01"] = closer.failure
+
     judgement = verdict.from_gates(outcomes, operation, whole)
     cause = outcomes["CMP-01"].cause if searcher.beyond else None
     if objection:
         outcomes["CMP-01"], judgement = objection
         cause = objection.outcome.cause
         searcher.distrust()
-    search = searcher.finish(is_rounding=not cause or cause.kind == "rounding")
+    search = searcher.finish()
     sample = Trial(pair, next(iter(searcher.kept.values()), pair.first))
     is_modelled = bool(operation or (judgement and judgement.fault))
     result = Verification(
@@ -88,6 +96,11 @@ def _run(case: Case, progress: Progress) -> Verification:
         search=search,
         notes=_notes(pair, case, is_modelled=is_modelled, is_fixed=is_fixed),
     )
+    # A tolerance that passes these seeds would also pass whatever else is wrong with the kernel.
+    may_be_bug = closer.failure or any(one.may_be_bug for one in outcomes.values())
+    if result.is_cleared and not may_be_bug:
+        search.suggested = searcher.suggestion()
+    result.notes += [closer.note] if closer.note else []
     if cause and cause.kind == result.verdict.kind == "rounding" and case.precision is None:
         result.notes.append("If the candidate is meant to compute in less, set the precision.")
     kept: dict[str | int, Inputs | None] = {gate: one.inputs for gate, one in outcomes.items()}

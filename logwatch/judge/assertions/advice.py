@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from logwatch.judge.assertions.dumps import is_ordinary
 from logwatch.judge.assertions.gradients import is_gradient_check
 from logwatch.judge.assertions.reading import Reading
+from logwatch.judge.assertions.rounding import REORDERED_SUM
 from logwatch.judge.observation import Observation
 from logwatch.model.report import Tolerance
 
 #: Other inputs give other errors. A narrow type has little room between its rounding and a fault.
 WIDE_MARGIN, NARROW_MARGIN = 4.0, 1.5
 #: A suggestion allows at least so many steps at the outputs' scale.
-WIDE_STEPS, NARROW_STEPS = 16.0, 2.0
+WIDE_STEPS, NARROW_STEPS = REORDERED_SUM, 2.0
 _ROUND = (1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0, 10.0)
 
 VERIFY = (
@@ -35,6 +36,10 @@ FULL_PRECISION = (
     "Rule out TF32 and bf16 inputs: rerun with torch.set_float32_matmul_precision('highest') or "
     "JAX_DEFAULT_MATMUL_PRECISION=highest."
 )
+WIDEN = (
+    "Run the same check on float32 inputs, with a tolerance for float32, before you loosen this "
+    "one: rounding then shrinks thousands of times, and a fault stays."
+)
 DOUBLE_GRADIENTS = (
     "Check gradients in float64 (JAX_ENABLE_X64=1, with float64 inputs), where a finite "
     "difference is precise."
@@ -46,7 +51,7 @@ FULL_INPUTS = "If the kernel has to meet the f32 gates, do not round its inputs.
 def suggest(readings: Sequence[Reading]) -> Tolerance | None:
     """Return a tolerance that passes all of a kernel's failures, and whatever passed before."""
     usable = [seen for seen in readings if seen.max_abs and is_ordinary(seen.max_abs)]
-    if not usable or any("gates" in seen.failure.fields for seen in usable):
+    if not usable:
         return None
     own = [seen.tolerance for seen in usable if seen.tolerance]
     rtol, atol = max((t.rtol for t in own), default=0.0), max((t.atol for t in own), default=0.0)
@@ -61,16 +66,13 @@ def suggest(readings: Sequence[Reading]) -> Tolerance | None:
 
 def _is_relative(seen: Reading) -> bool:
     """Outputs of both signs come near zero, where only an absolute tolerance helps."""
-    if is_gradient_check(seen):
-        return seen.max_rel is not None and seen.max_rel <= 0.05
     crosses = len({pair.reference > 0 for pair in seen.pairs if pair.reference}) > 1
     # NumPy's relative error leaves out the elements whose reference is 0.
     covered = (seen.max_abs or 0.0) <= (seen.max_rel or 0.0) * (seen.scale or 0.0) * 1.01
     if seen.pairs and (not covered or any(pair.reference == 0 for pair in seen.pairs)):
         return False
-    # Without values, only a relative error in the last places shows that none is near zero.
-    limit = (8 if seen.is_narrow else 512 if seen.pairs else 32) * seen.unit
-    return (seen.max_rel or math.inf) <= limit and (seen.is_narrow or not crosses)
+    is_small = (seen.max_rel or math.inf) <= REORDERED_SUM * seen.unit
+    return is_small and (seen.is_narrow or not crosses)
 
 
 def _margin(seen: Reading) -> float:
@@ -94,10 +96,6 @@ def next_steps(seen: Reading, found: Observation, what: str, wanted: Tolerance |
     fields = seen.failure.fields
     steps = [DOUBLE_GRADIENTS] if is_gradient_check(seen) and found.kind != "bug" else []
     if found.kind == "rounding":
-        if wanted and is_gradient_check(seen):
-            # check_grads multiplies what it is given by the number of elements.
-            size = (seen.failure.counts or (1, 1))[1]
-            wanted = Tolerance(wanted.rtol / size, wanted.atol / size)
         if "decimal" in fields or "exact" in fields:
             call = "assert_close" if fields.get("source") == "torch" else "assert_allclose"
             what += f", with {call},"
@@ -108,6 +106,8 @@ def next_steps(seen: Reading, found: Observation, what: str, wanted: Tolerance |
         return [REPORT_CONFIG if is_tuner else FIND_THE_FAULT]
     if found.pattern == "no_values":
         steps.append(PRINT_NUMBERS)
+    elif seen.is_narrow and found.pattern in ("between", "no_scale"):
+        steps.append(WIDEN)
     elif found.pattern == "no_scale" and fields.get("source") == "torch":
         steps.append(PRINT_VALUES)
     elif found.pattern == "between" and seen.dtype == "f32":

@@ -28,6 +28,8 @@ from logwatch.numerics.measures import relative_error
 #: Fields that the report has a place of their own for.
 _NOT_DETAILS = ("component", "kept", "test", "parameters")
 _FAULTS = {"sign_flip": "sign_flipped", "shape_mismatch": "shape_mismatch"}
+#: Rounding that accounts for the failure, but is coarse enough to hide a fault beside it.
+_COARSE = ("finite_difference", "rounded_inputs")
 
 
 def describe_assertion(kernel: Kernel, first_seen: Location) -> KernelReport:
@@ -40,10 +42,11 @@ def describe_assertion(kernel: Kernel, first_seen: Location) -> KernelReport:
     sides = {found.side for _, found in judged if found.kind == lead.kind}
     patterns = list(dict.fromkeys([lead.pattern, *sorted(found.pattern for _, found in judged)]))
     side = lead.side if len(sides) == 1 else "unknown"
-    wanted = advice.suggest([seen for seen, _ in judged]) if lead.kind == "rounding" else None
+    is_cleared = lead.kind == "rounding" and not set(patterns) & set(_COARSE)
+    wanted = advice.suggest([seen for seen, _ in judged]) if is_cleared else None
     kept: KeptSide = "reference" if kernel.values_of("kept") == ["reference"] else "unknown"
     assertion = _assertion(kernel, seen)
-    at_risk, why = _risk(kernel, lead, assertion, kept)
+    at_risk, why = _risk(kernel, lead, assertion, kept, is_cleared=is_cleared)
     names = sorted({name for block in kernel.blocks for name in block.fields})
     details = {name: kernel.values_of(name) for name in names if name not in _NOT_DETAILS}
     if gates := sorted({name for one in failures for name in harnesses.failed_gates(one)}):
@@ -137,11 +140,13 @@ def _error(kernel: Kernel, failures: list[Failure], lead: Failure) -> ErrorSize:
 
 
 def _risk(
-    kernel: Kernel, found: Observation, assertion: Assertion, kept: KeptSide
+    kernel: Kernel, found: Observation, assertion: Assertion, kept: KeptSide, *, is_cleared: bool
 ) -> tuple[Risk, str]:
     """Never "yes", which pages someone: these logs do not show that a job ran a wrong side."""
-    if found.kind == "rounding":
+    if is_cleared:
         return "no", "The two sides differ only by rounding."
+    if found.kind == "rounding":
+        return "unknown", "Rounding explains the failure, but would hide a fault of up to 1%."
     if kept == "reference":
         did = "The autotuner dropped this configuration and went on."
         return "unknown", f"{did} That harms the result only if the baseline is the wrong side."

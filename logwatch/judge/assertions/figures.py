@@ -7,9 +7,9 @@ unlikely the figures are together, if the errors are noise of the largest size t
 import math
 
 from logwatch.judge.assertions.dumps import is_ordinary
-from logwatch.judge.assertions.reading import SMALL_FAULT, Reading
+from logwatch.judge.assertions.reading import Reading
 from logwatch.judge.assertions.signatures import is_residue
-from logwatch.judge.assertions.sizes import NARROW_TAIL_STEPS, THIN_TAIL, WIDE_STEPS, explained
+from logwatch.judge.assertions.sizes import LOCAL_SHARE
 from logwatch.judge.observation import Observation
 from logwatch.numerics.formats import BF16, F16, F32, F64, FloatFormat
 from logwatch.numerics.grids import is_on, odd_part, roundoff
@@ -22,110 +22,26 @@ NOISE = {F64: (2.5e-3, 1e-4), F32: (2.5e-3, 1e-4), F16: (1e-2, 2.5e-4), BF16: (6
 BUG_NOISE = {F64: 2.0**-2, F32: 2.0**-2, F16: 2.0**-2, BF16: 2.0**-1}
 #: The chance of outputs past a scale is taken to be this over that scale, but no less than this.
 _USUAL_SCALE, _LARGE_OUTPUTS = 10.0, 2.0**-5
-_MAX_FRACTION = 32
+#: Of normal values with normal errors, a share of 2 / pi * e / r is off by more than r, relative.
+_TAIL = 2 / math.pi
+#: The largest of many normal errors, in standard deviations.
+_PEAK = 4.0
+#: Below these, the absolute and the relative error may be noise in ordinary outputs.
+_LARGE_ERROR, _LARGE_RELATIVE = 0.1, 2.0**-5
+#: An error of so many times atol shows that the elements which pass do not owe that to atol.
+_FAR_PAST_ATOL = 64
+#: Noise that large fails this share of a wide type's elements, unless a ReLU hides it, which one
+#: kernel in four is taken to have.
+_NEARLY_ALL, _HAS_RELU = 0.98, 0.25
 
 
 def by_figures(seen: Reading) -> Observation | None:
     absolute, relative = seen.max_abs, seen.max_rel
     if not absolute or not is_ordinary(absolute) or not relative or math.isnan(relative):
         return None
-    found = _last_places(seen, relative) or _near_zero(seen, absolute, relative)
-    if found := found or _against_f64(seen, absolute, relative):
-        return found
     if is_residue(seen) or seen.coarsest not in NOISE:
         return None
-    return (
-        _simple_ratio(seen, absolute, relative)
-        or _nearly_all(seen, absolute, relative)
-        or _unlike_noise(seen, absolute, relative)
-    )
-
-
-def _last_places(seen: Reading, relative: float) -> Observation | None:
-    # Figures in f64 often come from an f32 result against an f64 reference.
-    grid = seen.grid or F32
-    if grid is F64 and seen.tolerance and min(seen.tolerance.rtol, relative) > roundoff(F32) / 8:
-        grid = F32
-    steps = relative / roundoff(grid)
-    limit = WIDE_STEPS
-    if seen.is_narrow:
-        # A small steady error also moves values by one place, but it moves most of them.
-        share, rtol = seen.share or 1.0, seen.tolerance.rtol if seen.tolerance else 0.0
-        is_tail = share <= THIN_TAIL and relative <= 1.5 * rtol
-        limit = NARROW_TAIL_STEPS if is_tail else 2.02 if share <= 0.5 else 1.01
-    if steps > limit:
-        return None
-    reason = f"No element is off by more than {steps:.3g} rounding steps of {grid.name}, "
-    reason += explained(seen, steps)
-    return Observation("last_place", "rounding", "unknown", reason)
-
-
-def _near_zero(seen: Reading, absolute: float, relative: float) -> Observation | None:
-    """Sums that cancel keep the absolute error of their terms, which has few significant bits."""
-    counts, tolerance = seen.failure.counts, seen.tolerance
-    if not counts or not tolerance or not seen.grid or not is_on(seen.grid, absolute):
-        return None
-    failing, elements = counts
-    # Of n elements that noise takes past rtol, the worst is about n times past it.
-    is_tail = relative <= (16 if seen.is_narrow else 256) * tolerance.rtol * failing
-    if seen.is_narrow:
-        fits = is_tail and odd_part(absolute) <= 7 and 4 <= failing <= elements / 4
-        fits &= tolerance.rtol <= 8 * seen.unit and absolute >= 32 * tolerance.atol
-        # A relative error of just 1 is a zero, which may be an element that was never written.
-        fits &= relative >= max(0.125, tolerance.rtol * failing / 4) and relative != 1
-    else:
-        fits = is_tail or absolute <= 64 * tolerance.atol or not tolerance.rtol
-        fits &= odd_part(absolute) <= 256 and failing <= 0.98 * elements
-        fits &= relative <= min(256 * seen.unit * elements, 0.05 if absolute > 1e-3 else 1.0)
-        fits &= absolute <= 1e-3 or relative <= 2.0**-10 or tolerance.rtol <= 1e-5
-    if not fits:
-        return None
-    reason = (
-        f"The largest error is a few units in the last place of a sum in {seen.type_name}, and the "
-        "relative error is what such noise gives in the elements nearest to zero."
-    )
-    return Observation("near_zero", "rounding", "unknown", reason + SMALL_FAULT * seen.is_narrow)
-
-
-def _against_f64(seen: Reading, absolute: float, relative: float) -> Observation | None:
-    """Against an f64 reference the error has all its bits, but the share that passes sizes it."""
-    counts, tolerance = seen.failure.counts, seen.tolerance
-    if not counts or not tolerance or seen.is_narrow or is_on(F32, absolute):
-        return None
-    failing, elements = counts
-    fits = roundoff(F32) / 8 < tolerance.rtol <= 1e-5 and elements >= 256
-    fits &= elements / 4 <= failing <= 0.95 * elements
-    fits &= 16 * tolerance.atol <= absolute <= 1e-3
-    fits &= tolerance.rtol * failing / 4 <= relative <= min(0.05, 256 * roundoff(F32) * elements)
-    if not fits:
-        return None
-    reason = (
-        f"{elements - failing:,} of {elements:,} elements are within rtol={tolerance.rtol:g}, and "
-        "the relative error is what the noise of f32 gives in the elements nearest to zero."
-    )
-    return Observation("near_zero", "rounding", "unknown", reason)
-
-
-def _simple_ratio(seen: Reading, absolute: float, relative: float) -> Observation | None:
-    """A wrong factor leaves a round relative error. Half of the outputs may be a ReLU's zeros."""
-    if seen.is_narrow or (seen.share or 0.0) < 0.25 or not 0 < relative < 3.5:
-        return None
-    whole = round(max(relative, 1 / relative))
-    exact = whole if relative > 1 else 1 / whole
-    is_simple = whole <= _MAX_FRACTION and abs(relative - exact) <= 1e-4 * exact / min(whole, 8)
-    # Neighbours in a narrow type are a simple share apart too, but by a round amount.
-    if not is_simple or odd_part(absolute) <= 256 or absolute < 1e-3:
-        return None
-    # Noise also takes a ReLU's smallest output to 0, but that is not where the largest error is.
-    if whole == 1 and _local_error(absolute) < 2.0**-4:
-        return None
-    shown = str(whole) if relative > 1 or whole == 1 else f"1/{whole}"
-    cause = {"1": "zeros, or a factor of 2", "2": "a flipped sign, or a factor of 3"}
-    reason = (
-        f"Many elements fail, and the largest relative error is just {shown}: "
-        f"{cause.get(shown, 'a wrong factor')}."
-    )
-    return Observation("constant_ratio", "bug", "unknown", reason)
+    return _nearly_all(seen, absolute, relative) or _unlike_noise(seen, absolute, relative)
 
 
 def _local_error(absolute: float, grid: FloatFormat = F32) -> float:
@@ -138,13 +54,14 @@ def _local_error(absolute: float, grid: FloatFormat = F32) -> float:
 
 
 def _nearly_all(seen: Reading, absolute: float, relative: float) -> Observation | None:
-    """Of errors that are a share e of the values, about 0.64 rtol / e pass by chance."""
+    """Of errors that are a share e of the values, about 2 / pi * rtol / e pass by chance."""
     counts, tolerance = seen.failure.counts, seen.tolerance
-    if not counts or not tolerance or relative < 2 or absolute < 0.1:
+    if not counts or not tolerance or relative < 2 or absolute < _LARGE_ERROR:
         return None
     failing, elements = counts
     passing = elements - failing
-    noise = 0.64 * tolerance.rtol * elements / (passing + 3 * math.sqrt(passing) + 5)
+    # Chance may have let fewer pass than usual: allow three standard deviations of a count.
+    noise = _TAIL * tolerance.rtol * elements / (passing + 3 * math.sqrt(passing) + 5)
     if noise < BUG_NOISE[seen.coarsest] or passing > elements / 10:
         return None
     few = f"Only {passing:,}" if passing else "None"
@@ -156,28 +73,33 @@ def _nearly_all(seen: Reading, absolute: float, relative: float) -> Observation 
 
 
 def _unlike_noise(seen: Reading, absolute: float, relative: float) -> Observation | None:
+    """Multiply the chances of what noise would need to give these figures.
+
+    That is an element ``nearest`` enough to zero for the relative error, the ``worst`` error in a
+    value as small as its bits show, outputs ``large`` enough for it, and elements that are
+    ``spared``.
+    """
     counts, tolerance, grid = seen.failure.counts, seen.tolerance, seen.grid or F32
-    if not counts or not tolerance or relative < 2.0**-5:
+    if not counts or not tolerance or relative < _LARGE_RELATIVE:
         return None
     failing, elements = counts
     noise, least = NOISE[seen.coarsest]
-    is_local = failing <= elements / 4 and absolute >= 64 * tolerance.atol
+    is_local = failing <= LOCAL_SHARE * elements and absolute >= _FAR_PAST_ATOL * tolerance.atol
     if is_local:  # the elements that pass show how little noise there is
-        noise = min(noise, max(least, 4 * tolerance.rtol * failing / elements))
+        noise = min(noise, max(least, _PEAK * tolerance.rtol * failing / elements))
     if math.isinf(relative):
         # An expected 0: a ReLU's near its kink, or a residual's, which is then all noise.
-        nearest = noise * elements / 6 if absolute >= 0.1 else math.inf
+        nearest = noise * elements / 6 if absolute >= _LARGE_ERROR else math.inf
     else:
-        nearest = 0.64 * noise * elements / relative
+        nearest = _TAIL * noise * elements / relative
     if nearest == math.inf or (seen.coarsest is BF16 and not is_local):
         return None
     worst = 3 * max(noise, tolerance.rtol) / _local_error(absolute, grid)
     at = seen.failure.fields.get
     if seen.is_narrow and at("max_abs_at") == at("max_rel_at"):  # one chance event, and not two
         nearest, worst = min(nearest, worst), 1.0
-    large = max(_LARGE_OUTPUTS, _USUAL_SCALE * 4 * noise / absolute)
-    # In a wide type that much noise fails nearly every element, unless a ReLU hides it.
-    spared = 0.25 if not seen.is_narrow and failing <= 0.98 * elements else 1.0
+    large = max(_LARGE_OUTPUTS, _USUAL_SCALE * _PEAK * noise / absolute)
+    spared = _HAS_RELU if not seen.is_narrow and failing <= _NEARLY_ALL * elements else 1.0
     if math.prod(min(1.0, chance) for chance in (nearest, worst, large, spared)) > 2.0**-MIN_BITS:
         return None
     errors = f"errors of {absolute:.4g} (relative {relative:.3g})"

@@ -2,17 +2,18 @@
 
 from statistics import median
 
-from logwatch.judge.assertions.reading import SMALL_FAULT, Pair, Reading
+from logwatch.judge.assertions.reading import Pair, Reading
+from logwatch.judge.assertions.rounding import is_biased
 from logwatch.judge.observation import Observation
-from logwatch.numerics.formats import F32, F64
+from logwatch.numerics.formats import F64
 from logwatch.numerics.grids import printed_granule
 
 #: The reference is (f(x + h) - f(x - h)) / 2h.
 STEP = 1e-4
-#: A difference of f32 values moves in whole quanta, and an error of a few of them is noise.
-NOISE_QUANTA = 4.0
-#: In f32 it is rarely better than 0.05%, and check_grads itself allows this much by default.
-NOISE_SHARE = 0.002
+#: A difference of f32 values moves in whole quanta, and each of its two ends can be one off.
+NOISE_QUANTA = 2.0
+#: A reference that is coarser than this share says too little of the derivative.
+NOISE_SHARE = 0.01
 #: Where the inputs are large the step is rounded, which leaves the derivative up to half off.
 _BEYOND_THE_STEP = 0.55
 _CHECKS = ("JVP", "VJP")
@@ -30,7 +31,7 @@ def gradient(seen: Reading) -> Observation | None:
     size = max(max(abs(pair.candidate), abs(pair.reference)) for pair in pairs)
     share = min(max(abs(pair.gap) for pair in pairs), seen.max_abs) / size if size else 0.0
     quantum = _quantum(seen.exact or seen.shown) if not seen.is_narrow else 0.0
-    if quantum and seen.max_abs <= NOISE_QUANTA * quantum and share <= 0.05:
+    if seen.max_abs <= NOISE_QUANTA * quantum and share <= NOISE_SHARE and not is_biased(seen):
         reason = (
             f"The reference is a finite difference, which here moves in steps of {quantum:.3g}, "
             f"and the error is {seen.max_abs / quantum:.2g} of them."
@@ -41,17 +42,8 @@ def gradient(seen: Reading) -> Observation | None:
         reason = "The derivative is off by more, or more evenly, than a finite difference's noise."
         return Observation("finite_difference", "bug", "unknown", reason)
     told = f"The derivative is {100 * share:.3g}% from a finite difference"
-    if seen.grid in (None, F32) and seen.max_abs <= NOISE_SHARE * size and not _is_even(pairs):
-        reason = f"{told}, which in f32 is often that far off itself.{SMALL_FAULT}"
-        return Observation("finite_difference", "rounding", "reference", reason)
     reason = f"{told}. That reference is noisy in itself, by an amount that the log does not show."
     return Observation("finite_difference", "undetermined", "unknown", reason)
-
-
-def _is_even(pairs: list[Pair]) -> bool:
-    """Say whether several values are all too large, or all too small."""
-    larger = [abs(p.candidate) > abs(p.reference) for p in set(pairs) if p.sure_gap]
-    return len({pair.reference for pair in pairs}) >= 4 and len(set(larger)) == 1
 
 
 def _is_far_off(seen: Reading) -> bool:

@@ -6,7 +6,8 @@ import re
 
 from logwatch.judge.assertions.dumps import is_ordinary
 from logwatch.judge.assertions.reading import Reading
-from logwatch.judge.assertions.sizes import BUG_SHARE, WIDE_STEPS
+from logwatch.judge.assertions.rounding import LAST_PLACES
+from logwatch.judge.assertions.sizes import BUG_SHARE
 from logwatch.judge.observation import Observation
 from logwatch.model.failure import Failure
 from logwatch.numerics.formats import BF16, F16, F32
@@ -15,8 +16,8 @@ from logwatch.numerics.grids import is_on, roundoff
 _MISS = re.compile(r"max_err=(\d[\d.]{0,20}(?:e[-+]\d{1,3})?) > atol=(\d[\d.]{0,20}(?:e[-+]\d\d)?)")
 _ORDINARY_INPUT = ("random", "shape=", "max_err")
 _BASE_ATOL = 1e-5
-#: The first value is often a tenth of the largest, so it makes an error look like more steps.
-_FIRST_VALUE_STEPS = 1024.0
+#: The largest of random errors varies between draws by more than this share.
+_VARYING = 0.02
 #: A fault in one of these costs at least a term of the sum, which is far more than bf16 inputs do.
 _CONTRACTIONS = ("matmul", "gemm", "conv")
 _BUGS = (
@@ -72,17 +73,21 @@ def gates(seen: Reading) -> Observation | None:
     is_contraction = seen.failure.fields.get("op_class", "").startswith(_CONTRACTIONS)
     # Unless every draw misses alike, the fault may be that of one shape.
     is_steady = bool(misses) and "random" in failed.get("CMP-01", "") and scale > 1
-    if only_errors and is_contraction and is_steady and share <= 2 * roundoff(BF16):
+    if only_errors and is_contraction and is_steady and _is_noise(misses):
         inputs = "TF32" if share <= 2 * roundoff(F16) else "bf16"
         reason = f"{size}, as when the inputs are rounded to {inputs}. A lost term costs far more."
         return Observation("rounded_inputs", "rounding", "candidate", reason)
-    if set(failed) == {"ORD-03"} and only_errors:
-        reason = "Only the gate that asks for one order of summation fails."
-        return Observation("summation_order", "rounding", "unknown", reason)
     reason = (
         f"It fails {', '.join(sorted(failed))}, as both a less precise and a faulty kernel can."
     )
     return Observation("between", "undetermined", "unknown", reason)
+
+
+def _is_noise(misses: list[tuple[float, float]]) -> bool:
+    """A wrong factor misses by one share on every draw, and a wrong epilogue by one amount."""
+    errors, shares = [error for error, _ in misses], [error / scale for error, scale in misses]
+    varies = all(min(some) < (1 - _VARYING) * max(some) for some in (errors, shares))
+    return varies and max(shares) <= 2 * roundoff(BF16)
 
 
 def printout(seen: Reading) -> Observation | None:
@@ -98,7 +103,7 @@ def printout(seen: Reading) -> Observation | None:
     # Where the first value is off as far as any, it is not small by chance.
     is_typical = other is not None and abs(first - other) >= error / 2
     steps = error / size / roundoff(F32)
-    if steps <= (WIDE_STEPS if is_typical else _FIRST_VALUE_STEPS):
+    if steps <= LAST_PLACES:
         reason = f"The error is {steps:.3g} rounding steps of f32 at the size of the first value."
         return Observation("within_rounding", "rounding", "unknown", reason)
     # A 0 lies on every grid.
@@ -112,23 +117,4 @@ def printout(seen: Reading) -> Observation | None:
         reason = f"{told}: beyond any rounding{unless}."
         return Observation("beyond_rounding", "bug", "unknown", reason)
     reason = f"{told}, and the printout shows neither the type nor the scale of the others."
-    return round_error(seen) or Observation("between", "undetermined", "unknown", reason)
-
-
-def round_error(seen: Reading) -> Observation | None:
-    """Only values that agree in nearly all their bits differ by a few times a power of two."""
-    fields, error = seen.failure.fields, seen.max_abs
-    if fields.get("source") != "script" or not error or not is_ordinary(error) or error > 2.0**-13:
-        return None
-    digits = len(fields["max_abs"].lower().partition("e")[0].replace(".", "").lstrip("+0"))
-    place = 2.0 ** (math.frexp(error)[1] - 4)
-    units = round(error / place)
-    if digits < 5 or abs(units * place - error) > error * 5 * 10.0 ** -min(digits, 7):
-        return None
-    if (seen.max_rel or 0.0) > 0.05 or fields.get("outcome") != "failed":
-        return None
-    reason = (
-        f"The error of {error:.4g} is a few times a power of two, so the two values differ only "
-        "in their last places."
-    )
-    return Observation("last_place", "rounding", "unknown", reason)
+    return Observation("between", "undetermined", "unknown", reason)

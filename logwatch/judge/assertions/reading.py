@@ -20,8 +20,6 @@ _MAX_OVER_MEDIAN = 8.0
 _MAX_UNSHOWN = 256.0
 #: Values that differ by less than this share of the scale are not f32.
 _BELOW_F32 = 2.0**-34
-#: Ends a reason for rounding, where the type or the reference is too coarse to rule a fault out.
-SMALL_FAULT = " A fault as small as that would look the same."
 
 
 @dataclass(frozen=True, slots=True)

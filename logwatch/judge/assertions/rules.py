@@ -1,6 +1,6 @@
 """The verdict on one failure. docs/assertions.md gives each rule."""
 
-from logwatch.judge.assertions import figures, gradients, harnesses, signatures, sizes
+from logwatch.judge.assertions import figures, gradients, harnesses, rounding, signatures, sizes
 from logwatch.judge.assertions.reading import Reading
 from logwatch.judge.observation import Observation
 
@@ -15,9 +15,8 @@ _RULES = (
     signatures.zeros,
     signatures.constant_offset,
     signatures.constant_ratio,
-    signatures.wrong_count,
     harnesses.printout,
-    harnesses.round_error,
+    rounding.by_rounding,
     sizes.by_size,
 )
 NO_NUMBERS = Observation(
@@ -46,5 +45,13 @@ def observe(seen: Reading) -> Observation:
     if found is None and not seen.pairs:
         found = figures.by_figures(seen)
     if found or seen.max_abs is not None or seen.max_rel is not None:
-        return found or _NO_SCALE
+        return found or _without_scale(seen)
     return _NO_MAXIMA if seen.pairs else NO_NUMBERS
+
+
+def _without_scale(seen: Reading) -> Observation:
+    if seen.is_narrow and seen.max_rel and seen.max_rel <= rounding.REORDERED_SUM * seen.unit:
+        reason = f"No failing element is off by more than {seen.max_rel / seen.unit:.3g} rounding "
+        reason += f"steps. {sizes.either_in_narrow(seen)}"
+        return Observation("between", "undetermined", "unknown", reason)
+    return _NO_SCALE

@@ -8,7 +8,7 @@ from logwatch.judge.assertions.gradients import is_gradient_check
 from logwatch.judge.assertions.reading import Pair, Reading
 from logwatch.judge.observation import Observation, spread
 from logwatch.model.words import Side
-from logwatch.numerics.formats import BF16, F16, F32, F64
+from logwatch.numerics.formats import BF16, F16, F64
 from logwatch.numerics.grids import granule, odd_part, printed_granule, roundoff
 
 #: A pattern needs so many different values, which must follow it this closely.
@@ -18,8 +18,6 @@ CLOSELY = 16.0
 MAX_TIES_BY_ONE, MAX_TIES = 0.1, 0.01
 #: From here up, an infinity may be the top of f16's range.
 _NEAR_OVERFLOW = F16.largest / 16
-#: The usual lengths of a reduction. With all lengths, chance would match one.
-_COUNTS = (8, 10, 16, 32, 50, 64, 100, 128, 256)
 
 
 def shapes(seen: Reading) -> Observation | None:
@@ -155,29 +153,6 @@ def constant_ratio(seen: Reading) -> Observation | None:
                 return Observation("zeros", "bug", "unknown", reason)
             is_sure = share < -1 or (has_both_signs and abs(share) > 16 * seen.unit)
             return _regular(seen, "constant_ratio", what, abs(share), is_sure=is_sure)
-    return None
-
-
-def wrong_count(seen: Reading) -> Observation | None:
-    """A mean, variance or deviation over n - 1 for n is off by a share that is known exactly."""
-    relative, error = seen.max_rel, seen.max_abs
-    if seen.is_narrow or (seen.share or 0.0) < 0.95 or not relative or not error:
-        return None
-    # Neighbours in a narrow type are such a share apart too, but by a round amount.
-    if not is_ordinary(error) or odd_part(error) <= 256 or seen.coarsest is BF16:
-        return None
-    for count in _COUNTS:
-        ratio = count / (count - 1)
-        shares = [ratio - 1, math.sqrt(ratio) - 1, 1 - math.sqrt(1 / ratio)]
-        shares += [1 / count] * (count < 2 ** (BF16.precision - 1))
-        # The noise of an output near zero adds to the share.
-        slack, above = 3 * roundoff(F32), 1e-3 if count <= 64 else 2e-5
-        if any(-2e-5 * s - slack <= relative - s <= above * s + slack for s in shares):
-            reason = (
-                f"Nearly all elements fail, and the largest relative error, {relative:.6g}, is "
-                f"just what a count of {count - 1} for {count} gives, or the reverse."
-            )
-            return Observation("wrong_count", "bug", "unknown", reason)
     return None
 
 

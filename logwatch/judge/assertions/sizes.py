@@ -1,20 +1,15 @@
-"""The error against the output's scale, in rounding steps of its type, where values are printed."""
+"""Whether an error is too large for any rounding, where values are printed and give the scale."""
 
 import math
 from statistics import median
 
 from logwatch.judge.assertions import signatures
-from logwatch.judge.assertions.reading import SMALL_FAULT, Reading
+from logwatch.judge.assertions.reading import Reading
+from logwatch.judge.assertions.rounding import is_biased, size_in_steps
 from logwatch.judge.observation import Observation
-from logwatch.model.words import Side
 from logwatch.numerics.formats import BF16, F16, F32, F64
-from logwatch.numerics.grids import odd_part, roundoff
+from logwatch.numerics.grids import roundoff
 
-#: Rounding, in f32 and f64: up to so many steps, or so many if the errors go both ways.
-WIDE_STEPS, WIDE_SCATTERED_STEPS = 32.0, 512.0
-#: Rounding, in a narrow type: up to so many steps, or so many if the failures are a thin tail.
-NARROW_STEPS, NARROW_TAIL_STEPS = 4.0, 8.0
-THIN_TAIL = 0.1
 #: A bug, from this share of the scale. An f32 array may hold a product of bf16 or TF32 inputs, an
 #: f64 array a long f32 sum, and a narrow array a sum that was accumulated in its own type.
 BUG_SHARE = {F64: 2.0**-8, F32: 2.0**-5, F16: 2.0**-3, BF16: 1 / 3}
@@ -22,20 +17,19 @@ BUG_SHARE = {F64: 2.0**-8, F32: 2.0**-5, F16: 2.0**-3, BF16: 1 / 3}
 _LOOSE, _MAX_EXCUSED = 12.0, 0.25
 #: One value may be small by cancellation, so it understates the scale by up to this much.
 _FEW_VALUES, _UNDERSTATED = 4, 8.0
-#: Where 0 is due, so many steps at 1 are what is left of ordinary values that cancel.
-_RESIDUE_STEPS = 32.0
+#: Inputs that were quantised to 8 bits cost up to this share, and the log does not show them.
+_QUANTISED = 0.5
+#: The values shown bear a stated error out if theirs is a third of the limit, and they agree with
+#: each other if it is under this share of it.
+_BORNE_OUT, _AGREEING = 1 / 3, 1 / 64
+#: Failures in no more than this share of the elements are local.
+LOCAL_SHARE = 0.25
 
 
 def by_size(seen: Reading) -> Observation | None:
-    if (steps := seen.steps) is None or seen.scale is None:
-        return _residue(seen)
-    size = f"The largest error is {steps:.3g} rounding steps of {seen.type_name}"
-    size += f" at the outputs' scale of {seen.scale:.3g}"
-    if _is_rounding(seen, steps):
-        reason = f"{size}, {explained(seen, steps)}"
-        return Observation("within_rounding", "rounding", _less_precise(seen), reason)
-    if found := _each_in_its_last_places(seen):
-        return found
+    if seen.steps is None:
+        return _around_zero(seen)
+    size = size_in_steps(seen)
     share, limit = (seen.max_abs or 0.0) / seen.reach, _bug_share(seen, seen.reach)
     if share < limit:
         return Observation("between", "undetermined", "unknown", f"{size}. {_both(seen, share)}")
@@ -43,95 +37,26 @@ def by_size(seen: Reading) -> Observation | None:
         return doubt
     size = f"The error reaches {100 * share:.3g}% of the largest output shown ({seen.reach:.3g})"
     visible = max((pair.sure_gap for pair in seen.pairs), default=0.0) / seen.reach
-    is_local = seen.share is not None and seen.share <= 0.25
-    if visible >= limit / 3 or (visible < limit / 64 and _is_far_off(seen, share)):
+    is_local = seen.share is not None and seen.share <= LOCAL_SHARE
+    if visible >= limit * _BORNE_OUT or (visible < limit * _AGREEING and _is_far_off(seen, share)):
         if is_local:
             reason = f"{size} in a few elements, while the others pass: wrong indices or edges."
             return Observation("few_far_off", "bug", "unknown", reason)
-        reason = f"{size}, which is beyond any rounding in {seen.type_name}."
+        reason = f"{size}, which is beyond any rounding in {seen.type_name}"
+        reason += ", unless inputs are quantised to 8 bits." if share < _QUANTISED else "."
         return Observation("beyond_rounding", "bug", "unknown", reason)
     reason = f"{size}, but not in the elements shown, and the others may be far larger."
     return Observation("between", "undetermined", "unknown", reason)
 
 
-def _each_in_its_last_places(seen: Reading) -> Observation | None:
-    """The largest outputs need not be shown. NumPy's relative error leaves out an expected 0."""
-    steps = (seen.max_rel or math.inf) / seen.unit
-    if seen.is_narrow or steps > WIDE_STEPS or not all(pair.reference for pair in seen.pairs):
-        return None
-    sizes = [abs(pair.reference) for pair in seen.pairs]
-    if not sizes or max(sizes) < 4 * min(sizes) or odd_part(seen.max_abs or 0.0) > WIDE_STEPS:
-        return None
-    reason = f"No element is off by more than {steps:.3g} rounding steps of {seen.type_name}, "
-    return Observation("last_place", "rounding", "unknown", reason + explained(seen, steps))
-
-
-def _residue(seen: Reading) -> Observation | None:
-    """A reference of zeros gives no scale, but noise around it has both signs."""
-    if seen.is_narrow or seen.grid is None or any(pair.reference for pair in seen.pairs):
-        return None
-    has_both_signs = len({pair.candidate > 0 for pair in seen.pairs if pair.candidate}) > 1
-    if not has_both_signs or not 0 < (seen.max_abs or 0.0) <= _RESIDUE_STEPS * seen.unit:
+def _around_zero(seen: Reading) -> Observation | None:
+    if not seen.max_abs or not seen.pairs or any(pair.reference for pair in seen.pairs):
         return None
     reason = (
-        f"Where 0 is due, at most {seen.max_abs:.3g} is left, of either sign. Rounding in "
-        f"{seen.type_name} leaves that of values near 1. If the inputs are far smaller, it may not."
+        f"Where 0 is due, up to {seen.max_abs:.3g} is left. Whether that is rounding depends on "
+        "the size of the inputs, which the log does not show. A comparison with 0 needs an atol."
     )
-    return Observation("near_zero", "rounding", "unknown", reason)
-
-
-def explained(seen: Reading, steps: float) -> str:
-    text = "which rounding explains. The tolerance is too tight for the type."
-    return text + SMALL_FAULT * seen.is_narrow
-
-
-def _is_rounding(seen: Reading, steps: float) -> bool:
-    if seen.grid is None and not seen.shown:
-        return False
-    if not seen.is_narrow:
-        if len(seen.pairs) <= 2 and seen.share in (None, 1.0):  # often a sum of a whole array
-            return steps <= 4 * WIDE_STEPS
-        return steps <= WIDE_STEPS or (steps <= WIDE_SCATTERED_STEPS and not _is_one_sided(seen))
-    if not any(side and side.precision < F32.precision for side in seen.sides):
-        return False  # only a parameter names the type, and the values are wider
-    is_last_place = len(seen.pairs) <= 2 and steps <= 2.02
-    if is_last_place or ((seen.max_rel or math.inf) <= 1.01 * seen.unit and steps <= NARROW_STEPS):
-        return True
-    assert seen.scale
-    assert seen.max_abs
-    is_tail = (seen.share or 1.0) <= THIN_TAIL and seen.max_abs <= 1.5 * seen.allowed(seen.scale)
-    if is_tail and (seen.max_rel or math.inf) <= NARROW_TAIL_STEPS * seen.unit:
-        return steps <= NARROW_TAIL_STEPS
-    return steps <= NARROW_STEPS and _typical_steps(seen) <= 2 and not _is_one_sided(seen)
-
-
-def _typical_steps(seen: Reading) -> float:
-    """Return the root mean square of the errors shown over that of the values, in steps."""
-    pairs = seen.shown or seen.exact
-    values = math.hypot(*(pair.reference for pair in pairs))
-    return math.hypot(*(pair.sure_gap for pair in pairs)) / values / seen.unit if values else 0.0
-
-
-def _is_one_sided(seen: Reading) -> bool:
-    """Say whether the candidate is always the higher, the lower, the larger or the smaller.
-
-    Where too few values can show it, that is not ruled out.
-    """
-    pairs = [pair for pair in seen.shown if pair.sure_gap]
-    pairs = pairs if len(pairs) > len(seen.exact) else seen.exact
-    if len(pairs) < 2:
-        return len(seen.shown) < _FEW_VALUES or seen.grid is F64
-    higher = {pair.gap > 0 for pair in pairs}
-    larger = {abs(pair.candidate) > abs(pair.reference) for pair in pairs}
-    return len(pairs) >= _FEW_VALUES and (len(higher) == 1 or len(larger) == 1)
-
-
-def _less_precise(seen: Reading) -> Side:
-    """Only a side whose values show a narrower type than the other's is known to be."""
-    ours, theirs = seen.sides
-    if not ours or not theirs or ours is theirs or {ours, theirs} == {BF16, F16}:
-        return "unknown"
-    return "candidate" if ours.precision < theirs.precision else "reference"
+    return Observation("near_zero", "undetermined", "unknown", reason)
 
 
 def _bug_share(seen: Reading, scale: float) -> float:
@@ -153,12 +78,21 @@ def _is_far_off(seen: Reading, share: float) -> bool:
 
 
 def _both(seen: Reading, share: float) -> str:
+    if is_biased(seen):
+        return "The errors all point one way, as those of a wrong factor, divisor or epsilon do."
     if seen.is_narrow:
-        return f"A long sum in {seen.type_name} can be that far off, and so can a small bug."
+        return either_in_narrow(seen)
     if seen.grid is F64:
         return "A step in f32 or an ill-conditioned problem can cause that, and so can a small bug."
     inputs = "TF32" if share < 4 * roundoff(F16) else "bf16"
     return f"A long sum or inputs rounded to {inputs} can cause that, and so can a small bug."
+
+
+def either_in_narrow(seen: Reading) -> str:
+    return (
+        f"Rounding at each step in {seen.type_name} can cause that, and so can a small bug, such "
+        "as a wrong activation or divisor."
+    )
 
 
 def _stalled_sum(seen: Reading) -> Observation | None:

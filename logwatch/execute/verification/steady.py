@@ -1,0 +1,123 @@
+"""Look for a fault that is smaller than the rounding which a narrow type is allowed.
+
+The bound of bf16 is some percent wide, which leaves room for a wrong activation or divisor. Such a
+fault shows in float32, if the kernel runs in that. It also stays when the inputs are nudged, while
+rounding errors fall anew, so the product of the errors before and after averages to its square.
+"""
+
+import copy
+import math
+from statistics import fmean, stdev
+from typing import NamedTuple
+
+import numpy as np
+
+from logwatch.execute.gates.measure import differs
+from logwatch.execute.verification import bounds
+from logwatch.execute.verification.cause import Cause
+from logwatch.execute.verification.outcome import Outcome, failed, failure_of
+from logwatch.execute.verification.pair import DRAWS, Pair
+from logwatch.execute.verification.trial import Trial
+from logwatch.execute.verification.values import Inputs, rms
+from logwatch.numerics.arrays import Floats, round_to
+from logwatch.numerics.formats import F32, F64
+
+_SAMPLES = 2 * DRAWS
+#: Moves every input by some last places of bfloat16.
+_NUDGE = 2.0**-6
+#: `bounds.nudged` moves each element on its own in every eighth direction.
+_ELEMENTWISE = 8
+#: Chance puts the mean of the samples so many standard errors above 0 once in 10,000 times.
+_CERTAIN = 5.0
+#: The steady error that is allowed, in unit roundoffs of the output's size. Small terms that are
+#: lost beside large ones leave about this much.
+_ABSORBED = 0.25
+#: The same where wide inputs are narrowed: tensor cores may truncate both factors of a product.
+_TRUNCATED = 2.0
+
+
+class Finding(NamedTuple):
+    failure: Outcome | None = None
+    #: What the report has to admit, if a fault could still hide.
+    note: str | None = None
+
+
+def look_closer(pair: Pair, first: Trial) -> Finding:
+    precision = first.rounding.precision
+    if precision.precision >= F32.precision or not pair.domain.inexact:
+        return Finding()
+    cause = Cause(
+        "undetermined",
+        f"Rounding in {precision.name} hides that on single values. A wrong constant or formula "
+        f"does it, and so does one that is meant to be good to {precision.name} only: if that is "
+        "so, skip PRC-01.",
+    )
+    is_stored_narrow = precision is bounds.coarsest([one.dtype for one in first.inputs.tensors])
+    if is_stored_narrow and (wide := _in_float32(pair, first)):
+        if not wide.fails:
+            return Finding()
+        # A larger error only shows that the kernel is not meant for float32.
+        if wide.persists and not wide.outside(first.rounding)[0].any():
+            outcome = failure_of(wide)
+            outcome.cause, outcome.trial = cause, None
+            return Finding(outcome)
+    allowed = bounds.unit(precision) * (_ABSORBED if is_stored_narrow else _TRUNCATED)
+    unseen = allowed
+    for squares in _steady_squares(pair):
+        mean, doubt = fmean(squares), _CERTAIN * stdev(squares) / math.sqrt(len(squares))
+        if mean > max(doubt, allowed**2):
+            reason = (
+                f"Over {len(squares)} sets of inputs, an error of {100 * math.sqrt(mean):.2g}% of "
+                "the output's size stays when the inputs are nudged."
+            )
+            return Finding(failed(reason, first.inputs, cause))
+        unseen = max(unseen, math.sqrt(doubt))
+    return Finding(
+        note=f"The sides could not be compared in float32, so a fault below about "
+        f"{100 * unseen:.1g}% of the output's size would not have shown."
+    )
+
+
+def _in_float32(pair: Pair, first: Trial) -> Trial | None:
+    """Return the first trial in float32, unless a side narrows it again."""
+    strict = copy.copy(pair)
+    strict.allowed = F64
+    wide = Trial(strict, first.inputs.cast(F32.name, f"{first.inputs.label} cast to f32"))
+    if not wide.has_values or wide.rounding.precision.precision < F32.precision:
+        return None
+    values = wide.output.flat
+    return wide if differs(round_to(values, first.rounding.precision.name), values).any() else None
+
+
+def _steady_squares(pair: Pair) -> list[list[float]]:
+    """Return, for each output, estimates of the square of its steady error over its size."""
+    found: list[list[float]] = [[] for _ in pair.expected.tensors]
+    for sample in range(_SAMPLES):
+        start, size = pair.draws[sample % DRAWS], _NUDGE * (1 + sample / _SAMPLES)
+        up, down = (_errors(pair, _shaken(pair, start, step, sample)) for step in (size, -size))
+        for squares, one, other in zip(found, up, down, strict=False):
+            if one.size and one.shape == other.shape:
+                squares.append(float(np.mean(one * other)))
+    return [squares for squares in found if len(squares) > 1]
+
+
+def _shaken(pair: Pair, inputs: Inputs, size: float, sample: int) -> Inputs:
+    """Move each element on its own, and all together, without which a long mean would stay put."""
+    for direction in (_ELEMENTWISE * sample, bounds.TOGETHER):
+        inputs = bounds.nudged(inputs, pair.domain.inexact, size, direction)
+    return inputs
+
+
+def _errors(pair: Pair, inputs: Inputs) -> list[Floats]:
+    """Return each output's errors over its size, without what storing the true values costs."""
+    trial = Trial(pair, inputs, like=pair.first)
+    if not trial.has_values:
+        return []
+    errors, like = [], trial.expected
+    parts = zip(like.split(trial.output.flat), like.split(trial.true), strict=True)
+    for tensor, (values, true) in zip(trial.output.tensors, parts, strict=True):
+        gaps = np.zeros(true.shape)
+        if tensor.is_float and rms(true):
+            gaps = (values - round_to(true, tensor.dtype)) / rms(true)
+        errors.append(np.where(np.isfinite(gaps), gaps, 0.0))
+    return errors

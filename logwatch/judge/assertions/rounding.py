@@ -1,0 +1,161 @@
+"""When a failed assertion is put down to rounding.
+
+An error of rounding's size is not enough in bf16 or f16: a wrong activation, epsilon or divisor
+moves the values by a last place or two as well. So each rule here needs evidence that the sides
+agreed to about one part in a million before they were stored, or that one is the other, rounded.
+"""
+
+import math
+
+from logwatch.judge.assertions.dumps import is_ordinary
+from logwatch.judge.assertions.reading import Pair, Reading
+from logwatch.judge.observation import Observation
+from logwatch.model.words import Side
+from logwatch.numerics.formats import F32, F64
+from logwatch.numerics.grids import is_on, odd_part, roundoff
+
+#: Two units in the last place of f32 or f64, in steps. Two right results of any operation can be
+#: this far apart, so no more evidence is asked for.
+LAST_PLACES = 4.0
+#: What reordering a sum of some thousand terms costs, in steps: one part in a million in f32. An
+#: epsilon of 1e-5 for 1e-6 under a root costs 75.
+REORDERED_SUM = 16.0
+#: So many errors that all point one way are taken for a bias. Chance does that once in four times.
+_BIASED = 4
+#: A difference of two values has no more significant bits than it has last places.
+_FEW_LAST_PLACES = 32
+#: Noise has a far larger relative error near zero than in large elements. A wrong factor has not.
+_NEAR_ZERO_GAIN = 128
+#: The largest relative error among n noisy elements is about n times the typical one. This allows
+#: for an element that lies twice as near to zero as expected.
+_TYPICAL_STEPS = 2 * REORDERED_SUM
+#: An absolute tolerance hides no differences to speak of if the largest is so many times it.
+_NEGLIGIBLE_ATOL = 256
+_TOO_TIGHT = "The tolerance is too tight for the type."
+
+
+def by_rounding(seen: Reading) -> Observation | None:
+    if seen.is_integer or not seen.max_abs or not is_ordinary(seen.max_abs):
+        return None
+    if found := _rounded_copy(seen):
+        return found
+    if is_biased(seen):
+        return None
+    if seen.is_narrow:
+        return _rare_flips(seen)
+    return _small_noise(seen) if seen.pairs else _last_places(seen) or _noise_near_zero(seen)
+
+
+def is_biased(seen: Reading) -> bool:
+    """Say whether the candidate is always the higher, the lower, the larger or the smaller."""
+    # The failing elements count on their own too, as noise in the others can hide their bias.
+    groups = (_differing(seen.exact), _differing(seen.pairs))
+    return any(len(pairs) >= _BIASED and not _go_both_ways(pairs) for pairs in groups)
+
+
+def _differing(pairs: list[Pair]) -> list[Pair]:
+    return list({pair.reference: pair for pair in pairs if pair.sure_gap}.values())
+
+
+def _go_both_ways(pairs: list[Pair]) -> bool:
+    higher = {pair.gap > 0 for pair in pairs}
+    larger = {abs(pair.candidate) > abs(pair.reference) for pair in pairs}
+    return len(higher) == len(larger) == 2
+
+
+def _rounded_copy(seen: Reading) -> Observation | None:
+    """One side has the narrower type, and is nowhere further off than storing it there makes it."""
+    ours, theirs = seen.sides
+    if not ours or not theirs or ours is theirs or not {ours, theirs} & {F32, F64}:
+        return None
+    grid = min(ours, theirs, key=lambda one: one.precision)
+    # Before it was stored in 16 bits, the value had the noise of f32.
+    limit = roundoff(grid) + (REORDERED_SUM * roundoff(F32) if seen.is_narrow else 0.0)
+    if grid is not seen.grid or (seen.max_rel or math.inf) > limit or _hides_a_zero(seen):
+        return None
+    for pair in seen.pairs:
+        if pair.sure_gap > grid.spacing(pair.reference) / 2 * limit / roundoff(grid):
+            return None
+    side = _less_precise(seen)
+    reason = f"The {side} is the other side rounded to {grid.name}. {_TOO_TIGHT}"
+    return Observation("within_rounding", "rounding", side, reason)
+
+
+def _hides_a_zero(seen: Reading) -> bool:
+    """NumPy's relative error leaves out the elements whose reference is 0."""
+    covered = 2 * (seen.max_rel or 0.0) * seen.reach
+    return (seen.max_abs or 0.0) > covered and any(not pair.reference for pair in seen.pairs)
+
+
+def _small_noise(seen: Reading) -> Observation | None:
+    if (steps := seen.steps) is None or (seen.grid is None and not seen.shown):
+        return None
+    if steps > (REORDERED_SUM if _go_both_ways(_differing(seen.pairs)) else LAST_PLACES):
+        return None
+    reason = f"{size_in_steps(seen)}, which rounding explains. {_TOO_TIGHT}"
+    return Observation("within_rounding", "rounding", _less_precise(seen), reason)
+
+
+def size_in_steps(seen: Reading) -> str:
+    return (
+        f"The largest error is {seen.steps:.3g} rounding steps of {seen.type_name} "
+        f"at the outputs' scale of {seen.scale:.3g}"
+    )
+
+
+def _last_places(seen: Reading) -> Observation | None:
+    steps = (seen.max_rel or math.inf) / seen.unit
+    if steps > LAST_PLACES:
+        return None
+    reason = f"No element is off by more than {steps:.3g} rounding steps of {seen.type_name}."
+    return Observation("last_place", "rounding", "unknown", f"{reason} {_TOO_TIGHT}")
+
+
+def _rare_flips(seen: Reading) -> Observation | None:
+    """Values that were a hundredth of a last place apart are stored differently once in a hundred.
+
+    So where the check fails every difference, the failing share measures the error before storing.
+    """
+    counts, tolerance, error = seen.failure.counts, seen.tolerance, seen.max_abs or 0.0
+    last_place = 2 * seen.unit
+    if not counts or not tolerance or (seen.max_rel or math.inf) > last_place:
+        return None
+    fails_every_flip = (
+        tolerance.rtol <= seen.unit / 2 and error >= _NEGLIGIBLE_ATOL * tolerance.atol
+    )
+    failing, elements = counts
+    if not fails_every_flip or failing / elements * last_place > REORDERED_SUM * roundoff(F32):
+        return None
+    reason = (
+        f"Only {failing:,} of {elements:,} elements differ, each by one last place of "
+        f"{seen.type_name}, as when results that agree in f32 are rounded. {_TOO_TIGHT}"
+    )
+    return Observation("last_place", "rounding", "unknown", reason)
+
+
+def _noise_near_zero(seen: Reading) -> Observation | None:
+    """A sum that cancels keeps the absolute error of its terms, and so fails a relative check."""
+    counts, tolerance, error = seen.failure.counts, seen.tolerance, seen.max_abs or 0.0
+    if not counts or not tolerance or seen.grid is not F32 or not is_on(F32, error):
+        return None
+    failing, elements = counts
+    places, steps = odd_part(error), (seen.max_rel or math.inf) / seen.unit
+    # With a third of the elements inside so tight a tolerance, the typical error is f32's.
+    is_tight = tolerance.rtol <= _TYPICAL_STEPS * seen.unit and 3 * failing <= 2 * elements
+    is_small = places <= _FEW_LAST_PLACES and error <= _FEW_LAST_PLACES * tolerance.atol
+    is_near_zero = _NEAR_ZERO_GAIN * _FEW_LAST_PLACES <= steps <= _TYPICAL_STEPS * elements
+    if not (is_tight and is_small and is_near_zero):
+        return None
+    reason = (
+        "The largest error is a few units in the last place of a sum in f32, and the relative "
+        "error is what such noise gives in the elements nearest to zero."
+    )
+    return Observation("near_zero", "rounding", "unknown", reason)
+
+
+def _less_precise(seen: Reading) -> Side:
+    """Only a side whose values show a narrower type than the other's is known to be."""
+    ours, theirs = seen.sides
+    if not ours or not theirs or ours is theirs:
+        return "unknown"
+    return "candidate" if ours.precision < theirs.precision else "reference"
