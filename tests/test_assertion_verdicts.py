@@ -4,7 +4,9 @@ import json
 import math
 import subprocess
 import sys
+from itertools import product
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given
@@ -20,6 +22,7 @@ from logwatch.report import phrases
 from logwatch.report.text import render_text
 from tests import assertion_cases as generated
 from tests.assertion_cases import TYPES, as_pytest
+from tests.small_faults import MISTAKEN
 from tests.support import EXAMPLE
 from tests.verify.support import need
 
@@ -57,11 +60,14 @@ def test_the_public_logs_give_their_figures_and_no_wrong_verdict(shared):
                 assert (error["max_abs"], error["max_rel"]) == (case["max_abs"], case["max_rel"])
             counts = error["failing"] or {}
             assert (counts.get("count"), counts.get("among")) == (case["mismatched"], case["total"])
-            assert kernel["at_risk"] == ("no" if kind == "rounding" else "unknown")
+            is_coarse = kernel["verdict"]["patterns"][0] in ("finite_difference", "rounded_inputs")
+            is_cleared = kind == "rounding" and not is_coarse
+            assert kernel["at_risk"] == ("no" if is_cleared else "unknown")
             assert kernel["next_steps"]
             numbered += kernel["verdict"]["patterns"] != ["no_values"]
             decided += kind != "undetermined"
-    assert decided >= 0.9 * numbered
+    # Three right bf16 kernels print what a wrong factor does, and one gradient check is too noisy.
+    assert numbered - decided == 4
 
 
 def test_reports_on_the_public_logs_do_not_speak_of_xla(shared):
@@ -78,7 +84,7 @@ def test_generated_failures_get_no_wrong_verdict(library, tmp_path):
     outcomes = {case.seed: generated.outcome(case, kernel) for case, kernel in results}
     assert [seed for seed, outcome in outcomes.items() if outcome == "wrong"] == []
     assert list(outcomes.values()).count("right") > len(results) * (
-        0.25 if library == "torch" else 0.5
+        0.1 if library == "torch" else 0.3
     )
     for case, kernel in results:
         assert bool(kernel.suggested_tolerance) == (kernel.verdict.kind == "rounding")
@@ -86,6 +92,40 @@ def test_generated_failures_get_no_wrong_verdict(library, tmp_path):
             assert generated.passes(case, tolerance)
             assert not generated.passes(case, tolerance, 1.1 * case.expected.astype(float))
             assert phrases.tolerance(tolerance) in kernel.next_steps[0]
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+@pytest.mark.parametrize("name", ["bf16", "f16", "f32"])
+def test_small_faults_are_never_cleared(library, name, explain_log):
+    need(library)
+    x = np.random.default_rng(1).standard_normal((32, 256)).astype(TYPES[name]).astype(np.float32)
+
+    def norm(count=256, epsilon=1e-6):
+        return x / np.sqrt((x * x).sum(1, keepdims=True) / count + epsilon)
+
+    pairs = [(mistaken(x), due(x)) for due, mistaken in MISTAKEN]
+    pairs += [(norm(count=255), norm()), (norm(epsilon=1e-3), norm())]
+    pairs += [(x * np.float32(factor), x) for factor in (0.997, 1.004, 1.006, 1.01)]
+    pairs += [(norm(epsilon=1e-5), norm())] * (name == "f32")
+    messages = []
+    for pair, steps in product(pairs, (0.1, 1.25, 2.5, 4)):
+        rtol = steps * float(ml_dtypes.finfo(TYPES[name]).eps) / 2
+        for atol in (rtol, 1e-5):
+            try:
+                generated.compare(library, *(one.astype(TYPES[name]) for one in pair), rtol, atol)
+            except AssertionError as error:
+                messages.append(as_pytest(f"test_{len(messages)}", error))
+    kernels = explain_log("".join(messages)).kernels
+    assert len(kernels) == len(messages) > 60
+    assert [k.name for k in kernels if k.verdict.kind == "rounding" or k.suggested_tolerance] == []
+    assert {kernel.at_risk for kernel in kernels} == {"unknown"}
+
+
+def test_a_message_that_was_cut_before_its_maxima_is_not_cleared(explain_log):
+    noisy = NORMAL + 2e-7 * NOISE
+    noisy[-1, -1] += 1
+    text = message(noisy, NORMAL).partition("Max absolute")[0]
+    assert explain_log(as_pytest("test_it", text)).kernels[0].verdict.kind == "undetermined"
 
 
 def narrow(values, name="bf16"):
@@ -98,7 +138,6 @@ def with_one(values, value):
 
 TABLE = np.arange(1000, dtype=np.int32)
 LEVEL = 1 + NORMAL / 100
-GROWING = np.exp(np.linspace(-20, 20, 200, dtype=np.float32))
 ROWS = {
     "f32 noise": (NORMAL + 2e-7 * NOISE, NORMAL, "rounding", "within_rounding"),
     "f32 noise, large": (1e6 * NORMAL + 0.2 * NOISE, 1e6 * NORMAL, "rounding", "within_rounding"),
@@ -121,10 +160,16 @@ ROWS = {
     "residue": (1e-8 * NOISE, 1e-8 * NORMAL, "undetermined", "near_zero"),
     "cancelled": ((NORMAL / 4 + 2**22) - 2**22, NORMAL / 4, "undetermined", "coarse_values"),
     "stalled": (0 * NORMAL + 256, NORMAL + 1024, "undetermined", "steady_shortfall"),
-    "n - 1": (LEVEL * np.float32(256 / 255), LEVEL, "bug", "wrong_count"),
-    "0 is due": (2e-8 * NOISE, 0 * NOISE, "rounding", "near_zero"),
-    "0 is due, one sign": (2e-8 * abs(NOISE), 0 * NOISE, "undetermined", "no_scale"),
-    "largest not shown": (GROWING * np.float32(1 + 2**-21), GROWING, "rounding", "last_place"),
+    "n - 1": (LEVEL * np.float32(256 / 255), LEVEL, "undetermined", "between"),
+    "an epsilon": (NORMAL * np.float32(1 - 2**-21), NORMAL, "undetermined", "between"),
+    "bf16 a last place apart": (
+        narrow(NORMAL + 3e-3 * NOISE),
+        narrow(NORMAL),
+        "undetermined",
+        "between",
+    ),
+    "widened bf16, and n - 1": (narrow(NORMAL * 1.002), NORMAL, "undetermined", None),
+    "0 is due": (2e-8 * NOISE, 0 * NOISE, "undetermined", "near_zero"),
     "shapes": (NORMAL[:3], NORMAL, "bug", "shape_mismatch"),
 }
 
@@ -154,6 +199,7 @@ def test_gradient_checks(explain_log):
         return wrong
 
     assert verdict(sine(-1), NORMAL[0]).kind == verdict(sine(2), NORMAL[0]).kind == "bug"
+    assert verdict(sine(1.04), NORMAL[0]).kind != "rounding"
     noisy = verdict(lambda x: (x + 30) ** 2, NORMAL[0, :4])
     assert (noisy.kind, noisy.wrong_side) == ("rounding", "reference")
     assert verdict(lambda x: x * x + 1e5, NORMAL[0]).kind != "bug"
@@ -166,10 +212,12 @@ def test_gradient_checks(explain_log):
     ("figures", "kind"),
     [
         ((2080, 4096, 4.0937371253967285, "inf", 1.3e-6, 1e-5), "bug"),
-        ((32, 32, 0.021730661392211914, 0.015873145312070847, 1.3e-6, 1e-5), "bug"),
-        ((32, 32, 0.021730661392211914, 0.016873145475983620, 1.3e-6, 1e-5), "undetermined"),
-        ((717, 1024, 2.4401234567891234e-05, 0.0019912345678912345, 1e-7, 1e-7), "rounding"),
-        ((685, 4096, 0.00048828125, 1.5712890625, 1e-3, 1e-5), "rounding"),
+        ((32, 32, 0.021730661392211914, 0.015873145312070847, 1.3e-6, 1e-5), "undetermined"),
+        ((717, 1024, 2.4401234567891234e-05, 0.0019912345678912345, 1e-7, 1e-7), "undetermined"),
+        ((685, 4096, 0.00048828125, 1.5712890625, 1e-3, 1e-5), "undetermined"),
+        ((31, 2048, 2.288818359375e-05, 0.0007113217725418508, 1.3e-6, 1e-5), "rounding"),
+        ((90, 262144, 0.03125, 0.0009737014770507812, 1e-4, 1e-4), "rounding"),
+        ((9000, 262144, 0.03125, 0.0009737014770507812, 1e-4, 1e-4), "undetermined"),
     ],
 )
 def test_figures_of_torch(figures, kind):
@@ -181,14 +229,14 @@ def test_figures_of_torch(figures, kind):
 @pytest.mark.parametrize(
     ("lines", "kinds"),
     [
-        ("A first = 0.3123461 max abs error = 1.1444092e-05 FAIL", ["rounding"]),
+        ("A first = 0.3123461 max abs error = 1.1444092e-05 FAIL", ["undetermined"]),
+        ("A first = 0.7123461 max abs error = 1.1920929e-07 FAIL", ["rounding"]),
         ("A first = 1.234567 max abs error = 0\nB first = 0.0 max abs error = 2.81 FAIL", ["bug"]),
         (
             "A first = 0.1234567 max abs error = 0\nB first = 987.6543 max abs error = 0.05 FAIL",
-            ["rounding"],
+            ["undetermined"],
         ),
-        ("Max absolute error: 3.8146973e-06\nallclose: False", ["rounding"]),
-        ("Max absolute error: 3.7146973e-06\nallclose: False", ["undetermined"]),
+        ("Max absolute error: 3.8146973e-06\nallclose: False", ["undetermined"]),
         ("residual add: max abs error = 0.53 FAIL", ["undetermined"]),
         ("Max absolute error: 2.13\nR2: 0.93", []),
         ("max abs diff: 3.2e-06\nExport succeeded", []),
@@ -205,7 +253,7 @@ def test_printouts(lines, kinds, explain_log):
     ("fields", "kind"),
     [
         ({"max_abs": "3e-5", "max_rel": "2e-7"}, "rounding"),
-        ({"max_abs": "0.25", "max_rel": "0.003", "dtype": "bfloat16"}, "rounding"),
+        ({"max_abs": "0.25", "max_rel": "0.003", "dtype": "bfloat16"}, "undetermined"),
         ({"max_abs": "0.25", "max_rel": "0.003"}, "undetermined"),
         ({"max_abs": "40", "max_rel": "900"}, "undetermined"),
         ({"max_abs": "nan"}, "bug"),
@@ -215,17 +263,25 @@ def test_a_users_format_with_maxima_alone(fields, kind):
     assert report_on(fields).verdict.kind == kind
 
 
+def misses(*draws):
+    told = (f"random[0]: max_err={error:.3e} > atol={atol:.3e}" for error, atol in draws)
+    return {"CMP-01": "; ".join(told)}
+
+
 @pytest.mark.parametrize(
     ("gates", "kind"),
     [
         (
             {"ORD-03": "not within atol=1.0e-03: max_err=2e-02 (reduction order differs)"},
-            "rounding",
+            "undetermined",
         ),
         ({"ORD-02": "run 1 differs (non-deterministic)"}, "undetermined"),
         ({"CMP-01": "large_1e6: max_err=4.000e+00 > atol=3.046e-05 (scaled)"}, "undetermined"),
         ({"CMP-03": "shape=(3, 128): max_err=3.000e-02 > atol=1.000e-03"}, "undetermined"),
         ({"CMP-03": "shape=(3, 128): max_err=9.000e+00 > atol=1.000e-03"}, "bug"),
+        (misses((0.091, 1.1e-3), (0.083, 1.2e-3)), "rounding"),
+        (misses((0.088, 1.1e-3), (0.096, 1.2e-3)), "undetermined"),
+        (misses((0.091, 1.1e-3), (0.091, 1.2e-3)), "undetermined"),
         ({"EXC-01": "scattered_nan: NaN mask mismatch"}, "bug"),
     ],
 )

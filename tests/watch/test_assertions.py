@@ -10,9 +10,9 @@ from tests.watch.support import append
 END = "=========== 2 failed in 0.28s ===========\n"
 TORCH = """Tensor-likes are not close!
 
-Mismatched elements: 5 / 256 (2.0%)
-Greatest absolute difference: 0.125 at index (1, 26) (up to 0.001 allowed)
-Greatest relative difference: 0.006866455078125 at index (3, 11) (up to 0.005 allowed)
+Mismatched elements: 90 / 262144 (0.0%)
+Greatest absolute difference: 0.03125 at index (1, 26) (up to 0.0001 allowed)
+Greatest relative difference: 0.0009641647338867188 at index (3, 11) (up to 0.0001 allowed)
 """
 
 

@@ -16,10 +16,21 @@ import numpy as np
 
 from logwatch.execute.gates.kinds import Array, Inputs
 from logwatch.execute.replay.options import Options, ReplayError, UnavailableError
+from logwatch.xla.flags import names_a_file
 
 SCRIPT = Path(__file__).with_name("worker.py")
-#: A job's flags that would overwrite its dump, or decide the side in the worker's place.
-UNWANTED_FLAG = re.compile(r"--\w*(?:dump|autotun|triton_gemm|cublas_fallback|crash_on)")
+#: A job's flags that would overwrite its dump, or decide the side in the worker's place. Flags
+#: that set a kernel's arithmetic are kept, as the kernel is to be the job's.
+UNWANTED_FLAG = re.compile(
+    r"--\w*(?:dump|crash_on|autotun|hlo_passes"
+    # Which back ends compete. From jax 0.11, the deterministic ones switch Triton off.
+    r"|(?:enable|force)_triton_gemm\b|triton_gemm_any|cublas_fallback|cudnn_gemm_fusion_level"
+    r"|deterministic_ops|config_assigner"
+    # Which configuration they get.
+    r"|force_config|override_triton_config|candidate_configs)"
+)
+#: One flag, whose value may have spaces between quotes.
+FLAG = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|\S)+""")
 #: A dumped fusion has been split already. Old releases take this list only as a flag.
 NO_SPLIT_K = "--xla_disable_hlo_passes=splitk-rewriter"
 _SETTINGS = {
@@ -37,6 +48,12 @@ class Worker:
 
     def __init__(self, options: Options) -> None:
         self._options = options
+        try:
+            environment = _environment(options)
+        except OSError as error:
+            raise UnavailableError(
+                f"the file that XLA_FLAGS names cannot be read: {error}"
+            ) from error
         self._scratch = tempfile.TemporaryDirectory(prefix="logwatch-replay-")
         self._folder = Path(self._scratch.name)
         self._unread = b""
@@ -48,7 +65,7 @@ class Worker:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=errors,
-                    env=_environment(options),
+                    env=environment,
                     process_group=0,
                 )
         except (OSError, ValueError) as error:
@@ -177,7 +194,8 @@ def _short(text: str) -> str:
 
 def _environment(options: Options) -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if name not in _DROPPED}
-    flags = re.findall(r"""(?:"[^"]*"|'[^']*'|\S)+""", kept.get("XLA_FLAGS", ""))
+    own = kept.get("XLA_FLAGS", "")
+    flags = FLAG.findall(Path(own).read_text(errors="replace") if names_a_file(own) else own)
     flags = [flag for flag in flags if not UNWANTED_FLAG.match(flag)]
     kept["XLA_FLAGS"] = " ".join([*flags, NO_SPLIT_K])
     if options.device == "cpu" or options.target:

@@ -2,7 +2,7 @@
 
 import pprint
 
-from logwatch.execute.replay.process import NO_SPLIT_K, UNWANTED_FLAG
+from logwatch.execute.replay.process import FLAG, NO_SPLIT_K, UNWANTED_FLAG
 from logwatch.execute.replay.sides import SIGNS, options_for
 from logwatch.execute.replay.task import Task
 from logwatch.xla.inputs import RING_SIZE
@@ -23,7 +23,8 @@ os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
 # A job's flags must not overwrite its dump, or decide the side.
 unwanted = re.compile({UNWANTED_FLAG.pattern!r})
-flags = [flag for flag in os.environ.get("XLA_FLAGS", "").split() if not unwanted.match(flag)]
+flags = re.findall({FLAG.pattern!r}, os.environ.get("XLA_FLAGS", ""))
+flags = [flag for flag in flags if flag.startswith("--") and not unwanted.match(flag)]
 os.environ["XLA_FLAGS"] = " ".join([*flags, "{NO_SPLIT_K}"])
 
 import jax

@@ -56,7 +56,9 @@ class Side:
         scope: dict[str, Any] = {}
         exec(Path(source).read_text(), scope)
         self._operands = scope["OPERANDS"]
-        sharding = jax.sharding.SingleDeviceSharding(self._device)
+        # A mesh of one device is spelled alike in every release, unlike a single-device sharding.
+        mesh = jax.sharding.Mesh([self._device], ("device",))
+        sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())
         shapes = [jax.ShapeDtypeStruct(s, t, sharding=sharding) for s, t in self._operands]
         lowered = jax.jit(scope["fusion"], keep_unused=True).lower(*shapes)
         unknown: list[str] = []

@@ -104,7 +104,9 @@ def next_steps(seen: Reading, found: Observation, what: str, wanted: Tolerance |
     if found.kind == "bug":
         is_tuner = fields.get("source") in ("inductor", "helion")
         return [REPORT_CONFIG if is_tuner else FIND_THE_FAULT]
-    if found.pattern == "no_values":
+    if "compared" in fields:
+        steps.append(PRINT_VALUES)
+    elif found.pattern == "no_values":
         steps.append(PRINT_NUMBERS)
     elif seen.is_narrow and found.pattern in ("between", "no_scale"):
         steps.append(WIDEN)

@@ -58,7 +58,7 @@ def describe_assertion(kernel: Kernel, first_seen: Location) -> KernelReport:
         name=kernel.name,
         first_seen=first_seen,
         comparisons=sum(block.comparisons for block in kernel.blocks),
-        error=_error(kernel, failures, seen.failure),
+        error=_error(kernel, failures, seen),
         recovered=None,
         verdict=Verdict(lead.kind, side, "log", _FAULTS.get(lead.pattern), patterns, lead.reason),
         kept_side=kept,
@@ -119,11 +119,12 @@ def _assertion(kernel: Kernel, seen: Reading) -> Assertion:
     )
 
 
-def _error(kernel: Kernel, failures: list[Failure], lead: Failure) -> ErrorSize:
+def _error(kernel: Kernel, failures: list[Failure], seen: Reading) -> ErrorSize:
     """The maxima are over all failures. The count is that of the gravest."""
-    failing = None
+    lead, failing = seen.failure, None
     if counts := lead.counts:
-        failing = Failing(*counts, float(f"{counts[0] / counts[1]:.6g}"), None, whole_tensor=True)
+        share = float(f"{counts[0] / counts[1]:.6g}")
+        failing = Failing(*counts, share, None, whole_tensor=not seen.is_chunk)
     # The samples are the first failures, and not the worst.
     worst = max(lead.extremes, key=lambda e: relative_error(e[1], e[2]), default=None)
     return ErrorSize(

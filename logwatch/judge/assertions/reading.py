@@ -109,6 +109,11 @@ class Reading:
         limit = 2**BF16.precision if len(values) > 4 else 32
         return all(value % 1 == 0 and abs(value) < limit for value in values)
 
+    @property
+    def is_chunk(self) -> bool:
+        """Whether the figures are those of a part of the output, and the rest was not compared."""
+        return "figures_cover" in self.failure.fields
+
     def allowed(self, size: float) -> float:
         """Return the error that the check accepts in a value of some size."""
         return self.tolerance.atol + self.tolerance.rtol * size if self.tolerance else 0.0
@@ -163,9 +168,10 @@ def _side_type(stated: str | None, exact: list[float], dump: Dump) -> FloatForma
 def _shows_integers(failure: Failure, ours: Dump, theirs: Dump, is_named: bool) -> bool:
     if ours.parts or theirs.parts:
         return ours.is_integer and theirs.is_integer and (failure.max_abs or 0.0) % 1 == 0
-    # PyTorch prints a float's difference with a point.
+    # PyTorch prints a float's difference with a point, which a paste that was trimmed may lack.
     is_torch = failure.fields.get("source") in _BY_TORCH
-    return is_named or (is_torch and failure.count("max_abs") is not None)
+    is_whole = "max_rel" in failure.fields or "exact" in failure.fields
+    return is_named or (is_torch and is_whole and failure.count("max_abs") is not None)
 
 
 def _tolerance(failure: Failure) -> Tolerance | None:

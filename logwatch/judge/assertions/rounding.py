@@ -31,11 +31,15 @@ _NEAR_ZERO_GAIN = 128
 _TYPICAL_STEPS = 2 * REORDERED_SUM
 #: An absolute tolerance hides no differences to speak of if the largest is so many times it.
 _NEGLIGIBLE_ATOL = 256
+#: Fewer differences than this may be a fault that reaches only the largest values, such as a cap.
+_MIN_FLIPS = 32
 _TOO_TIGHT = "The tolerance is too tight for the type."
 
 
 def by_rounding(seen: Reading) -> Observation | None:
     if seen.is_integer or not seen.max_abs or not is_ordinary(seen.max_abs):
+        return None
+    if not _covers_every_failure(seen):
         return None
     if found := _rounded_copy(seen):
         return found
@@ -44,6 +48,14 @@ def by_rounding(seen: Reading) -> Observation | None:
     if seen.is_narrow:
         return _rare_flips(seen)
     return _small_noise(seen) if seen.pairs else _last_places(seen) or _noise_near_zero(seen)
+
+
+def _covers_every_failure(seen: Reading) -> bool:
+    """A message that was cut before its maxima shows the first errors, and not the largest."""
+    failure = seen.failure
+    failing = failure.count("failing") or 1
+    is_stated = failure.number("max_abs") is not None or bool(failure.extremes)
+    return not seen.is_chunk and (is_stated or failing <= len(seen.exact))
 
 
 def is_biased(seen: Reading) -> bool:
@@ -124,7 +136,8 @@ def _rare_flips(seen: Reading) -> Observation | None:
         tolerance.rtol <= seen.unit / 2 and error >= _NEGLIGIBLE_ATOL * tolerance.atol
     )
     failing, elements = counts
-    if not fails_every_flip or failing / elements * last_place > REORDERED_SUM * roundoff(F32):
+    most = elements * REORDERED_SUM * roundoff(F32) / last_place
+    if not fails_every_flip or not _MIN_FLIPS <= failing <= most:
         return None
     reason = (
         f"Only {failing:,} of {elements:,} elements differ, each by one last place of "

@@ -10,6 +10,7 @@ _RULES = (
     harnesses.gates,
     signatures.non_finite,
     signatures.integers,
+    signatures.one_way,
     signatures.sign_flip,
     gradients.gradient,
     signatures.zeros,
@@ -38,14 +39,31 @@ _NO_SCALE = Observation(
     "The log gives the errors but not the size of the outputs, and the figures fit both rounding "
     "in large outputs and a bug in small ones.",
 )
+_CHUNK = Observation(
+    "no_scale",
+    "undetermined",
+    "unknown",
+    "Helion stops at the first chunk of the output that fails, so its count, indices and errors "
+    "are those of one chunk, and the rest may be far worse.",
+)
+_FP8_BITS = Observation(
+    "no_values",
+    "undetermined",
+    "unknown",
+    "PyTorch compares fp8 bit by bit and prints no differences, so rounding and a bug look alike.",
+)
 
 
 def observe(seen: Reading) -> Observation:
     found = next(filter(None, (rule(seen) for rule in _RULES)), None)
     if found is None and not seen.pairs:
         found = figures.by_figures(seen)
+    if found is None and seen.is_chunk:
+        return _CHUNK
     if found or seen.max_abs is not None or seen.max_rel is not None:
         return found or _without_scale(seen)
+    if "compared" in seen.failure.fields:
+        return _FP8_BITS
     return _NO_MAXIMA if seen.pairs else NO_NUMBERS
 
 

@@ -30,6 +30,9 @@ def non_finite(seen: Reading) -> Observation | None:
     failure = seen.failure
     if not failure.non_finite:
         return None
+    if failure.fields.get("misplaced") == "nan or inf":
+        reason = "One side is NaN or infinite, which may be a result just past the range of fp8."
+        return Observation("overflow", "undetermined", "unknown", reason)
     dumps = [Dump.read(failure.fields.get(f"shown_{s}", "")) for s in ("candidate", "reference")]
     pairs = [(float(c), float(r)) for c, r in dumps[0].beside(dumps[1])]
     pairs += [(c, r) for _, c, r in failure.samples]
@@ -66,6 +69,14 @@ def integers(seen: Reading) -> Observation | None:
         )
         return Observation("integers", "undetermined", "unknown", reason)
     return Observation("integers", "bug", "unknown", "Integers differ, and they are not rounded.")
+
+
+def one_way(seen: Reading) -> Observation | None:
+    """Helion's check of fp8 outputs that differ by one last place."""
+    if (way := seen.failure.fields.get("one_way")) is None:
+        return None
+    reason = f"Most differing values are {way} the baseline's: another rounding mode or scale."
+    return Observation("between", "undetermined", "unknown", reason)
 
 
 def sign_flip(seen: Reading) -> Observation | None:

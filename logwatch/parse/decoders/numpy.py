@@ -4,6 +4,7 @@ import re
 from itertools import pairwise
 
 from logwatch.parse.decoders import torch
+from logwatch.parse.decoders.captions import callers_words
 from logwatch.parse.decoders.dumps import Dump, is_whole, number, read_dump
 from logwatch.parse.decoders.plain import PATIENCE, index_of
 from logwatch.parse.python.message import Decoder, Failure, Fields, Message
@@ -46,8 +47,9 @@ def decode(message: Message) -> list[Failure]:
     if not all(dump.is_numeric for dump in dumps.values()) and "max_abs" not in raw:
         return []
     fields = {name: text for name, text in raw.items() if name not in _WORKING}
-    if len(message.parts) > 2 and (said := message.parts[1].fields.get("other")):
-        fields.setdefault("message", said)
+    fields.pop("message", None)
+    if said := callers_words(message):
+        fields["message"] = said
     if "shapes" in raw:
         fields["shape_mismatch"] = f"{raw['shapes']} vs {raw['other_shape']}"
     actual, desired = dumps.get("actual"), dumps.get("desired")

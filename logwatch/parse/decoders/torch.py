@@ -8,18 +8,21 @@ _AFTER_FIGURES = 2
 
 
 def patience(message: Message) -> int:
-    return _AFTER_FIGURES if message.values("max_rel") else PATIENCE
+    return _AFTER_FIGURES if message.values("max_rel") or message.values("positions") else PATIENCE
 
 
 def failure_of(message: Message) -> Failure:
     fields = message.fields
-    for name in ("max_abs_at", "max_rel_at"):
+    for name in ("max_abs_at", "max_rel_at", "positions"):
         if name in fields:
             fields[name] = index_of(fields[name])
     shapes = [fields.pop(name) for name in ("shapes", "other_shape") if name in fields]
     if len(shapes) == 2:
         tuples = (f"({shape[1:-1]}{',' * shape[1:-1].isdigit()})" for shape in shapes)
         fields["shape_mismatch"] = " vs ".join(tuples)
+    worst = [fields.pop(name) for name in ("worst_got", "worst_wanted") if name in fields]
+    if worst:
+        fields["worst"] = " for ".join(worst)
     got, wanted = fields.pop("got", None), fields.pop("wanted", None)
     return Failure(message.line, fields, [(0, got, wanted)] if got and wanted else [])
 
