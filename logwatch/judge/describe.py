@@ -4,6 +4,7 @@ import math
 
 from logwatch.judge.established import Established
 from logwatch.judge.estimate import estimate, output_dtype
+from logwatch.judge.mixed import allowing_for_mixing
 from logwatch.judge.risk import assess
 from logwatch.judge.steps import next_steps
 from logwatch.judge.verdict import judge
@@ -30,7 +31,7 @@ def describe(
     for sample in filter(None, [*samples, error.worst]):
         if (true := found.values.get(sample.index)) is not None:
             sample.truth = float(f"{true:.9g}")
-    judgement = found.judgement or judge(kernel, dtype)
+    judgement = allowing_for_mixing(kernel, found.judgement or judge(kernel, dtype), dtype)
     assessment = assess(kernel, judgement)
     names = sorted({name for block in kernel.blocks for name in block.fields})
     details = {name: kernel.values_of(name) for name in names if name not in _NOT_DETAILS}

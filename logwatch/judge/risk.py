@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from logwatch.judge.verdict import Judgement
 from logwatch.model.kernel import Kernel
-from logwatch.model.report import KernelReport
+from logwatch.model.report import KernelReport, Verdict
 from logwatch.model.words import KeptSide, Risk
 
 #: How faults and patterns start that mean NaN, or output that was never written.
@@ -41,6 +41,11 @@ def assess(kernel: Kernel, judgement: Judgement) -> Assessment:
         reason = "Every configuration failed, so XLA had none to keep."
     elif components:
         reason = "The log does not show which side XLA went on to use."
+    elif any(block.check == "bounds" for block in kernel.blocks):
+        reason = (
+            "The heading of this report is missing, so the log does not show which library wrote "
+            "out of bounds, or what XLA did about it."
+        )
     else:
         reason = "No summary follows the samples, so the log does not show which side XLA kept."
     return Assessment(kept, "unknown", reason)
@@ -52,9 +57,12 @@ def wrote_no_result(kernel: KernelReport) -> bool:
     Dropping it clears that kernel, but not the job. What breaks a configuration so thoroughly, such
     as a build for another GPU, also breaks the kernels that XLA never compares.
     """
-    signs = (kernel.verdict.fault or "", *kernel.verdict.patterns)
-    has_sign = kernel.error.non_finite > 0 or any(sign.startswith(_NO_RESULT) for sign in signs)
-    return has_sign and not kernel.assertion
+    return is_no_result(kernel.verdict, kernel.error.non_finite) and not kernel.assertion
+
+
+def is_no_result(verdict: Verdict, non_finite: int) -> bool:
+    signs = (verdict.fault or "", *verdict.patterns)
+    return non_finite > 0 or any(sign.startswith(_NO_RESULT) for sign in signs)
 
 
 def _kept_for(kernel: Kernel) -> str:

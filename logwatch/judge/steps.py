@@ -1,11 +1,13 @@
 """What to do next about a kernel."""
 
 from logwatch.judge.established import Established
-from logwatch.judge.risk import Assessment
+from logwatch.judge.gaps import jobs_in
+from logwatch.judge.risk import Assessment, is_majority_vote, is_no_result
 from logwatch.judge.verdict import Judgement
 from logwatch.model.kernel import Kernel
-from logwatch.model.report import Verdict
-from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
+from logwatch.model.report import Report, Verdict
+from logwatch.xla.flags import release
+from logwatch.xla.remedies import AUTOTUNER_VERSIONS, Problem, Versions, narrowed, steps_for
 
 CHECK_ON_CPU = (
     "Settle it: run one step with JAX_PLATFORMS=cpu (TensorFlow: CUDA_VISIBLE_DEVICES=) and "
@@ -15,18 +17,13 @@ NAME_THE_FUSION = (
     "Name the kernel: rerun with XLA_FLAGS=--xla_gpu_dump_autotune_logs_to=autotune.txt, which "
     "lists each fusion's failed configurations."
 )
-GET_VALUES = (
-    f"Get values: rerun with {' '.join(map('='.join, VERBOSE_ENVIRONMENT.items()))} "
-    "(jax 0.9 and 0.10 print none even then)."
-)
 GET_WHOLE_LOG = "Look for the rest of the log: the line after the samples says what XLA did."
+GET_THE_HEADING = "Look for the line before this one: it says which library wrote out of bounds."
+UPDATE_LIBRARIES = "Update cuDNN if it was a convolution, and otherwise CUDA and jax or TensorFlow."
 FIND_THE_HLO = (
     "Name the convolution: the line after its summary holds its HLO, but is missing here."
 )
 RAISE_PRECISION = "Try JAX_DEFAULT_MATMUL_PRECISION=highest, and keep such sums in float32."
-DROP_GEMM_ALGORITHMS = (
-    "Make the GEMM picker drop what mismatches: XLA_FLAGS=--xla_gpu_autotune_level=5."
-)
 REGAIN_SPEED = "If the job is slower for it, upgrade jax or TensorFlow, or report it with this log."
 UPGRADE = "Upgrade jax or TensorFlow. If it stays, report it with this log and an XLA dump."
 GET_A_DUMP = (
@@ -37,27 +34,17 @@ MEASURE_THE_HARM = (
     "Measure the harm: run one step with JAX_PLATFORMS=cpu (TensorFlow: CUDA_VISIBLE_DEVICES=) and "
     "compare its outputs and gradients with the GPU's."
 )
-AVOID_CUBLAS = (
-    "Avoid the reference, which is cuBLAS: XLA_FLAGS=--xla_gpu_cublas_fallback=false. If XLA then "
-    "finds no valid configuration, cuBLAS is still vetoing the right ones: change this matmul's "
-    "sizes or type, or the version of CUDA."
-)
-SWITCH_GEMM_LIBRARY = (
-    "Avoid the reference, the first cuBLAS algorithm that ran: try the other library with "
-    "XLA_FLAGS=--xla_gpu_enable_cublaslt=true (or false). Autotune level 5 would drop the right "
-    "algorithms."
-)
 UNFUSE_CONVOLUTION = (
     "Take the bias and activation out of cuDNN's hands: "
     "XLA_FLAGS=--xla_disable_hlo_passes=cudnn-fused-convolution-rewriter."
 )
-DENY_ALGORITHM = (
-    "Avoid the faulty cuDNN algorithm: upgrade cuDNN, or list it in a file for "
-    "XLA_FLAGS=--xla_gpu_algorithm_denylist_path=FILE."
-)
 WIDEN_THE_SUM = (
     "Keep the sum in float32: pass preferred_element_type=jnp.float32 to the matmul or "
     "convolution, or convert its operands."
+)
+CHECK_THE_JOB = (
+    "Check the rest of the job, as a candidate wrote NaN or nothing: run one step with "
+    "JAX_PLATFORMS=cpu (TensorFlow: CUDA_VISIBLE_DEVICES=) and compare it with the GPU's."
 )
 AVOID_TF32 = "Avoid TF32: JAX_DEFAULT_MATMUL_PRECISION=highest."
 
@@ -69,10 +56,14 @@ def next_steps(
     verdict = judgement.verdict
     components = kernel.values_of("component")
     if assessment.at_risk == "no":
+        if is_no_result(verdict, sum(block.non_finite for block in kernel.blocks)):
+            return [CHECK_THE_JOB, UPGRADE]
         return [REGAIN_SPEED] if verdict.kind == "bug" else []
     if "verifier" in components or kernel.values_of("gave_up"):
         return [UPGRADE]
-    steps = _remedies(verdict, components, found)
+    if not components and verdict.fault == "out_of_bounds_write":
+        return [GET_THE_HEADING, CHECK_ON_CPU, UPDATE_LIBRARIES]
+    steps = _remedies(kernel, verdict, found)
     has_values = any(block.indices for block in kernel.blocks)
     autotuned_fusion = not {"gemm_fusion", "unified"}.isdisjoint(components)
     is_open = verdict.wrong_side == "unknown" or not (found.name or kernel.name or kernel.hlo)
@@ -87,7 +78,7 @@ def next_steps(
     if verdict.kind == "undetermined" and "steady_shortfall" in verdict.patterns:
         steps.append(RAISE_PRECISION)
     if autotuned_fusion and verdict.patterns == ["no_values"]:
-        steps.append(GET_VALUES)
+        steps += steps_for(Problem.NO_VALUES, _possible_versions(kernel))
     if autotuned_fusion and not has_values and kernel.identified_by == "nothing":
         steps.append(NAME_THE_FUSION)
     if verdict.kind == "bug":
@@ -95,22 +86,59 @@ def next_steps(
     return steps
 
 
-def _remedies(verdict: Verdict, components: list[str], found: Established) -> list[str]:
+def fit_to_versions(report: Report) -> None:
+    """Keep only the advice for the versions of jax that the jobs have, if all are known."""
+    stated = [job.get("jaxlib", "") for job in jobs_in(report.inputs).values()]
+    known = [(*release(one), 0, 0)[:3] for text in stated for one in text.split(", ")]
+    if known and (0, 0) not in known:
+        for kernel in report.kernels:
+            kernel.next_steps = narrowed(kernel.next_steps, known)
+
+
+def _remedies(kernel: Kernel, verdict: Verdict, found: Established) -> list[str]:
     """Return the settings that keep the job off the side that is at fault."""
-    side, fault = verdict.wrong_side, verdict.fault or ""
+    fault = verdict.fault or ""
     steps = []
     if verdict.kind == "rounding":
         by_fault = {"tf32_inputs": AVOID_TF32, "narrow_accumulator": WIDEN_THE_SUM}
         steps.append(by_fault.get(fault, RAISE_PRECISION) if found.truth else RAISE_PRECISION)
-    if side == "unknown":
+    if verdict.wrong_side == "unknown":
         return steps
-    if "conv" in components or found.is_convolution:
+    problem = None
+    if "conv" in kernel.values_of("component") or found.is_convolution:
         if fault.startswith(("bias", "scale", "epilogue")):
             steps.append(UNFUSE_CONVOLUTION)
         elif verdict.kind == "bug" and found.truth:
-            steps.append(DENY_ALGORITHM)
-    elif "gemm" in components:
-        steps.append(DROP_GEMM_ALGORITHMS if side == "candidate" else SWITCH_GEMM_LIBRARY)
-    elif side == "reference" and not {"gemm_fusion", "unified"}.isdisjoint(components):
-        steps.append(AVOID_CUBLAS)
-    return steps
+            problem = Problem.WRONG_CUDNN_ALGORITHM
+    else:
+        problem = _cublas_problem(kernel, verdict.wrong_side)
+    return steps + (steps_for(problem, _possible_versions(kernel)) if problem else [])
+
+
+def _cublas_problem(kernel: Kernel, wrong_side: str) -> Problem | None:
+    components = kernel.values_of("component")
+    if "gemm" in components and wrong_side == "candidate":
+        return Problem.WRONG_LATER_CUBLAS_ALGORITHM
+    if "gemm" in components:
+        return Problem.WRONG_FIRST_CUBLAS_ALGORITHM
+    if wrong_side != "reference" or is_majority_vote(kernel):
+        return None
+    # The unified autotuner tunes everything, and the candidates' back ends show what this was.
+    # The reference of other fusions is XLA's own emitter, and that of a convolution is cuDNN.
+    backends = {backend.upper() for backend in kernel.values_of("backend")}
+    if "gemm_fusion" in components or "TRITON" in backends:
+        return Problem.WRONG_CUBLAS_FOR_FUSION
+    if backends and backends <= {"CUBLAS", "CUBLASLT"}:
+        return Problem.WRONG_FIRST_CUBLAS_ALGORITHM
+    return None
+
+
+def _possible_versions(kernel: Kernel) -> list[Versions]:
+    """Return the versions of jax that can have printed a kernel's messages."""
+    ranges = [AUTOTUNER_VERSIONS.get(name) for name in kernel.values_of("component")]
+    if AUTOTUNER_VERSIONS["unified"] in ranges:
+        if kernel.values_of("nan_count"):  # only the value report has it
+            return [Versions(first=(0, 11, 1))]
+        if kernel.values_of("reference_trusted"):  # only a vote among clusters has it
+            return [Versions(first=(0, 10, 1))]
+    return [versions for versions in ranges if versions] or [Versions()]

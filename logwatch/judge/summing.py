@@ -5,6 +5,7 @@ from itertools import islice
 
 from logwatch.judge.describe import worst_first
 from logwatch.judge.risk import wrote_no_result
+from logwatch.judge.steps import fit_to_versions
 from logwatch.model.report import (
     SCHEMA_VERSION,
     Finding,
@@ -49,6 +50,7 @@ def summed_up(
         unparsed=list(islice(unparsed, MAX_SHOWN)),
         notices=notices,
     )
+    fit_to_versions(report)
     risk = overall_risk(report)
     report.at_risk = "unknown" if risk == "no" and not is_whole else risk
     return report
