@@ -11,8 +11,10 @@ from logwatch.group.merge import group
 from logwatch.group.tally import MAX_BLOCKS, Tally
 from logwatch.judge.describe import describe
 from logwatch.judge.findings import probable_operations
+from logwatch.judge.gaps import is_gap, silent_jobs
 from logwatch.judge.ladder import Ladder
 from logwatch.judge.summing import summed_up
+from logwatch.model.comparison import Comparison
 from logwatch.model.errors import InputError
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import (
@@ -30,9 +32,11 @@ from logwatch.parse.numbering import Numbering
 from logwatch.parse.parser import Parser
 from logwatch.parse.remarks import Remarks
 from logwatch.read.chunks import peek
+from logwatch.read.copies import copies_among
 from logwatch.read.documents import Document, Parts
 from logwatch.read.log import open_log
-from logwatch.read.sources import STDIN, Source, expand, total_size
+from logwatch.read.sources import STDIN, Source, expand, is_special, total_size
+from logwatch.xla.reporting import is_heard
 from logwatch.xla.tuning.find import HEAD, autotune_logs_in, opens_autotune_log
 
 if TYPE_CHECKING:
@@ -44,6 +48,7 @@ Progress = Callable[[int, int | None], None]
 _Judged = list[tuple[Kernel, KernelReport]]
 
 _DUMP_UNUSED = "The dump was not read, as a quick report keeps to the evidence of the log."
+_COPY = "This file only repeats one of a related name beside it, so it is not counted again."
 
 
 @dataclass
@@ -95,6 +100,8 @@ def explain(
     autotune_logs = [file for path in dumps for file in autotune_logs_in(path)]
     dumps = [path for path in dumps if path not in autotune_logs]
     sources = expand([*_listed(paths), *autotune_logs])
+    copies = copies_among(s.path for s in sources if not s.error and s.path != STDIN)
+    sources = [source for source in sources if source.path not in copies]
     size = total_size(sources) if progress else None
     done = 0
 
@@ -113,6 +120,8 @@ def explain(
     ladder = None if quick else Ladder(dumps, progress=search_progress)
     judged, notices = _judge(logs, tally, ladder)
     notices += ladder.notices if ladder else []
+    if copies:
+        notices.append(Notice(_COPY, len(copies), Location(Source(min(copies)).shown, 1)))
     if replay and not quick and judged:
         from logwatch.execute.replay.rung import ReplayRung
 
@@ -131,7 +140,9 @@ def _existing(dumps: list[str]) -> list[str]:
     """Expand globs. A dump that is not there is found out before a long read."""
     found = []
     for path in dumps:
-        matches = [path] if os.path.exists(path) else sorted(glob.glob(path))
+        matches = [path]
+        if not os.path.exists(path):
+            matches = sorted(match for match in glob.glob(path) if not is_special(match))
         if not matches:
             raise InputError(f"{path}: no such dump folder or file")
         found += matches
@@ -148,7 +159,7 @@ def _read(source: Source, catalog: Catalog, tally: Tally, on_read: Callable[[int
     if source.error:
         return log
     try:
-        with open_log(source.path, on_read) as document:
+        with open_log(source.path, on_read, source.writer_wait) as document:
             head, document.chunks = peek(document.chunks, HEAD)
             if opens_autotune_log(head):
                 _read_entries(log, document, catalog)
@@ -161,7 +172,13 @@ def _read(source: Source, catalog: Catalog, tally: Tally, on_read: Callable[[int
 
 def _read_lines(log: _Log, document: Document, catalog: Catalog, tally: Tally) -> None:
     log.parts, log.numbering = document.parts, Numbering(document.reread)
-    parser = Parser(catalog, tally.add, log.numbering)
+
+    def count(comparison: Comparison) -> None:
+        if "heard" not in log.entry.environment and is_heard(comparison.fields):
+            log.entry.environment["heard"] = "yes"
+        tally.add(comparison)
+
+    parser = Parser(catalog, count, log.numbering)
     log.remarks, log.entry.environment = parser.remarks, parser.remarks.environment
     if document.notice:
         log.remarks.add_notice(1, document.notice)
@@ -180,6 +197,8 @@ def _read_entries(log: _Log, document: Document, catalog: Catalog) -> None:
     found = read_autotune_log(document.chunks)
     log.tuned = parse_entries(found, catalog, log.remarks)
     log.entry.error, log.is_whole = found.error, found.complete
+    if found.total:
+        log.entry.environment["autotune_log"] = "yes"
 
 
 def _sessions(source: Source) -> list[Session]:
@@ -207,14 +226,9 @@ def _judge(logs: list[_Log], tally: Tally, ladder: Ladder | None) -> tuple[_Judg
     entries = {number: log.tuned for number, log in enumerate(logs) if log.tuned}
     if not entries:
         return climb(group(tally.take_blocks())), []
-    from logwatch.judge.tuning import find_repeats, join_tunings
+    from logwatch.judge.tuning import join
 
-    repeats = find_repeats(tally.take_blocks(), entries)
-    for tally.input, comparison in repeats.fresh:
-        tally.add(comparison)
-    judged = climb(group(repeats.blocks + tally.take_blocks()))
-    joined = join_tunings(judged, entries, lambda number, line: logs[number].locate(line))
-    tally.comparisons -= joined.repeated
+    joined = join(tally.take_blocks(), entries, tally, climb, lambda n, line: logs[n].locate(line))
     return joined.judged, joined.notices
 
 
@@ -230,7 +244,7 @@ def _report(logs: list[_Log], tally: Tally, judged: _Judged, notices: list[Notic
         Totals(tally.comparisons, tally.samples, len(judged), unparsed, tally.omitted),
         [log.entry for log in logs],
         shown,
-        _notices(logs, tally.omitted) + notices,
+        _notices(logs, tally.omitted) + silent_jobs([log.entry for log in logs]) + notices,
         is_whole=all(log.is_whole and not log.entry.error for log in logs),
     )
 
@@ -239,11 +253,12 @@ def _notices(logs: list[_Log], omitted: int) -> list[Notice]:
     notices: dict[str, Notice] = {}
     for log in logs:
         for message, (count, line) in log.remarks.notices.items():
-            notices.setdefault(message, Notice(message, 0, log.locate(line))).count += count
+            first = Notice(message, 0, log.locate(line), gap=is_gap(message))
+            notices.setdefault(message, first).count += count
     if omitted:
         message = (
             f"The logs hold more distinct blocks than logwatch keeps ({MAX_BLOCKS:,}), so "
             f"{omitted:,} comparisons are counted but not explained. Explain fewer logs at a time."
         )
-        notices[message] = Notice(message, 1, None)
+        notices[message] = Notice(message, 1, None, gap=True)
     return list(notices.values())

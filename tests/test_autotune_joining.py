@@ -7,10 +7,9 @@ import pytest
 from pydantic import TypeAdapter
 
 import logwatch
-from logwatch.group.merge import group
 from logwatch.group.tally import Tally
 from logwatch.judge.describe import describe
-from logwatch.judge.tuning import MAYBE_TWICE, UNPLACED, find_repeats, join_tunings
+from logwatch.judge.tuning import MAYBE_TWICE, UNPLACED, join
 from logwatch.model.report import Location
 from logwatch.model.tuning import Tuning
 from logwatch.parse.catalog import load_catalog
@@ -37,22 +36,22 @@ def locate(number, line):
 
 
 def explained(content, log=(), matched=lambda report: ()):
-    """Run the steps in the pipeline's order. ``matched`` stands in for HLO evidence."""
+    """Join an autotune log to a log. ``matched`` stands in for HLO evidence."""
     tally = Tally()
     for comparison in parse(encode(log))[0]:
         tally.add(comparison)
     entries = {1: entries_of(content)[0]}
     blocks = tally.take_blocks()
     before = copy.deepcopy(blocks)
-    repeats = find_repeats(blocks, entries)
+
+    def judge(kernels):
+        return [(one, describe(one, locate(*one.origin[:2]))) for one in kernels]
+
+    joined = join(blocks, entries, tally, judge, locate, matched)
     assert repr(blocks) == repr(before)
-    for tally.input, comparison in repeats.fresh:
-        tally.add(comparison)
-    kernels = group(repeats.blocks + tally.take_blocks())
-    judged = [(one, describe(one, locate(*one.origin[:2]))) for one in kernels]
-    joined = join_tunings(judged, entries, locate, matched)
     reports = [report for _, report in joined.judged]
-    assert sum(report.comparisons for report in reports) == tally.comparisons - joined.repeated
+    logged = sum(block.comparisons for block in blocks)
+    assert sum(r.comparisons for r in reports) == tally.comparisons == logged + len(joined.counted)
     return SimpleNamespace(
         kernels=reports,
         counts=[report.comparisons for report in reports],

@@ -266,7 +266,6 @@ def zipped():
     [
         (gzip.compress(CLEAN)[:-8] + bytes(8), "job.gz", "damaged gzip data"),
         (b"\x1f\x8b", "job.gz", "truncated"),
-        (TEXT.encode("utf-16")[:-1], "job.log", "truncated: the UTF-16"),
         (notebook(cell(stream(TEXT)))[:-40], "n.ipynb", "truncated or damaged notebook"),
         ("", "n.ipynb", "truncated or damaged notebook"),
         ('{"cells": [3]}', "n.ipynb", "not a notebook"),
@@ -284,13 +283,6 @@ def test_a_notebook_past_the_limit(explain_log, monkeypatch):
     monkeypatch.setattr(documents, "MAX_NOTEBOOK", 1 << 20)
     report = explain_log(notebook(cell(stream("x" * (2 << 20)))), "n.ipynb")
     assert "larger than 1 MiB" in report.inputs[0].error
-
-
-def test_a_binary_file_is_pointed_out(explain_log):
-    assert (
-        "does not look like text"
-        in explain_log(random.Random(1).randbytes(9000)).notices[0].message
-    )
 
 
 @pytest.mark.parametrize(("filler", "notices"), [("\r 41%|██  | 4/9", 0), ("x", 1)])

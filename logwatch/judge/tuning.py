@@ -1,8 +1,8 @@
 """Use a job's log and its autotune log together, without counting a failure twice.
 
 Both tell of the same failures. They are tied by values, by name or by HLO, and never by order.
-``find_repeats`` comes before grouping. ``join_tunings`` comes after the verdicts, when HLO evidence
-has named the kernels that the log does not. Both take the entries by the number of their input.
+``join`` is the one place that decides what counts, for ``explain`` and the watcher alike. Entries
+are given by the number of their input.
 """
 
 from array import array
@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from logwatch.group.merge import group
-from logwatch.group.tally import DRAWN
+from logwatch.group.tally import DRAWN, Tally
 from logwatch.judge.fallback import tuning_of
 from logwatch.judge.steps import NAME_THE_FUSION
 from logwatch.model.comparison import Comparison
@@ -40,33 +40,60 @@ UNPLACED = (
 _COMPONENTS = {True: {"gemm_fusion", "redzone"}, False: {"unified", "redzone"}}
 
 
-class Repeats(NamedTuple):
-    #: The logs' blocks. Those that an entry repeats now carry its name and HLO.
-    blocks: list[Block]
-    #: The comparisons that no block counts yet, each with the number of its input.
-    fresh: list[tuple[int, Comparison]]
-
-
 class Joined(NamedTuple):
     #: Without the kernels that only repeat others.
     judged: list[Judged]
-    #: The comparisons of those, which the totals should lose. They have no samples.
-    repeated: int
+    #: The entries' comparisons that the ordinary logs do not count, by their input and key.
+    counted: dict[tuple[int, str], Comparison]
     notices: list[Notice]
 
 
-def find_repeats(blocks: Sequence[Block], entries: Entries) -> Repeats:
-    """Say which of the entries' comparisons the blocks of the ordinary logs count already."""
+def matched_names(report: KernelReport) -> list[str]:
+    """Return the names of the fusions whose true values a kernel has."""
+    if report.verdict.evidence != "hlo":
+        return []
+    return [*filter(None, [report.name]), *report.details.get("same_computation", ())]
+
+
+def join(
+    blocks: Sequence[Block],
+    entries: Entries,
+    tally: Tally,
+    judge: Callable[[list[Kernel]], list[Judged]],
+    locate: Locate,
+    fusion_names: Callable[[KernelReport], Iterable[str]] = matched_names,
+) -> Joined:
+    """Judge the blocks of the ordinary logs together with the failures that only entries show.
+
+    Values and names tie the two before grouping. HLO evidence ties them after the verdicts, when it
+    has named the kernels that the log does not.
+
+    Args:
+        blocks: those of the ordinary logs. They are not changed.
+        entries: those of the autotune logs.
+        tally: holds no blocks. Its totals gain the entries' comparisons that count.
+        judge: gives kernels their verdicts.
+        locate: gives the place of a line.
+        fusion_names: gives the names of the fusions that HLO evidence has matched to a kernel.
+    """
     if not any(entries.values()):
-        return Repeats(list(blocks), [])
+        return Joined(judge(group(list(blocks))), {}, [])
     logged = _Logged(blocks, entries)
-    fresh = [
-        (number, comparison)
+    counted = {
+        (number, key): tuned.comparisons[key]
         for number, file in entries.items()
         for tuned in file
-        for comparison in logged.claim(tuned)
-    ]
-    return Repeats(logged.blocks, fresh)
+        for key in logged.claim(tuned)
+    }
+    for (tally.input, _), comparison in counted.items():
+        tally.add(comparison)
+    judged = judge(group(logged.blocks + tally.take_blocks()))
+    kept, repeats, notices = join_tunings(judged, entries, locate, fusion_names)
+    for number, tuned in repeats:
+        for key, comparison in tuned.comparisons.items():
+            if not comparison.indices and counted.pop((number, key), None):
+                tally.comparisons -= 1
+    return Joined(kept, counted, notices)
 
 
 class _Logged:
@@ -87,13 +114,13 @@ class _Logged:
             for tuned in file:
                 self._namesakes[tuned.entry.name][tuned.entry.identity] = tuned.entry
 
-    def claim(self, tuned: Tuned) -> list[Comparison]:
-        """Mark the blocks that an entry repeats, and return its other comparisons."""
+    def claim(self, tuned: Tuned) -> list[str]:
+        """Mark the blocks that an entry repeats, and return the keys of its other comparisons."""
         comparisons = tuned.comparisons.values()
         named = self._claim_by_name(tuned.entry) if any(not c.indices for c in comparisons) else ()
         return [
-            one
-            for one in comparisons
+            key
+            for key, one in tuned.comparisons.items()
             if not (self._claim_by_values(one) if one.indices else one.fields["check"] in named)
         ]
 
@@ -127,25 +154,16 @@ class _Logged:
         return {block.check for block in blocks}
 
 
-def matched_names(report: KernelReport) -> list[str]:
-    """Return the names of the fusions whose true values a kernel has."""
-    if report.verdict.evidence != "hlo":
-        return []
-    return [*filter(None, [report.name]), *report.details.get("same_computation", ())]
-
-
 def join_tunings(
     judged: Sequence[Judged],
     entries: Entries,
     locate: Locate,
     fusion_names: Callable[[KernelReport], Iterable[str]] = matched_names,
-) -> Joined:
+) -> tuple[list[Judged], list[tuple[int, Tuned]], list[Notice]]:
     """Give each report its entries, and drop the kernels that only repeat one of the log's.
 
-    ``fusion_names`` gives the names of the fusions that HLO evidence has matched to a kernel.
+    Returns the other kernels, the entries of those that were dropped, and what stays in doubt.
     """
-    if not any(entries.values()):
-        return Joined(list(judged), 0, [])
     by_identity: defaultdict[str, list[tuple[int, Tuned]]] = defaultdict(list)
     for number, file in entries.items():
         for tuned in file:
@@ -164,6 +182,7 @@ def join_tunings(
         for kernel, report in judged
     }
     twins = _twins([kernel for kernel, _ in judged], owned, names, entries)
+    repeats = [found for repeat in twins for found in owned[repeat]]
     for repeat, twin in twins.items():
         owned[twin] += owned.pop(repeat)
     kept = [pair for pair in judged if pair[0].id not in twins]
@@ -184,11 +203,8 @@ def join_tunings(
         MAYBE_TWICE: _maybe_twice([kernel for kernel, _ in kept], owned, names, entries),
         UNPLACED: unplaced,
     }
-    return Joined(
-        judged=kept,
-        repeated=sum(report.comparisons for kernel, report in judged if kernel.id in twins),
-        notices=[Notice(text, len(at), locate(*min(at))) for text, at in doubts.items() if at],
-    )
+    notices = [Notice(text, len(at), locate(*min(at))) for text, at in doubts.items() if at]
+    return kept, repeats, notices
 
 
 _Owned = Mapping[str, Sequence[tuple[int, Tuned]]]

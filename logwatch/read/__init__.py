@@ -1,1 +1,1 @@
-"""Bytes in: files, compression, encodings, notebooks and JSON exports."""
+"""Bytes in: files, compression, notebooks and JSON exports."""

@@ -1,10 +1,12 @@
 """Streams of byte chunks that can be looked into before they are read."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from logwatch.model.errors import InputError
 
 CHUNK = 1 << 20
+_BYTE_ORDER_MARK = re.compile(rb"\A(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)")
 
 
 def peek(chunks: Iterable[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
@@ -34,6 +36,15 @@ def _resume(
     if failure:
         raise failure
     yield from rest
+
+
+def narrowed(head: bytes) -> bytes:
+    """Return a text's start without NULs and a byte-order mark.
+
+    That leaves the ASCII in UTF-16 and UTF-32 as it is in UTF-8, and every message is ASCII. The
+    parser drops NULs too, so no encoding has to be guessed, and no guess can hide a log.
+    """
+    return _BYTE_ORDER_MARK.sub(b"", head.replace(b"\0", b""), 1)
 
 
 def sliced(data: bytes) -> Iterator[bytes]:

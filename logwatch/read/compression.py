@@ -28,7 +28,7 @@ class _Gzip:
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 #: Signature, name, and a maker of decompressors.
 _CODECS: tuple[tuple[bytes, str, Callable[[], Any]], ...] = (
-    (rb"\x1f\x8b", "gzip", _Gzip),
+    (rb"\x1f\x8b(?:\x08|\Z)", "gzip", _Gzip),
     (
         rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
         "zstd",
@@ -54,8 +54,14 @@ _UNREADABLE = (
 _MAX_LAYERS = 4
 
 
-def is_compressed(head: bytes) -> bool:
-    return any(re.match(signature, head) for signature, _, _ in _CODECS)
+class TruncatedError(InputError):
+    """An archive ends early, as one does while it is being written."""
+
+
+def is_packed(head: bytes) -> bool:
+    """Say whether a file holds its text in an archive or container, even an unreadable one."""
+    unreadable = any(head.startswith(signature) for signature, _ in _UNREADABLE)
+    return unreadable or any(re.match(signature, head) for signature, _, _ in _CODECS)
 
 
 def decompressed(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -91,4 +97,4 @@ def _inflate(chunks: Iterator[bytes], name: str, make: Callable[[], Any]) -> Ite
             if stream.eof:
                 data, stream = stream.unused_data, None
     if stream:
-        raise InputError(f"truncated: the {name} data ends early")
+        raise TruncatedError(f"truncated: the {name} data ends early")

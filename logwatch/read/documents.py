@@ -12,13 +12,14 @@ from itertools import accumulate, chain, pairwise
 from typing import Any
 
 from logwatch.model.errors import InputError
-from logwatch.read.chunks import gathered, peek, sliced
+from logwatch.read.chunks import gathered, narrowed, peek, sliced
 from logwatch.read.entries import is_result, message_of, time_of
 
 MAX_NOTEBOOK = 256 << 20
 MAX_EXPORT = 64 << 20
+_HEAD = 64 << 10
 
-_START = rb"(?:\xef\xbb\xbf)?\s*"
+_START = rb"\s*"
 _NOTEBOOK = re.compile(_START + rb'\{\s*"(?:cells"\s*:\s*\[|nbformat(?:_minor)?"\s*:)')
 _LIST = re.compile(_START + rb'\[\s*\{\s*"')
 _OBJECT = re.compile(_START + rb'\{(?:[ \t\r]*\n\s*"|\s*"[^\n]*+\s*\Z)')
@@ -56,14 +57,31 @@ class Document:
 
 
 def open_document(chunks: Iterator[bytes], name: str) -> Document:
-    """Return the log text in a UTF-8 stream: the stream itself, unless it is a JSON document."""
-    head, chunks = peek(chunks, 1 << 16)
+    """Return the log text in a stream: the stream itself, unless it is a JSON document."""
+    head, chunks = peek(chunks, _HEAD)
+    head = narrowed(head)
     named_notebook = re.search(r"\.ipynb(?:\.\w{2,4})?$", name, re.IGNORECASE)
     if _NOTEBOOK.match(head) or (named_notebook and re.match(_START + rb"(?:\{|\Z)", head)):
         return _notebook(chunks)
     if _LIST.match(head) or _OBJECT.match(head):
         return _export(chunks)
     return Document(chunks)
+
+
+def opens_document(head: bytes) -> bool:
+    """Say whether a text is one JSON document, as far as its start shows."""
+    head = narrowed(head[:_HEAD])
+    if not (_NOTEBOOK.match(head) or _LIST.match(head) or _OBJECT.match(head)):
+        return False
+    text = head.decode(errors="ignore").strip()
+    try:
+        _, end = json.JSONDecoder(strict=False).raw_decode(text)
+    except (ValueError, RecursionError):
+        return True  # it goes on past the head
+    # One object on one line may be the first entry of a log.
+    return end == len(text) and (
+        "\n" in text or not _OBJECT.match(head) or bool(_NOTEBOOK.match(head))
+    )
 
 
 def _notebook(chunks: Iterator[bytes]) -> Document:
@@ -120,7 +138,7 @@ def _export(chunks: Iterator[bytes]) -> Document:
 
 
 def _load(data: bytes) -> Any:
-    return json.loads(data.decode("utf-8-sig", errors="ignore"), strict=False)
+    return json.loads(data.decode(json.detect_encoding(data), errors="ignore"), strict=False)
 
 
 def _entries(value: Any, number: int = 0, key: str = "") -> Iterator[tuple[int, Any]]:

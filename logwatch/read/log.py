@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -9,45 +10,74 @@ from functools import partial
 from typing import BinaryIO
 
 from logwatch.model.errors import InputError
-from logwatch.read.chunks import CHUNK, gathered, peek
+from logwatch.read.chunks import CHUNK, gathered, narrowed, peek
 from logwatch.read.compression import decompressed
 from logwatch.read.documents import Document, open_document
-from logwatch.read.encoding import as_utf8, looks_binary
 from logwatch.read.sources import STDIN, describe
 
+_HEAD = 64 << 10
 _HLO = re.compile(rb"(?://[^\n]*+\n|\s)*+HloModule ")
 _REPORT = re.compile(rb'\{\s*+"schema": \d++,\s*+"logwatch": ')
 
 
 @contextmanager
-def open_log(path: str, on_read: Callable[[int], None]) -> Iterator[Document]:
-    """Give a log as chunks of UTF-8 text. ``on_read`` is told of the bytes taken from the file.
+def open_log(
+    path: str, on_read: Callable[[int], None], writer_wait: float | None = None
+) -> Iterator[Document]:
+    """Give a log as chunks of text. ``on_read`` is told of the bytes taken from the file.
+
+    With ``writer_wait``, the path is a named pipe, and its writer gets so many seconds to open it.
 
     Raises:
         InputError: here, or from the chunks once they have given all that could be read.
     """
+    flags = 0 if writer_wait is None else os.O_NONBLOCK
     try:
-        opened = nullcontext(_standard_input()) if path == STDIN else open(path, "rb", 0)  # noqa: SIM115
+        opened = (
+            nullcontext(_standard_input())
+            if path == STDIN
+            else open(path, "rb", 0, opener=lambda name, usual: os.open(name, usual | flags))  # noqa: SIM115
+        )
     except OSError as error:
         raise InputError(describe(error)) from error
     with opened as file:
-        raw, chunks = peek(gathered(_read(file, on_read)), CHUNK)
-        head, chunks = peek(as_utf8(decompressed(chunks)), 1)
+        raw, chunks = peek(gathered(_read(file, on_read, writer_wait)), CHUNK)
+        head, chunks = peek(decompressed(chunks), CHUNK)
         document = open_document(chunks, path)
+        text = narrowed(head[:_HEAD])
         if not head:
             document.notice = "This input is empty."
         elif head[257:262] == b"ustar":
             document.notice = "A tar archive is read as one text, without its compressed members."
-        elif _HLO.match(head):
+        elif _HLO.match(text):
             document.notice = "This looks like HLO, not a log. Give it with --dump, beside the log."
-        elif _REPORT.match(head):
+        elif _REPORT.match(text):
             document.notice = "This is a saved report. Give it with --baseline, beside the log."
-        elif looks_binary(head):
-            document.notice = "This file does not look like text. It was searched all the same."
-        unchanged = len(head) >= CHUNK and raw.startswith(head) and not document.parts.name
-        if unchanged and path != STDIN and os.path.isfile(path):
-            document.reread = partial(_reread, file)
+        if not document.parts.name:
+            # A long log can open with a progress bar: only a whole file shows that CR ends lines.
+            if len(head) < CHUNK and b"\n" not in head:
+                document.chunks = (chunk.replace(b"\r", b"\n") for chunk in document.chunks)
+            if b"\0" in head[:_HEAD]:
+                document.chunks = _without_nuls(document.chunks)
+            elif len(head) >= CHUNK and raw == head and path != STDIN and os.path.isfile(path):
+                document.reread = partial(_reread, file)
         yield document
+
+
+def _without_nuls(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Drop NULs ahead of the parser, for what reads a paste or an autotune log."""
+    yield narrowed(next(chunks, b""))
+    yield from (chunk.replace(b"\0", b"") for chunk in chunks)
+
+
+def _await_writer(file: BinaryIO, seconds: float) -> bytes:
+    """Return the first bytes, if any, of a pipe that was opened without waiting for its writer."""
+    is_ready = select.select([file], [], [], seconds)[0]
+    first = file.read(CHUNK)  # None if there is a writer, but it has nothing to say yet
+    if first == b"" and not is_ready:
+        raise InputError("nothing writes to this pipe. To wait for a writer, name it alone")
+    os.set_blocking(file.fileno(), True)
+    return first or b""
 
 
 def _standard_input() -> BinaryIO:
@@ -57,8 +87,14 @@ def _standard_input() -> BinaryIO:
     return getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
 
 
-def _read(file: BinaryIO, on_read: Callable[[int], None]) -> Iterator[bytes]:
+def _read(
+    file: BinaryIO, on_read: Callable[[int], None], writer_wait: float | None
+) -> Iterator[bytes]:
     try:
+        if writer_wait is not None:
+            first = _await_writer(file, writer_wait)
+            on_read(len(first))
+            yield first
         while chunk := file.read(CHUNK):
             on_read(len(chunk))
             yield chunk

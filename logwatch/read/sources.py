@@ -2,17 +2,34 @@
 
 import glob
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 STDIN = "-"
 
 #: Not searched when found in a folder: a run's folder can hold terabytes of these.
-SKIPPED_SUFFIXES = (
-    ".arrow", ".bin", ".ckpt", ".gguf", ".h5", ".jpeg", ".jpg", ".mp4", ".msgpack", ".npy", ".npz",
-    ".onnx", ".parquet", ".pb", ".pdf", ".pkl", ".png", ".pt", ".pth", ".pyc", ".safetensors",
-    ".so", ".tfrecord", ".zip",
+_SKIPPED_SUFFIXES = (
+    ".arrow", ".bin", ".ckpt", ".distcp", ".gguf", ".h5", ".jpeg", ".jpg", ".mp4", ".msgpack",
+    ".npy", ".npz", ".ocdbt", ".onnx", ".parquet", ".pb", ".pdf", ".pkl", ".png", ".pt", ".pth",
+    ".pyc", ".safetensors", ".so", ".tfrecord", ".wandb", ".zip",
 )  # fmt: skip
+#: Hidden entries, which are tools' own copies, Orbax's array data, and TensorBoard's events.
+_SKIPPED_PREFIXES = (".", "ocdbt.process_", "events.out.tfevents.")
+#: How long a pipe's writer is waited for, where the shell's glob may have named the pipe.
+WRITER_SECONDS = 5.0
+
+
+def is_skipped(name: str, *, folder: bool = False) -> bool:
+    """Say whether the search of a folder passes over an entry. Only its name decides."""
+    lower = name.lower()
+    return lower.startswith(_SKIPPED_PREFIXES) or (not folder and lower.endswith(_SKIPPED_SUFFIXES))
+
+
+def is_special(path: str) -> bool:
+    """Say whether a path is a pipe, a socket or a device, which a read may wait on for ever."""
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
 
 
 class Source(NamedTuple):
@@ -20,6 +37,8 @@ class Source(NamedTuple):
 
     path: str
     error: str | None = None
+    #: For a pipe that may have no writer: the seconds to wait for one.
+    writer_wait: float | None = None
 
     @property
     def shown(self) -> str:
@@ -29,15 +48,35 @@ class Source(NamedTuple):
 
 def expand(names: Iterable[str]) -> list[Source]:
     """Expand folders and globs, in order. A file that is reached twice is listed once."""
-    seen: set[str] = set()
-    sources = []
+    found: dict[object, Source] = {}
     for name in names:
         for source in _expand_one(name):
-            real = source.path if source.error or name == STDIN else os.path.realpath(source.path)
-            if real not in seen:
-                seen.add(real)
-                sources.append(source)
-    return sources
+            found.setdefault(_identity(source), source)
+    # The shell expands an unquoted glob, and its pipes then look as if they had been named.
+    folders = Counter(os.path.dirname(source.path) for source in found.values())
+    return [
+        source._replace(writer_wait=WRITER_SECONDS)
+        if folders[os.path.dirname(source.path)] > 1 and _is_named_pipe(source)
+        else source
+        for source in found.values()
+    ]
+
+
+def _identity(source: Source) -> object:
+    """Return what is the same for all links to a file."""
+    if not source.error and source.path != STDIN:
+        with suppress(OSError):
+            status = os.stat(source.path)
+            if status.st_ino:  # some FUSE mounts give every file 0
+                return status.st_dev, status.st_ino
+            return os.path.realpath(source.path)
+    return source.path
+
+
+def _is_named_pipe(source: Source) -> bool:
+    # The pipe behind <(command) has had its writer from the start.
+    is_named = source.path != STDIN and not source.path.startswith(("/dev/", "/proc/"))
+    return is_named and not source.error and is_special(source.path)
 
 
 def total_size(sources: Iterable[Source]) -> int | None:
@@ -60,19 +99,21 @@ def _expand_one(name: str) -> list[Source]:
         return [Source(name)]
     found: list[Source] = []
     for match in sorted(glob.glob(os.path.expanduser(name), recursive=True)):
-        found.extend(_walk(match) if os.path.isdir(match) else [Source(match)])
+        if os.path.isdir(match):
+            found.extend(_walk(match))
+        elif not is_special(match):
+            found.append(Source(match))
     return found or [Source(name, "no file matches this pattern")]
 
 
 def _walk(folder: str) -> Iterator[Source]:
-    """Yield a folder's regular files. Hidden entries are left out: they are tools' own copies."""
+    """Yield a folder's regular files."""
     errors: list[OSError] = []
     for parent, folders, files in os.walk(folder, onerror=errors.append):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        folders[:] = sorted(name for name in folders if not is_skipped(name, folder=True))
         for name in sorted(files):
             path = os.path.join(parent, name)
-            wanted = not name.startswith(".") and not name.lower().endswith(SKIPPED_SUFFIXES)
-            if wanted and os.path.isfile(path):
+            if not is_skipped(name) and os.path.isfile(path):
                 yield Source(path)
     for error in errors:
         yield Source(str(error.filename), describe(error))

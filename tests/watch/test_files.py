@@ -34,7 +34,7 @@ def test_a_file_made_later_is_read_from_its_start(rig, pattern, path):
 
 def test_a_folder_may_hold_checkpoints_pipes_and_the_state(rig):
     rig.state = rig.logs / "state"
-    (rig.logs / "weights").write_bytes(random.Random(0).randbytes(100_000) + block(1))
+    (rig.logs / "weights.safetensors").write_bytes(random.Random(0).randbytes(100_000) + block(1))
     (rig.logs / ".hidden").write_bytes(block(2))
     os.mkfifo(rig.logs / "pipe")
     (rig.logs / "loop").symlink_to(rig.logs)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from zlib import crc32
 
 from logwatch.model.errors import InputError
-from logwatch.read.compression import decompressed, is_compressed
+from logwatch.read.compression import decompressed, is_packed
 from logwatch.read.follow.cursor import SPAN, Cursor, Place
 
 #: NFS shows pages that another host has not yet sent as NULs. They get this long to be filled in.
@@ -32,7 +32,7 @@ class Opened:
             if not stat.S_ISREG(self.status.st_mode):
                 raise OSError(errno.EINVAL, "not a regular file")
             self.head = os.pread(self.descriptor, SPAN, 0)
-            self.packed = is_compressed(self.head)
+            self.packed = is_packed(self.head)
         except OSError:
             self.close()
             raise

@@ -4,11 +4,10 @@ import os
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
-from logwatch.read.encoding import looks_binary
 from logwatch.read.follow.content import Opened
 from logwatch.read.follow.cursor import Cursor, Place
 from logwatch.read.follow.cursors import Cursors
-from logwatch.read.follow.names import BACKUP_SUFFIXES, earlier_names, stem_of
+from logwatch.read.follow.names import earlier_names, stem_of
 from logwatch.read.follow.sameness import continues, has_left, is_in_place, is_rewritten
 from logwatch.read.sources import describe
 
@@ -25,7 +24,6 @@ class Member:
     path: str
     shown: str
     wanted: bool
-    walked: bool
     #: Whether it appeared while the files were being followed.
     live: bool
     signature: Signature | None = None
@@ -93,7 +91,7 @@ class Family:
             # Not the file of another rank, where only one's was asked for.
             if path not in self.members and not self.members.keys().isdisjoint(earlier_names(path)):
                 shown = self.cursors[0].place.shown
-                self.members[path] = Member(path, shown, False, False, self._all.live)
+                self.members[path] = Member(path, shown, False, self._all.live)
         with ExitStack() as stack:
             files = self._open(stack)
             try:
@@ -174,7 +172,7 @@ class Family:
 
     def _start_new(self, files: dict[Member, Opened]) -> None:
         for member, file in files.items():
-            if not member.cursor and member.path.endswith(BACKUP_SUFFIXES):
+            if not member.cursor and member.path.endswith((".old", ".bak")):
                 member.is_copy |= self._is_copy(member, file, files)  # perhaps of another backup
             if not (member.cursor or member.is_copy) and file.text_head():
                 self._attach(member, file, self._new_cursor(member, file))
@@ -183,7 +181,7 @@ class Family:
     def _is_copy(self, member: Member, file: Opened, files: dict[Member, Opened]) -> bool:
         # Only a backup is held against all: the logs of two ranks may well be the same so far.
         paths = (
-            self.members if member.path.endswith(BACKUP_SUFFIXES) else self._origins(member.path)
+            self.members if member.path.endswith((".old", ".bak")) else self._origins(member.path)
         )
         for source in (self.members[path] for path in paths if path != member.path):
             if source in files and (source.cursor or source.path in earlier_names(member.path)):
@@ -256,7 +254,6 @@ class Family:
         place = Place(member.path, member.shown, file.status.st_dev, file.status.st_ino)
         place.mark_head(file.text_head().partition(b"\0")[0])  # NULs may yet be filled in
         place.unread_since = self._all.known_since
-        place.ignored = member.walked and looks_binary(file.text_head())
         cursor = self._all.new(place)
         cursor.live = member.live
         if not member.wanted and file.status.st_mtime < self._all.first_start:

@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from logwatch.read.follow.names import earlier_names
-from logwatch.read.sources import SKIPPED_SUFFIXES, describe
+from logwatch.read.sources import describe, is_skipped
 
 #: A folder's time can be as coarse as this, so a listing made so soon after a change is made again.
 _SETTLE_SECONDS = 2.0
@@ -20,6 +20,7 @@ _SETTLE_SECONDS = 2.0
 _RELIST_SECONDS = 10.0
 #: Stands for every file under a folder but hidden ones and checkpoints. No file can have this name.
 _ALL = "/"
+#: A dump holds thousands of files, and no message.
 _XLA_DUMP = re.compile(r"module_\d{4,}\.")
 
 
@@ -31,8 +32,6 @@ class Found(NamedTuple):
     shown: str
     #: False for a rotated file that only its log's name was asked for.
     wanted: bool
-    #: Whether it was found by walking a folder, and so may be anything.
-    walked: bool
 
 
 class _Key(NamedTuple):
@@ -135,12 +134,12 @@ def _matches(key: _Key, real: str, name: str, kind: str) -> Iterator[Found | _Ke
     path = os.path.join(key.path, name)
     hidden = name.startswith(".")
     if part in ("**", _ALL):
-        if kind == "folder" and not hidden:
+        if kind == "folder" and not is_skipped(name, folder=True):
             yield _Key(path, key.parts)
         if rest:
             yield from _matches(key._replace(parts=rest), real, name, kind)
-        elif not (hidden or "folder" in kind or _is_no_log(name)):
-            yield _file(Found(real, name, path, True, True), kind)
+        elif not ("folder" in kind or is_skipped(name) or _XLA_DUMP.match(name)):
+            yield _file(Found(real, name, path, True), kind)
     elif hidden and not part.startswith("."):
         return
     elif "folder" in kind:
@@ -149,12 +148,7 @@ def _matches(key: _Key, real: str, name: str, kind: str) -> Iterator[Found | _Ke
     elif not rest:
         wanted = fnmatchcase(name, part)
         if wanted or any(fnmatchcase(earlier, part) for earlier in earlier_names(name)):
-            yield _file(Found(real, name, key.alias or path, wanted, False), kind)
-
-
-def _is_no_log(name: str) -> bool:
-    # A rotation's archive is written as .tmp first, and would be read twice.
-    return name.lower().endswith((*SKIPPED_SUFFIXES, ".tmp")) or bool(_XLA_DUMP.match(name))
+            yield _file(Found(real, name, key.alias or path, wanted), kind)
 
 
 def _file(found: Found, kind: str) -> Found | _Key:

@@ -168,7 +168,7 @@ class Follower:
         path = os.path.join(found.folder, found.name)
         if path.startswith(self._skipped):
             return
-        new = Member(path, found.shown, found.wanted, found.walked, self.cursors.live)
+        new = Member(path, found.shown, found.wanted, self.cursors.live)
         member = self._family(path).members.setdefault(path, new)
         if found.wanted and not member.wanted:
             member.wanted, member.shown = True, found.shown

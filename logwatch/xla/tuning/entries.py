@@ -94,10 +94,12 @@ def _result(result: Message, legacy: bool) -> Config:
     if key == "other":
         settings = result.child("other").child("config")
     text, time = sys.intern(str(settings)), _nanoseconds(result)
+    scratch = max(result.integer("scratch_bytes"), 0)
     if not isinstance(failure := result.get("failure"), Message):
-        return Config(backend, text, time)
+        return Config(backend, text, time, scratch_bytes=scratch)
     message = failure.text("msg")
-    return Config(backend, text, time, _reason(failure.text("kind"), message, legacy), message)
+    reason = _reason(failure.text("kind"), message, legacy)
+    return Config(backend, text, time, reason, message, scratch)
 
 
 def _profile(profile: Message, failure: Reason | None) -> Config:
@@ -108,6 +110,7 @@ def _profile(profile: Message, failure: Reason | None) -> Config:
         _nanoseconds(profile),
         failure,
         profile.text("message"),
+        max(profile.integer("scratch_bytes"), 0),
     )
 
 

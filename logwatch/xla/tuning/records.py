@@ -17,6 +17,7 @@ class Config(NamedTuple):
     #: None if it passed.
     failure: Reason | None = None
     message: str = ""
+    scratch_bytes: int = 0
 
 
 @dataclass(slots=True)

@@ -1,0 +1,74 @@
+"""Tell whether a file only repeats another, as an archive does beside its original.
+
+``explain`` and the watcher both go by this: of two files with related names, of which one's text is
+the start of the other's, only the longer is read.
+"""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from enum import Enum, auto
+
+from logwatch.model.errors import InputError
+from logwatch.read.compression import decompressed
+from logwatch.read.follow.names import related_pairs
+
+_READ = 64 << 10
+
+
+class Overlap(Enum):
+    """How one text relates to another."""
+
+    DIFFERENT = auto()
+    #: It is the start of the other.
+    SHORTER = auto()
+    EQUAL = auto()
+    #: The other is its start.
+    LONGER = auto()
+    #: They agree as far as they were compared.
+    UNDECIDED = auto()
+
+
+def raw_chunks(descriptor: int) -> Iterator[bytes]:
+    at = 0
+    while chunk := os.pread(descriptor, _READ, at):
+        at += len(chunk)
+        yield chunk
+
+
+def text_chunks(descriptor: int) -> Iterator[bytes]:
+    """Yield a file's text, or as much as a damaged or unfinished archive gives."""
+    with suppress(InputError):
+        yield from filter(None, decompressed(raw_chunks(descriptor)))
+
+
+def compare(first: int, second: int, limit: float = float("inf")) -> Overlap:
+    """Compare the texts behind two descriptors, up to about ``limit`` bytes."""
+    texts = text_chunks(first), text_chunks(second)
+    ours, theirs, done = b"", b"", 0
+    while done < limit:
+        ours, theirs = ours or next(texts[0], b""), theirs or next(texts[1], b"")
+        size = min(len(ours), len(theirs))
+        # A file without text is no copy: it may be an archive that has to be named as damaged.
+        if ours[:size] != theirs[:size] or not (size or done):
+            return Overlap.DIFFERENT
+        if not size:
+            return Overlap.LONGER if ours else Overlap.SHORTER if theirs else Overlap.EQUAL
+        ours, theirs, done = ours[size:], theirs[size:], done + size
+    return Overlap.UNDECIDED
+
+
+def copies_among(paths: Iterable[str]) -> dict[str, str]:
+    """Return the files that hold nothing but what another holds, each with that other."""
+    named = {os.path.realpath(path): path for path in paths if os.path.isfile(path)}
+    copies: dict[str, str] = {}
+    for pair in related_pairs(named):
+        derived, original = named[pair.derived], named[pair.original]
+        # Whoever reads the files reports one that cannot be read.
+        with suppress(OSError), open(derived, "rb", 0) as one, open(original, "rb", 0) as other:
+            overlap = compare(one.fileno(), other.fileno())
+            if overlap in (Overlap.SHORTER, Overlap.EQUAL):
+                copies[derived] = original
+            elif overlap is Overlap.LONGER:
+                copies[original] = derived
+    return copies
