@@ -11,7 +11,8 @@ FROM python:3.11-slim
 COPY --from=build /opt/xla-logwatch /opt/xla-logwatch
 # A new volume takes its owner from the folder that it covers.
 RUN install -d -o 65532 -g 65532 /logs /state
-# Loopback would be out of reach from outside the container. Whoever runs it chooses what to publish.
+# Loopback would be out of reach from outside the container. The report then needs a password:
+# mount a file, and name it in LOGWATCH_PASSWORD_FILE.
 ENV PATH=/opt/xla-logwatch/bin:$PATH \
     LOGWATCH_LISTEN=0.0.0.0:9877 \
     LOGWATCH_STATE=/state

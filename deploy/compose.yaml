@@ -1,5 +1,5 @@
 # A demo of the whole chain: docker compose -f deploy/compose.yaml up --build
-# Nothing here asks for a password, so every port is published on loopback only.
+# Only the watcher's report asks for a password, so every port is published on loopback only.
 
 x-logwatch: &logwatch
   build:
@@ -13,10 +13,13 @@ x-logwatch: &logwatch
 services:
   logwatch:
     <<: *logwatch
-    command: [watch, /logs]
+    # Makes a password at the first start: docker compose exec logwatch cat /state/password
+    entrypoint: [sh, /demo/watch.sh, /state/password]
+    command: [/logs]
     restart: unless-stopped
     ports: ["127.0.0.1:9877:9877"]
     volumes:
+      - ./demo:/demo:ro
       - logs:/logs:ro
       - state:/state
     healthcheck:

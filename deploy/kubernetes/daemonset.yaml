@@ -59,6 +59,10 @@ spec:
           image: xla-logwatch:local
           # Narrow the pattern to the namespaces that train: /var/log/pods/NAMESPACE_*/*/*.log
           args: [watch, "/var/log/pods/*/*/*.log", --state, /state, --listen, "0.0.0.0:9877"]
+          env:
+            - {name: LOGWATCH_PASSWORD_FILE, value: /etc/logwatch/password}
+            # Behind a proxy that passes its own host name on:
+            # - {name: LOGWATCH_REPORT_URL, value: "https://logwatch.example"}
           ports:
             - {name: logwatch, containerPort: 9877}
           startupProbe:
@@ -82,6 +86,7 @@ spec:
             - {name: logs, mountPath: /var/log/pods, readOnly: true}
             - {name: state, mountPath: /state}
             - {name: tmp, mountPath: /tmp}
+            - {name: password, mountPath: /etc/logwatch, readOnly: true}
       volumes:
         - name: logs
           hostPath: {path: /var/log/pods, type: Directory}
@@ -90,3 +95,6 @@ spec:
           hostPath: {path: /var/lib/xla-logwatch, type: DirectoryOrCreate}
         - name: tmp
           emptyDir: {}
+        # Until this Secret exists, the metrics are served and the report is not. See docs/deploy.md.
+        - name: password
+          secret: {secretName: logwatch-report, optional: true}

@@ -6,6 +6,7 @@
 #
 # It makes jax report mismatches, and has a watcher follow the file that Slurm writes. The watcher
 # is no part of a pipe, so it cannot change the job's output or exit status, even by failing.
+# It opens no port.
 # Other LOGWATCH_* variables reach it too. Its own messages go to that file's name plus ".logwatch".
 # This sets a trap on EXIT: if the script has its own, call logwatch_finish from there.
 
@@ -33,13 +34,14 @@ logwatch_start() {
     trap logwatch_finish EXIT
 }
 
+# Slurm kills a job 30 s after it has told it to end (KillWait). The limits below add up to 27 s.
 logwatch_finish() {
     [[ -n ${logwatch_pid:-} ]] || return 0
     {
         kill "$logwatch_pid" || true
-        timeout 20 tail --pid="$logwatch_pid" -s 0.1 -f /dev/null || kill -KILL "$logwatch_pid" || true
+        timeout 5 tail --pid="$logwatch_pid" -s 0.1 -f /dev/null || kill -KILL "$logwatch_pid" || true
         # A job can end before its watcher has started up, or has judged its last lines.
-        timeout -k 5 60 "${logwatch_command[@]}" --once || true
+        timeout -k 6 16 "${logwatch_command[@]}" --once --judge-cpu 1 || true
         rm -rf "$logwatch_state" || true
     } </dev/null >>"$logwatch_messages" 2>&1 || true
     logwatch_pid=

@@ -28,6 +28,12 @@ def watch_command(
     listen: Annotated[
         str | None, _option("HOST:PORT", "Where to serve, or off. Default: 127.0.0.1:9877.")
     ] = None,
+    password_file: Annotated[
+        str | None, _option("FILE", "Holds the report's password. Needed off loopback.")
+    ] = None,
+    report_url: Annotated[
+        str | None, _option("URL", "Where browsers reach the report, if by another host name.")
+    ] = None,
     state: Annotated[
         str | None, _option("DIR", "A local folder for the state. Default: under ~/.local/state.")
     ] = None,

@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import parse_qs
 
 from logwatch.model.errors import LogwatchError
+from logwatch.monitor.access import Access, Refusal
 from logwatch.monitor.live import Query, Reports
 from logwatch.monitor.metrics import exposition
 from logwatch.monitor.settings import Settings
@@ -55,6 +56,7 @@ class Server(socketserver.ThreadingTCPServer):
             raise LogwatchError(
                 f"cannot listen on {self._host}:{port}: {reason}. Choose another with --listen."
             ) from error
+        self.access = Access(settings, str(self.server_address[0]))
 
     @property
     def url(self) -> str:
@@ -89,10 +91,16 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path, _, query = self.path.partition("?")
         snapshot = self.server.latest()
-        if path == "/metrics":
-            self._reply(HTTPStatus.OK, _METRICS, exposition(snapshot))
-        elif path == "/healthz":
+        if path == "/healthz":
             self._health(snapshot)
+        elif refusal := self._refusal(path):
+            asks = refusal.status == HTTPStatus.UNAUTHORIZED
+            headers = (
+                {"WWW-Authenticate": 'Basic realm="logwatch", charset="UTF-8"'} if asks else {}
+            )
+            self._reply(refusal.status, _TEXT, f"{refusal.reason}\n".encode(), **headers)
+        elif path == "/metrics":
+            self._reply(HTTPStatus.OK, _METRICS, exposition(snapshot))
         elif path == "/":
             self._page(snapshot, _query(query))
         elif path in _EXPORTS:
@@ -109,6 +117,13 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: Any) -> None:
         """Say nothing: a line for each scrape would bury the warnings."""
+
+    def _refusal(self, path: str) -> Refusal | None:
+        """Every route but the metrics counts as the report's, so that a new one is guarded too."""
+        access, host = self.server.access, self.headers.get("Host")
+        if path == "/metrics":
+            return access.to_metrics(host)
+        return access.to_report(host, self.headers.get("Authorization", ""))
 
     def _health(self, snapshot: Snapshot) -> None:
         silent = time.time() - snapshot.health.last_poll

@@ -106,6 +106,10 @@ def _watch(
         if server:
             server.start()
             say(f"serving {server.url}/metrics, and the report at {server.url}/")
+            try:
+                server.access.password()
+            except LogwatchError as error:
+                say(f"{error} Until then, only /metrics and /healthz are served.")
         has_input = bool(watcher.intake.file_count or pipes)
         _say_what_is_missing(settings, has_input, say)
         for outlet in outlets:

@@ -30,7 +30,7 @@ DEFAULT_PORT = 9877
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw]?)")
 _LISTS = ("paths", "dump", "parsers")
-_PATHS = (*_LISTS, "state", "baseline", "accept", "python", "textfile")
+_PATHS = (*_LISTS, "state", "baseline", "accept", "python", "textfile", "password_file")
 
 
 def _seconds(value: object) -> object:
@@ -68,12 +68,28 @@ def _pattern(value: object) -> re.Pattern[str]:
         raise ValueError(f"{value!r} is not a regular expression: {error}") from None
 
 
-def _gateway(value: str) -> str:
+def _web_address(value: str, example: str) -> str:
+    """No message repeats any of the address, as it can hold a password."""
     value = value if "://" in value else f"http://{value}"
-    parts = urlsplit(value)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("this is not an address such as http://localhost:9091")
+    try:
+        parts = urlsplit(value)
+        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_valid = False
+    # With one of / ? # in a password, the rest of it would pass for the path, and be shown.
+    if "@" in re.sub(r"^[^/]*//[^/?#]*", "", value):
+        raise ValueError("write / ? # in a password as %2F %3F %23")
+    if not is_valid or not value.isprintable() or " " in value.rpartition("@")[2]:
+        raise ValueError(f"this is not an address such as {example}")
     return value
+
+
+def _gateway(value: str) -> str:
+    return _web_address(value, "http://localhost:9091")
+
+
+def _report_url(value: str) -> str:
+    return _web_address(value, "https://logwatch.example")
 
 
 Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0, allow_inf_nan=False)]
@@ -91,6 +107,8 @@ class Settings(BaseModel):
         "127.0.0.1",
         DEFAULT_PORT,
     )
+    report_url: Annotated[str, AfterValidator(_report_url)] | None = None
+    password_file: str | None = None
     state: str | None = None
     tee: bool = False
     once: bool = False

@@ -12,6 +12,8 @@ from logwatch.parse.prefixes import LOG_PREFIX
 
 #: Stands for text that is left out.
 OMITTED = "[...]"
+#: The fields whose patterns run on to the end of the line.
+OPEN_ENDED = ("hlo", "device")
 
 _HLO_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[({\[]|[)}\]]|[.,]?\s++')
 _HLO_ATTRIBUTE = re.compile(r"[\w\-]+=")
@@ -35,7 +37,8 @@ _MESSAGE_WORDS = (
 )
 _NUMBER = r"\d{1,19}+(?:\.\d*+)?+(?:e[-+]?\d*+)?+"
 _MESSAGE_TEXT = re.compile(
-    rf"\d*+(?:[ \t:,.!=/%'()\[\]{{}}+\-]*+(?:{_NUMBER}|{_MESSAGE_WORDS})(?![\w@]))*+[.!:,%')\]}}]*+",
+    rf"\d*+(?:[ \t:,.!=/%'()\[\]{{}}+\-]*+(?:{_NUMBER}|{_MESSAGE_WORDS})(?![\w@]))*+"
+    r"[.!:,%')\]}]*+",
     re.IGNORECASE,
 )
 

@@ -1,5 +1,6 @@
 """Find a kernel's message among some lines of a log, and pick out the lines that are its own."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,15 +10,16 @@ from logwatch.model.comparison import Comparison, Element
 from logwatch.model.report import KernelReport
 from logwatch.parse.catalog import Catalog, Match, Rule
 from logwatch.parse.lines import Writer, read_line
+from logwatch.parse.message_ends import OPEN_ENDED, own_value
 from logwatch.parse.parser import Parser
 from logwatch.parse.partial import Joiner
 from logwatch.parse.scrub import scrubbed
+from logwatch.parse.unwrap import printed_lines
+from logwatch.report.wording import Span, message_in
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
 #: Fields that the parser may change after a line has set them.
 _REVISED = ("sides", "kept", "kept_without_samples")
-#: A longer line is cut down to the message in it, with this much of what stands before that.
-_LONG_LINE, _LEAD, MAX_SHOWN = 500, 160, 3000
 
 
 class Quote(NamedTuple):
@@ -89,7 +91,7 @@ def _own_lines(
             if picker.takes(record.writer, match, number)
         ]
         if taken:
-            yield number, _clipped(text, taken)
+            yield from ((number, line) for line in _messages(raw, taken, catalog))
         if picker.is_done:
             return
 
@@ -128,7 +130,8 @@ class _Picker:
         if match.rule in self._rules:
             self.is_done = not self._awaited
             return False
-        if match.rule.role == "closes" and self._awaited:
+        heads_a_report = match.rule.spec.then and line == self._comparison.line
+        if match.rule.role == "closes" and self._awaited and not heads_a_report:
             return False
         fields = self._comparison.fields
         fits = all(fields.get(k) == v for k, v in match.fields.items() if k not in _REVISED)
@@ -157,16 +160,25 @@ def _key(element: Element) -> tuple[int, set[str]]:
     return element.position, {repr(element.candidate), repr(element.reference)}
 
 
-def _clipped(line: str, matches: list[Match]) -> str:
-    """Leave out progress bars, and the other messages of a paste that has lost its line breaks."""
-    line = line.rstrip()
-    first = line.find(matches[0].text[:40])
-    start, end = line.rfind("\r", 0, max(first, 0)) + 1, len(line)
-    if end - start > _LONG_LINE and first >= 0:
-        start, at = max(start, first - _LEAD), first
-        for match in matches:
-            at = max(at, line.find(match.text[:40], at))
-        if line.startswith(matches[-1].text, at) and end - at - len(matches[-1].text) > _LEAD:
-            end = at + len(matches[-1].text)
-    end = min(end, start + MAX_SHOWN)
-    return "[...] " * bool(line[:start].strip()) + line[start:end] + " [...]" * (end < len(line))
+def _messages(raw: bytes, matches: list[Match], catalog: Catalog) -> Iterator[str]:
+    """Yield the matches of each line that is wrapped in, or spelled out in, a line of the file."""
+    waiting = deque(matches)
+    for _, lines in printed_lines(raw.decode(errors="ignore"), catalog.mentioned_in):
+        for line in lines:
+            spans: list[Span] = []
+            while (
+                waiting and (start := line.find(waiting[0].text, spans[-1][1] if spans else 0)) >= 0
+            ):
+                spans.append((start, start + _own_length(waiting.popleft())))
+            if spans:
+                yield message_in(line, spans)
+
+
+def _own_length(match: Match) -> int:
+    """Some patterns run on to the end of the line, and their field is then cut to its own text."""
+    for name in OPEN_ENDED if match.rule.built_in else ():
+        if name in match.rule.compiled.groupindex:
+            hit = match.rule.compiled.match(match.text)
+            if hit and hit.end(name) == len(match.text):
+                return hit.start(name) + len(own_value(name, hit[name]))
+    return len(match.text)

@@ -1,10 +1,12 @@
 """Find a failed assertion's message among some lines of a log.
 
 Its extent is not written down anywhere: it is the fewest lines that parse to the same figures.
+Of those lines, only what the formats' patterns match is quoted.
 """
 
 import re
 from bisect import bisect_left
+from collections.abc import Iterator, Mapping
 from functools import cache
 
 from logwatch.group.subject import is_assertion
@@ -12,17 +14,33 @@ from logwatch.model.comparison import Comparison
 from logwatch.model.failure import Failure
 from logwatch.model.report import KernelReport
 from logwatch.parse.catalog import Catalog
-from logwatch.parse.python.margins import printed
-from logwatch.report.quoting import MAX_SHOWN, Quote, comparisons_in, has_its_id, numbered
+from logwatch.parse.decoders.printout import label_of
+from logwatch.parse.message_ends import OMITTED
+from logwatch.parse.python.frames import location_in
+from logwatch.parse.python.margins import Line, printed
+from logwatch.parse.python.matching import matcher_for
+from logwatch.report.check_spans import spans_of
+from logwatch.report.quoting import Quote, comparisons_in, has_its_id, numbered
+from logwatch.report.wording import EXCEPTION, Span, message_in
 
 #: The lines before a message that can hold its test's name, and those from its start on.
 BEFORE, AFTER = 2500, 400
 _WINDOWS = ((0, 40), (60, 40), (60, AFTER), (BEFORE, AFTER))
 #: Fields that come from around a message.
 _AROUND = ("name", "test", "parameters", "test_file", "source_line", "runner", "library")
-_MAX_LINES, _STATEMENT_LINES = 60, 3
-_MARKED = re.compile(r"E(?:\s|$)")
-_STATEMENT = re.compile(r"assert\w*[ (]")
+_MAX_LINES = 60
+#: A failing statement stands this near its exception, with a library's frames in between.
+_STATEMENT_LINES = 8
+_MARKED = re.compile(r"E(?:\s+|$)")
+_CHECK_CALL = re.compile(
+    r"(?:assert |self\.assertTrue\()?(?:bool\()?(?:(?:np|numpy|jnp|mx|torch|testing|self)\.)*"
+    r"\b(?:allclose|array_equal|equal|assert_close|assertEqualArray)\("
+)
+#: The text of an exception that has no message of its own.
+_BARE = re.compile(
+    rf"(?:{EXCEPTION}:? ?|assert (?=False|array))+"
+    r"(?:(?:array\(False, dtype=bool\)|False)(?: is not true)?)?"
+)
 
 
 def quote_check(
@@ -42,7 +60,7 @@ def quote_check(
             start = own[0].line + skipped
             shown = _own_lines(lines, start, own[0], catalog)
             numbered_here = [(number - first + 1, text) for number, text in shown]
-            return Quote(own[0], numbered_here, True) if shown else None
+            return Quote(own[0], numbered_here, True)
     return None
 
 
@@ -80,28 +98,86 @@ def _length(tail: list[bytes], own: Comparison, catalog: Catalog) -> int:
 def _own_lines(
     lines: list[bytes], start: int, own: Comparison, catalog: Catalog
 ) -> list[tuple[int, str]]:
-    first = [
-        line.text for one in printed(lines[start - 1], catalog.mentioned_in) for line in one.lines
-    ]
-    # pytest marks every line of an exception's text, which saves the search.
-    is_marked = any(map(_MARKED.match, first[:1]))
-    size = _MAX_LINES + 1 if is_marked else _length(lines[start - 1 :][:AFTER], own, catalog)
-    lead = min(_STATEMENT_LINES, start - 1)
-    written: list[tuple[int, str, str]] = []
-    for number, raw in numbered(b"".join(lines[start - 1 - lead : start + size])):
-        pieces = list(printed(raw, catalog.mentioned_in))
-        if all(piece.label in ("", own.stream[0]) for piece in pieces):
-            text = next((line.text for piece in pieces for line in piece.lines), "")
-            number += start - lead - 1
-            if number >= start + size or (is_marked and number > start and not _MARKED.match(text)):
-                break
-            written.append((number, text, _shown(raw)))
-    statements = (number for number, text, _ in written if _STATEMENT.search(text))
-    begin = max((number for number in statements if number < start), default=start)
-    kept = [(number, shown) for number, _, shown in written if number >= begin]
-    return kept if len(kept) <= _MAX_LINES else [*kept[:_MAX_LINES], (kept[_MAX_LINES][0], "[...]")]
+    def written(first: int, count: int) -> list[tuple[int, Line]]:
+        return [
+            (first + number - 1, line)
+            for number, raw in numbered(b"".join(lines[first - 1 : first - 1 + count]) or b"\n")
+            for piece in printed(raw, catalog.mentioned_in)
+            if piece.label in ("", own.stream[0])
+            for line in piece.lines
+        ]
+
+    message = _marked_lines(written(start, _MAX_LINES + 2))
+    message = message or written(start, _length(lines[start - 1 :][:AFTER], own, catalog))
+    shown = list(_matched(message, own.fields, catalog))
+    if not shown:
+        first = max(1, start - _STATEMENT_LINES)
+        shown = _without_message(written(first, start - first + 1), own.fields)
+    if len(shown) > _MAX_LINES:
+        return [*shown[:_MAX_LINES], (shown[_MAX_LINES][0], OMITTED)]
+    return shown or [(start, OMITTED)]
 
 
-def _shown(raw: bytes) -> str:
-    text = raw.decode(errors="replace").rstrip().rpartition("\r")[2]
-    return text if len(text) <= MAX_SHOWN else f"{text[:MAX_SHOWN]} [...]"
+def _marked_lines(lines: list[tuple[int, Line]]) -> list[tuple[int, Line]]:
+    """pytest marks every line of an exception's text, which saves the search for its end."""
+    for count, (_, line) in enumerate(lines):
+        if not _MARKED.match(line.text):
+            is_end = not line.text or location_in(line.text)
+            return lines[:count] if is_end else []
+    return []
+
+
+def _matched(
+    lines: list[tuple[int, Line]], own: Mapping[str, str], catalog: Catalog
+) -> Iterator[tuple[int, str]]:
+    """Yield the lines in which a pattern finds part of the message, cut down to those parts."""
+    matcher = matcher_for(catalog)
+    expected: list[str] = []
+    first_label = None
+    for number, line in lines:
+        mark = _MARKED.match(line.text)
+        text = line.text[mark.end() :] if mark else line.text
+        spans: list[Span] = [(0, len(text))] if text == own.get("message") and expected else []
+        for found in matcher.find(text, expected, raised=not expected)[0]:
+            rule = found.rule
+            is_printout = rule.owner.decoder == "printout"
+            if rule.role == "context" or is_printout != (own["source"] == "script"):
+                continue
+            # The lines of other checks can stand between an error and its verdict.
+            if is_printout and (label := label_of(found.fields)):
+                first_label = first_label or label
+                if label != first_label:
+                    continue
+            expected += [g for g in (rule.spec.group, *rule.spec.then) if g and g not in expected]
+            hits = rule.compiled.finditer(text)
+            spans += spans_of(rule, next(h for h in hits if h.start() == found.start), own)
+        if spans:
+            indent = " " * max(0, line.indent - lines[0][1].indent)
+            yield number, (mark[0] if mark else indent) + message_in(text, spans)
+
+
+def _without_message(
+    lines: list[tuple[int, Line]], own: Mapping[str, str]
+) -> list[tuple[int, str]]:
+    """Return the call that failed and its exception, as they are all that shows such a check."""
+    shown = []
+    for number, line in lines:
+        if call := _CHECK_CALL.search(line.text):
+            end = _call_end(line.text, call.start())
+            shown = [(number, message_in(line.text, [(call.start(), end)]))]
+    for number, line in lines:
+        if number == lines[-1][0] and (raised := _BARE.search(line.text)):
+            words = own.get("message", "")
+            end = raised.end() + len(words) * line.text.startswith(words, raised.end())
+            shown.append((number, message_in(line.text, [(raised.start(), end)])))
+    return shown
+
+
+def _call_end(text: str, start: int) -> int:
+    """Return where a call's brackets close, or where they open if it goes on in further lines."""
+    depth = 0
+    for bracket in re.compile(r"[()]").finditer(text, start):
+        depth += 1 if bracket[0] == "(" else -1
+        if not depth:
+            return bracket.end()
+    return text.index("(", start) + 1

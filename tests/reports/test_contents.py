@@ -73,10 +73,10 @@ def test_each_test_gets_its_own_lines_and_not_anothers(tmp_path, label):
     found = quoter(trusted=False).excerpts(report.kernels)
     assert len(found) == 2
     for kernel in report.kernels:
-        marked = [line for line in sections[kernel.assertion.test] if line.startswith("E")]
-        quoted = found[kernel.id].lines[-len(marked) + 1 :]
-        assert all(text.endswith(line) for (_, text), line in zip(quoted, marked[1:], strict=True))
-        assert all(lines[number - 1].rstrip() == text for number, text in found[kernel.id].lines)
+        marked = [line for line in sections[kernel.assertion.test] if line.startswith("E ")]
+        quoted = found[kernel.id].lines
+        assert [text for _, text in quoted] == marked[1:]
+        assert all(lines[number - 1].endswith(text) for number, text in quoted)
     written(log, failures(section("test_3", 0.9)))
     assert not any(one.lines for one in quoter(trusted=False).excerpts(report.kernels).values())
 

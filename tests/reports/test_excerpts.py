@@ -58,14 +58,12 @@ def test_every_kind_of_message_is_found_in_every_wrapper(tmp_path, name):
 
 
 def test_other_writers_lines_are_left_out(tmp_path):
-    blocks = [
-        [f"[rank{n % 20}]: {line}" for line in Thread(n + 1).block(failed(kernel(n)), None)]
-        for n in range(40)
-    ]
+    blocks = [Thread(n + 1).block(failed(kernel(n)), None) for n in range(40)]
     turns = [n for n in range(40) for _ in range(10)]
     random.Random(0).shuffle(turns)
     writers = list(map(iter, blocks))
-    report = quick(written(tmp_path / "job.log", [next(writers[n]) for n in turns]))
+    lines = [f"[rank{n % 20}]: {next(writers[n])}" for n in turns]
+    report = quick(written(tmp_path / "job.log", lines))
     found = quoter(trusted=False).excerpts(report.kernels).values()
     assert sorted([text for _, text in one.lines] for one in found) == sorted(blocks)
 
@@ -84,7 +82,7 @@ def test_an_export_whose_one_entry_holds_many_messages(tmp_path):
     values = [["1", line] for block in blocks for line in block]
     (log := tmp_path / "job.json").write_text(json.dumps([{"values": values}]))
     found = quoter().excerpts(quick(log).kernels).values()
-    quoted = [[json.loads(text)["message"] for _, text in one.lines] for one in found]
+    quoted = [[text for _, text in one.lines] for one in found]
     assert sorted(quoted) == sorted(blocks)
 
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 import logwatch
 from tests.reports.support import EXAMPLE_HLO, MARKUP, many_kernels, quick, rendered, written
-from tests.support import EXAMPLE, mixed_log
+from tests.support import CONV_HLO, EXAMPLE, Thread, mixed_log
 
 ROWS = "#table > tbody:visible"
 
@@ -98,9 +98,12 @@ def test_a_link_opens_its_kernel_by_id_or_alias(show, mixed):
 
 def test_markup_in_a_log_a_file_name_and_hlo_shows_as_text(show, tmp_path):
     name = "<img src=x onerror=alert(1)>\"'\u202e.log"
-    lines = [f"{line} {MARKUP}" for line in EXAMPLE.read_text().splitlines()]
-    log = written(tmp_path / name, [*lines, f"Difference at 1 {MARKUP}"])
-    others = written(tmp_path / "others.log", ["Red zone modified", *mixed_log()[-3:]])
+    log = written(tmp_path / name, [*EXAMPLE.read_text().splitlines(), "Difference at 1"])
+    # Of a log's lines, only a message's own free text is quoted.
+    conv = Thread().conv(
+        [(0, 1.0, 2.0)], f'{CONV_HLO.format(n=1)}, metadata={{op_name="{MARKUP}"}}'
+    )
+    others = written(tmp_path / "others.log", ["Red zone modified", *conv])
     hlo = EXAMPLE_HLO.read_text().replace("jit(step)", MARKUP).replace("model.py", MARKUP)
     report = logwatch.explain(
         [log, tmp_path / f"no {name}"], dump=written(tmp_path / "m.hlo", [hlo])
@@ -108,9 +111,10 @@ def test_markup_in_a_log_a_file_name_and_hlo_shows_as_text(show, tmp_path):
     [kernel] = report.kernels
     report.kernels += quick(others, written(tmp_path / "more.log", many_kernels(3))).kernels
     page = show(report, f"#{kernel.id}")
-    for part in (".lines", "[data-key=hlo] pre", "dl >> nth=0"):
+    for part in ("[data-key=hlo] pre", "dl >> nth=0"):
         expect(page.locator(f"#{kernel.id} {part}")).to_contain_text(MARKUP)
-    expect(page.locator("#unparsed pre")).to_contain_text(MARKUP)
+    expect(page.locator(".lines", has_text="custom-call")).to_contain_text(MARKUP)
+    expect(page.locator("#unparsed pre")).to_contain_text("<img src=x onerror=alert(1)>")
     expect(page.locator(f"#{kernel.id} .seen")).to_contain_text(name.replace("\u202e", "\\u202e"))
     expect(page.locator("#inputs .trouble")).to_contain_text("no such file")
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)

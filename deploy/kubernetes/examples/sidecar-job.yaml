@@ -58,6 +58,7 @@ spec:
           image: xla-logwatch:local
           args: [watch, "/logs/*.log", --state, /state, --listen, "0.0.0.0:9877", --run, "$(POD_NAMESPACE)/$(POD_NAME)"]
           env:
+            - {name: LOGWATCH_PASSWORD_FILE, value: /etc/logwatch/password}
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: POD_NAME
@@ -84,7 +85,11 @@ spec:
             - {name: logs, mountPath: /logs, readOnly: true}
             - {name: state, mountPath: /state}
             - {name: tmp, mountPath: /tmp}
+            - {name: password, mountPath: /etc/logwatch, readOnly: true}
       volumes:
         - {name: logs, emptyDir: {}}
         - {name: state, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
+        # Until this Secret exists in the job's namespace, the metrics are served and the report is not.
+        - name: password
+          secret: {secretName: logwatch-report, optional: true}

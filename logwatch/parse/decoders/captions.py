@@ -1,4 +1,4 @@
-"""The caller's own words in a message of NumPy's, as against another writer's line among its own."""
+"""The caller's own words in a message of NumPy's, as against another writer's line."""
 
 import re
 
@@ -7,7 +7,7 @@ from logwatch.parse.python.message import Message
 
 #: What JAX's check_grads passes. The verdict depends on it, and no other line reads like this.
 _GRADIENT_CHECK = re.compile(
-    r"(?:(?:JVP|VJP) of )*(?:JVP|VJP) (?:primal|tangent|cotangent projection)"
+    r"(?:(?:JVP|VJP|LIN) of )*(?:JVP|VJP|LIN) (?:primal|tangent|cotangent projection)"
 )
 
 

@@ -2,6 +2,9 @@
 
 import re
 
+import regex
+
+from logwatch.parse.plain_words import mentions_credential, naming_words
 from logwatch.parse.python.message import Decoder, Failure, Fields, Message, Part
 
 _KEPT = ("source", "verdict", "max_abs", "max_rel", "mean_abs", "rtol", "atol", "first")
@@ -24,6 +27,7 @@ _VERDICT = re.compile(
     r"|([✓✅✗❌])",
     re.IGNORECASE,
 )
+_IN_TAIL = (*_FIGURES.values(), _VERDICT)
 #: Words of a line that reports on training, where an error is a metric and not a check.
 _METRICS = re.compile(
     r"(?<![a-z])(?:steps?|epochs?|iter(?:ation)?s?|loss|lr|batch(?!_?(?:norm|size))"
@@ -52,8 +56,11 @@ def decode(message: Message) -> list[Failure]:
         if not (raised or _failed(raw)):
             first_reference = raw.get("first", first_reference)
             continue
-        given = {name: raw.get(name) for name in _KEPT} | {
-            "name": raw["tag"],
+        label, name = raw["tag"], naming_words(raw["tag"])
+        given = {field: raw.get(field) for field in _KEPT} | {
+            "name": name,
+            # The id is a digest of the whole label, unless a password could be guessed from that.
+            "printed_label": None if label == name or mentions_credential(label) else label,
             "tag": f"{check.line} {len(failures)}",
             "maxima_over": "all" if "max_abs" in raw else None,
             "first_reference": first_reference if "first" in raw else None,
@@ -113,6 +120,35 @@ def _read(matched: Fields) -> Fields:
     tag = _VERDICT.sub("", lead).strip(" \t:,;|-=>(")
     tag = tag[1:-1] if re.fullmatch(r"\[[^\[\]]*\]", tag) else tag
     return fields | {"tag": tag if len(tag) <= _MAX_TAG else ""}
+
+
+def label_of(matched: Fields) -> str | None:
+    """Return a line's label, or None for a line that only adds to the check before it."""
+    fields = _read(matched)
+    return fields["tag"] or None if "max_abs" in fields or "named" in fields else None
+
+
+def spans_of(hit: "regex.Match[str]") -> list[tuple[int, int]]:
+    """Return where a line has the words that name its check, its figures and its verdict."""
+    line = hit.string
+    matched = {name: text for name, text in hit.groupdict().items() if text}
+    if "max_abs" in matched:
+        spans = [(hit.start(), hit.end("max_abs"))]
+    elif "named" in matched:
+        spans = [hit.span()]
+    else:
+        spans = [hit.span("verdict")] if "verdict" in matched else []
+    if "tail" in matched:
+        found = (pattern.search(line, *hit.span("tail")) for pattern in _IN_TAIL)
+        spans += [one.span() for one in found if one]
+    if label := label_of(matched):
+        at = line.rfind(label, *hit.span("lead"))
+        for word in naming_words(label).split():
+            if (start := line.find(word, max(at, 0), hit.end("lead"))) >= 0:
+                spans.append((start, at := start + len(word)))
+    if "lead" in matched and (first := _FIRST.search(line, *hit.span("lead"))):
+        spans.append(first.span())
+    return spans
 
 
 def _over_limit(raw: Fields) -> bool:

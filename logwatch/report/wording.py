@@ -1,0 +1,70 @@
+"""Cut a line of a log down to the message in it.
+
+A quote is built from the spans that the patterns matched, and never from the line. Patterns stop
+once they have what they need, so a span grows over the fixed wording that is listed here.
+"""
+
+import re
+from collections.abc import Iterable
+
+from logwatch.parse.message_ends import OMITTED, with_log_prefix
+
+Span = tuple[int, int]
+
+#: A quoted line is cut at this length. HLO with its back-end settings mostly fits.
+MAX_SHOWN = 3000
+#: No wording before a span is longer.
+_MAX_BEFORE = 200
+
+_NUMBER = r"[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf)"
+_ALGORITHM = r"(?:eng\d+\{[k\d=,]*\}|-?\d+(?:[+#]TC)?)"
+_STATUS = "(?:INTERNAL|NOT_FOUND|FAILED_PRECONDITION|UNKNOWN): "
+EXCEPTION = (
+    r"(?:jax\.errors\.|jaxlib\.xla_extension\.|torch\._inductor\.exc\.)?"
+    r"(?:(?:Assertion|JaxRuntime|XlaRuntime|Inductor)Error|LoweringException)"
+)
+_BEFORE = re.compile(
+    rf"(?:(?:{EXCEPTION}: *|{_STATUS})+|(?:Jax|Xla)Runtime(?=Error)|\[Eval Result\] )\Z"
+)
+_SENTENCES = (
+    " algorithms.",
+    " This is likely a bug/unexpected loss of precision",
+    " in cudnn.",
+    " This is likely a cudnn bug.",
+    " We will skip this algorithm in the future, but your GPU state may already be corrupted, "
+    "leading to incorrect results.",
+    " Triton fusion output does not match emitters output.",
+    " to disable this check.",
+)
+_FORMS = (
+    rf" for {_ALGORITHM} vs {_ALGORITHM}",
+    r"; expected [\da-f]{1,16} but was [\da-f]{1,16}",
+    r" at leaf index \{[\d,]*\}:",
+    rf" \(abs diff: {_NUMBER}, rel diff: {_NUMBER}\)",
+    r"(?: \(|(?<=\())[\d.e\-]+%\)",
+    r"[.!](?!\S)",
+)
+_AFTER = re.compile(f"(?:{'|'.join([*map(re.escape, _SENTENCES), *_FORMS])})*")
+#: Text that says nothing, and so can stay.
+_PUNCTUATION = re.compile(r"""[\s.,:;=|()\[\]{}'"\-]{0,40}""")
+
+
+def message_in(line: str, spans: Iterable[Span]) -> str:
+    """Return the spans of a line, with a mark where text between or after them is left out.
+
+    What stands before the first goes without a mark, as a launcher labels every line.
+    """
+    shown, at = "", 0
+    for start, end in sorted(spans):
+        before = _BEFORE.search(line, max(0, start - _MAX_BEFORE), start)
+        start = max(at, with_log_prefix(line, before.start() if before else start))
+        if _PUNCTUATION.fullmatch(line, at, start):
+            start = at
+        elif shown:
+            shown += f" {OMITTED} "
+        after = _AFTER.match(line, end)
+        at = max(at, after.end() if after else end)
+        shown += line[start:at]
+    if len(shown) > MAX_SHOWN or not _PUNCTUATION.fullmatch(line[at:].rstrip()):
+        return f"{shown[:MAX_SHOWN].rstrip()} {OMITTED}".lstrip()
+    return (shown + line[at:]).rstrip()
