@@ -1,5 +1,6 @@
 """Give every log that has something new its turn."""
 
+import math
 import os
 import stat
 import time
@@ -8,16 +9,29 @@ from itertools import chain
 
 from logwatch.monitor.feed import Context, Feed, Progress, Writing
 from logwatch.monitor.settings import Settings
+from logwatch.parse.reflow import MAX_PASTE, reflowed
+from logwatch.read.chunks import narrowed
+from logwatch.read.documents import opens_document
 from logwatch.read.follow.cursor import Cursor, Place
 from logwatch.read.follow.cursors import OPEN_SECONDS, Cursors
 from logwatch.read.follow.follower import TURN_SECONDS, Follower
 from logwatch.read.follow.pipe import Pipe
-from logwatch.read.sources import STDIN
+from logwatch.read.sources import STDIN, Source
 from logwatch.xla.tuning.find import opens_autotune_log
 
 #: After this long, the files that are still due wait for the next step.
 _STEP_SECONDS = 2 * TURN_SECONDS
 _PIPE_TURN = 1 << 20
+#: A file that ends early is taken to be still in the making for this long.
+_UNFINISHED_SECONDS = 60.0
+_DOCUMENT = (
+    "This is a notebook or JSON document. The watcher reads it as plain text, and may miscount its "
+    "mismatches. Give it to logwatch explain."
+)
+_UNASKED = (
+    "This file is read as a rotation of the watched log, as it has such a name and grows. If it is "
+    "another rank's, its mismatches count for this run too."
+)
 
 SavedFile = tuple[Place | None, Progress]
 
@@ -27,6 +41,11 @@ def is_pipe(path: str) -> bool:
         return path == STDIN or stat.S_ISFIFO(os.stat(path).st_mode)
     except (OSError, ValueError):
         return False
+
+
+def _present_path(place: Place) -> str:
+    """Return the path by which some content was asked for, unless it has moved from there."""
+    return place.shown if os.path.realpath(place.shown) == place.path else place.path
 
 
 class Intake:
@@ -42,6 +61,7 @@ class Intake:
     ) -> None:
         self._context = context
         self._warn = warn
+        self._patience = 0.0 if settings.once else _UNFINISHED_SECONDS
         self._totals = context.ledger.totals
         first_id = max(saved, default=0) + 1
         self._cursors = Cursors(clock, self._on_trouble, first_id + len(pipes))
@@ -95,7 +115,7 @@ class Intake:
 
     @property
     def unreadable_count(self) -> int:
-        return len(self._cursors.troubles)
+        return len(self._cursors.troubles.keys() | self._cursors.damage.keys())
 
     def look(self, now: float, *, everywhere: bool = False) -> None:
         if self._follower.look(now, everywhere=everywhere):
@@ -116,12 +136,14 @@ class Intake:
                     self._read_file(cursor, now)
                     if time.monotonic() > until:
                         break
+        self._cursors.report_damage(now - self._patience if self._patience else math.inf)
         self._tend(now)
 
     def autotune_logs(self) -> list[str]:
         """Return the watched files that are autotune logs. They are not read line by line."""
-        self._autotune_logs = {c for c in self._autotune_logs if c.place.lost_at is None}
-        return [cursor.place.shown for cursor in self._autotune_logs]
+        self._autotune_logs = {c for c in self._autotune_logs if c.id in self._cursors.by_id}
+        places = (cursor.place for cursor in self._autotune_logs)
+        return sorted({_present_path(place) for place in places if place.lost_at is None})
 
     def count_unfinished(self, now: float, *, ended: bool) -> None:
         """Count what still waits for lines. If the logs have not ``ended``, they may be cut."""
@@ -161,7 +183,7 @@ class Intake:
             name = "standard input" if pipe.path == STDIN else pipe.path
             self._on_trouble(name, pipe.troubles.popleft())
         if pipe.behind:
-            feed.read(pipe.take(_PIPE_TURN), Writing(now, piped=True), now)
+            feed.read(pipe.take(_PIPE_TURN), Writing(now, live=pipe.is_live, piped=True), now)
             self._awake[number] = now
             self._changed.add(number)
         if pipe.has_ended:
@@ -172,17 +194,25 @@ class Intake:
 
     def _read_file(self, cursor: Cursor, now: float) -> None:
         place = cursor.place
-        known = (place.unread_since, cursor.live, place.finished is not None and place.offset > 0)
+        is_old = place.old_part is not None
+        appended = place.finished is not None and place.offset > 0
+        known = (place.unread_since, cursor.live and not is_old, appended and not is_old)
         is_new = not place.offset
         pieces = self._follower.turn(cursor, now)
         if (first := next(filter(None, pieces), None)) is None:
             return
-        if is_new and opens_autotune_log(first):
-            place.ignored = place.is_autotune_log = True
-            self._autotune_logs.add(cursor)
-            for _ in pieces:
-                pass
-            return
+        if is_new:
+            head = narrowed(first)
+            if opens_autotune_log(head):
+                place.ignored = place.is_autotune_log = True
+                self._autotune_logs.add(cursor)
+                for _ in pieces:
+                    pass
+                return
+            place.is_document = opens_document(first)
+            is_whole = cursor.unpacking or not cursor.behind
+            if is_whole and len(first) < MAX_PASTE:
+                first = reflowed(head, self._context.catalog)
         feed = self._feeds.setdefault(cursor.id, Feed(self._context, place.shown))
         feed.shown = place.shown
         previous = self._feeds.get(place.follows or 0) if is_new else None
@@ -193,8 +223,23 @@ class Intake:
         ):
             feed.take_over(previous, first, now)
             self._changed.add(place.follows)
+        before = self._totals.comparisons + self._totals.unparsed_lines
         feed.read(chain([first], filter(None, pieces)), Writing(cursor.modified, *known), now)
         self._awake[cursor.id] = now
+        if feed.is_waiting or self._totals.comparisons + self._totals.unparsed_lines > before:
+            if place.is_document:
+                self._note(cursor, _DOCUMENT, now)
+            if place.unasked:
+                self._note(cursor, _UNASKED, now)
+
+    def _note(self, cursor: Cursor, message: str, now: float) -> None:
+        """Say in the run's report, and once on standard error, what may be wrong with a count."""
+        context, place = self._context, cursor.place
+        run = context.ledger.run_for(context.naming.of(place.shown), cursor.modified, now)
+        message = f"{Source(_present_path(place)).shown}: {message}"
+        if message not in run.facts.notices:
+            self._warn(message)
+        run.facts.note(message, 0)
 
     def _tend(self, now: float) -> None:
         """Count what has waited long enough, and end the feeds whose files are gone."""

@@ -109,12 +109,12 @@ def test_other_content_under_the_same_name(rig, down, blocks, remove):
     assert resume(rig, down).total() == 2 + blocks
 
 
-@pytest.mark.parametrize("leave", [os.unlink, lambda path: os.truncate(path, 0), rename])
-def test_the_same_text_is_new_once_the_old_was_seen_to_go(rig, leave):
+@each_rotation
+def test_the_same_text_is_new_once_the_old_was_rotated_away(rig, rotate):
     text = block(0)
     rig.log.write_bytes(text)
     rig.start()
-    leave(rig.log)
+    rotate(rig.log)
     rig.settle()
     rig.log.write_bytes(text)
     assert rig.settle().total() == 2

@@ -5,5 +5,5 @@ its content as well as its inode, since truncation keeps the inode and deletion 
 
 What can be missed: bytes that are written and then destroyed between two polls or while nothing
 follows the file, and bytes that a rotation copies to another folder before it truncates. A file
-that is replaced by one with the same content is taken for the same file.
+that is written again with the same content is taken for the same file, unless it was rotated.
 """

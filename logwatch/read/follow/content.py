@@ -2,19 +2,25 @@
 
 import errno
 import os
+import re
 import stat
+from bisect import bisect_left
 from collections.abc import Generator, Iterator
-from contextlib import suppress
+from functools import partial
 from zlib import crc32
 
 from logwatch.model.errors import InputError
 from logwatch.read.compression import decompressed, is_packed
-from logwatch.read.follow.cursor import SPAN, Cursor, Place
+from logwatch.read.copies import raw_chunks
+from logwatch.read.follow import marks
+from logwatch.read.follow.cursor import Cursor, Place
+from logwatch.read.follow.marks import HOLE, SPAN
 
 #: NFS shows pages that another host has not yet sent as NULs. They get this long to be filled in.
 HOLE_SECONDS = 3.0
-_HOLE = b"\0" * 16
-_PACKED_READ = 64 << 10
+_DATED_LINE = re.compile(rb"\d\d:\d\d:\d\d[^\n]{0,4096}+\n")
+#: How much text is searched for a line with a time of day.
+_DATE_SEARCH = 1 << 20
 
 
 class OtherContentError(Exception):
@@ -36,36 +42,80 @@ class Opened:
         except OSError:
             self.close()
             raise
+        self._text_head = None if self.packed else self.head
+        #: Why an archive's text ended within its head, once that has been read.
+        self.damage: InputError | None = None
 
     def close(self) -> None:
         os.close(self.descriptor)
 
     def text_head(self) -> bytes:
         """Return the start of the content, or as much as a damaged or unfinished archive gives."""
-        if not self.packed:
-            return self.head
-        head = b""
-        with suppress(InputError):
-            for chunk in decompressed(_raw_chunks(self.descriptor)):
-                head += chunk[:SPAN]
-                if len(head) >= SPAN:
-                    break
-        return head[:SPAN]
+        if self._text_head is None:
+            head = b""
+            try:
+                for chunk in decompressed(raw_chunks(self.descriptor)):
+                    head += chunk[:SPAN]
+                    if len(head) >= SPAN:
+                        break
+            except InputError as error:
+                self.damage = error
+            self._text_head = head[:SPAN]
+        return self._text_head
+
+    def read(self, start: int, end: int) -> bytes:
+        """Return some of the text. Of an archive there is only the head."""
+        return self.text_head()[start:end] if self.packed else _read(self.descriptor, start, end)
 
     def holds(self, place: Place) -> bool:
         """Say whether the cursor's content is here. An archive's is only checked at its start."""
         if self.packed:
             return place.has_head(self.text_head())
-        return place.has_head(self.head) and _tail(self.descriptor, place) is not None
+        return (
+            place.has_head(self.head)
+            and _tail(self.descriptor, place) is not None
+            and marks.agree(place.marks, 0, place.offset, self.read)
+        )
 
-    def is_start_of(self, other: "Opened") -> bool:
-        """Say whether this file is a copy, perhaps unfinished, of the other."""
-        if self.packed or other.packed:
-            return other.text_head().startswith(self.text_head())
+    def holds_start_of(self, place: Place) -> bool:
+        """Say whether this is an unfinished copy of the cursor's content, with nothing new."""
+        size = self._written()
+        if size >= max(place.offset, place.head_size) or (self.packed and size >= SPAN):
+            return False
+        head = self.text_head()[:size]
+        if not (place.starts_like(head) and marks.agree(place.marks, 0, size, self.read)):
+            return False
+        # No mark covers the last bytes. Another job's log would have differed at its first time of
+        # day, so they can only be another job's if nothing before them is dated.
+        checked = marks.reach(place.marks, size)
+        if self.is_dated(checked):
+            return True
+        rest = self.read(checked, min(size, checked + _DATE_SEARCH))
+        return marks.are_complete(place.marks, size) and not _DATED_LINE.search(rest)
+
+    def may_hide_lines(self, place: Place) -> bool:
+        """Say whether a file that holds the start of some content may yet end in other lines."""
+        size = self._written()
+        checked = marks.reach(place.marks, size)
+        rest = self.read(checked, min(size, checked + _DATE_SEARCH))
+        return rest.count(b"\n") > 1 and not self.is_dated(checked)
+
+    def is_dated(self, end: int) -> bool:
+        """Say whether the text up to an offset shows a time of day, near its start or its end."""
+        before = self.read(max(0, end - _DATE_SEARCH), end)
+        return bool(_DATED_LINE.search(self.text_head()[:end]) or _DATED_LINE.search(before))
+
+    def _written(self) -> int:
+        """Return the length of the text, without NULs at its end that a copier has yet to fill."""
+        if self.packed:
+            return len(self.text_head())
         size = self.status.st_size
-        start = max(0, size - SPAN)
-        ours, theirs = (os.pread(f.descriptor, size - start, start) for f in (self, other))
-        return ours == theirs and os.pread(other.descriptor, SPAN, 0).startswith(self.head)
+        if self.read(max(0, size - len(HOLE)), size) != HOLE:
+            return size
+        return bisect_left(range(size - len(HOLE)), True, key=self._is_hole)
+
+    def _is_hole(self, at: int) -> bool:
+        return self.read(at, at + len(HOLE)) == HOLE
 
     def skip_to_end(self, place: Place) -> None:
         """Make the place stand for all of this file, without reading it."""
@@ -73,6 +123,10 @@ class Opened:
         place.offset = size = self.status.st_size
         place.tail_sum = crc32(os.pread(self.descriptor, min(size, SPAN), max(0, size - SPAN)))
         place.finished = (size, self.status.st_mtime_ns)
+
+
+def _read(descriptor: int, start: int, end: int) -> bytes:
+    return os.pread(descriptor, end - start, start)
 
 
 def _tail(descriptor: int, place: Place) -> bytes | None:
@@ -85,11 +139,13 @@ def next_piece(cursor: Cursor, descriptor: int, size: int, now: float) -> bytes:
     """Return a plain file's next bytes and move past them. There are none at its end or a hole."""
     place = cursor.place
     data = os.pread(descriptor, size, place.offset)
+    # Some are missing if a part was skipped, or if the first release saved the place.
+    known = marks.extended(place.marks, place.offset, partial(_read, descriptor))
     # Checked after the read: a truncation just before it must not go unnoticed.
     tail, head = _tail(descriptor, place), os.pread(descriptor, SPAN, 0)
     if tail is None or not place.has_head(head):
         raise OtherContentError
-    data = _before_hole(cursor, data, now)
+    place.marks, data = known, _before_hole(cursor, data, now)
     _advance(place, tail, data)
     if place.head_size < min(SPAN, place.offset):
         place.mark_head(head[: place.offset])
@@ -98,10 +154,10 @@ def next_piece(cursor: Cursor, descriptor: int, size: int, now: float) -> bytes:
 
 def _before_hole(cursor: Cursor, data: bytes, now: float) -> bytes:
     start = data.find(b"\0")
-    if start < 0 or now - cursor.modified > 20 * HOLE_SECONDS or data.find(_HOLE, start) < 0:
+    if start < 0 or now - cursor.modified > 20 * HOLE_SECONDS or data.find(HOLE, start) < 0:
         cursor.hole = None if data and cursor.hole and cursor.hole[1] else cursor.hole
         return data
-    at = cursor.place.offset + data.find(_HOLE, start)
+    at = cursor.place.offset + data.find(HOLE, start)
     if cursor.hole and not cursor.hole[1] and at < cursor.hole[0]:
         return data
     if cursor.hole is None or cursor.hole[0] != at:
@@ -113,7 +169,20 @@ def _before_hole(cursor: Cursor, data: bytes, now: float) -> bytes:
     return data
 
 
+def _reader(tail: bytes, data: bytes, offset: int) -> marks.Read:
+    """Read from some data that lies at an offset, and from the bytes before it."""
+
+    def read(start: int, end: int) -> bytes:
+        before = tail[start - offset :] if start < offset else b""
+        return before + data[max(0, start - offset) : end - offset]
+
+    return read
+
+
 def _advance(place: Place, tail: bytes, data: bytes) -> bytes:
+    if marks.are_complete(place.marks, place.offset):
+        read = _reader(tail, data, place.offset)
+        place.marks = marks.extended(place.marks, place.offset + len(data), read)
     tail = data[-SPAN:] if len(data) >= SPAN else (tail + data)[-SPAN:]
     place.offset += len(data)
     place.tail_sum = crc32(tail)
@@ -123,24 +192,24 @@ def _advance(place: Place, tail: bytes, data: bytes) -> bytes:
 def unpacked(cursor: Cursor, descriptor: int) -> Generator[bytes, None, None]:
     """Yield an archive's text from the cursor on, and empty pieces on the way to the cursor."""
     place = cursor.place
-    tail, to_skip = b"", place.offset
-    for chunk in decompressed(_raw_chunks(descriptor, cursor)):
-        if to_skip:
-            tail = (tail + chunk[:to_skip][-SPAN:])[-SPAN:]
-            chunk, to_skip = chunk[to_skip:], max(0, to_skip - len(chunk))
-            if not to_skip and crc32(tail) != place.tail_sum:
+    tail, at = b"", 0
+    for chunk in decompressed(_counted_down(cursor, raw_chunks(descriptor))):
+        if at < place.offset:
+            old, chunk = chunk[: place.offset - at], chunk[place.offset - at :]
+            if not marks.agree(place.marks, at, at + len(old), _reader(tail, old, at)):
                 raise OtherContentError
-        tail = _advance(place, tail, chunk) if chunk else tail
+            tail, at = (tail + old[-SPAN:])[-SPAN:], at + len(old)
+            if at == place.offset and crc32(tail) != place.tail_sum:
+                raise OtherContentError
+        if chunk:
+            tail, at = _advance(place, tail, chunk), at + len(chunk)
         yield chunk
-    # A copy can be shorter than what was read from the original before its truncation.
-    if to_skip and not place.displaced:
+    # A copy can be shorter than what was read from the original, and the marks have checked it.
+    if at < place.offset and not (place.displaced or marks.are_complete(place.marks, at)):
         raise OtherContentError
 
 
-def _raw_chunks(descriptor: int, cursor: Cursor | None = None) -> Iterator[bytes]:
-    at = 0
-    while chunk := os.pread(descriptor, _PACKED_READ, at):
-        at += len(chunk)
-        if cursor:
-            cursor.behind = max(0, cursor.behind - len(chunk))
+def _counted_down(cursor: Cursor, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    for chunk in chunks:
+        cursor.behind = max(0, cursor.behind - len(chunk))
         yield chunk

@@ -5,9 +5,7 @@ from collections.abc import Generator
 from dataclasses import dataclass, field
 from zlib import crc32
 
-#: Content is recognised by this many bytes at its start, and as many before the offset.
-SPAN = 4096
-#: Of the start, this much is kept as it is, to recognise a copy that is shorter than SPAN.
+#: Of the start, this much is kept as it is, to recognise a copy that has only just begun.
 _KEPT = 128
 
 
@@ -35,16 +33,29 @@ class Place:
     follows: int | None = None
     #: Whether the job last wrote to this content, of all that went by its name.
     latest: bool = False
-    #: Whether it was seen to leave its name, so that the same bytes there again are new.
+    #: Whether it was seen to leave the log's name. Once it has been found under a rotated name,
+    #: the same bytes under the log's name are new.
     displaced: bool = False
-    #: Whether it is passed over: a checkpoint in a folder of logs, say.
+    #: Whether it is not read line by line: an autotune log, or another rank's file.
     ignored: bool = False
     is_autotune_log: bool = False
     #: Since when no followed file holds it.
     lost_at: float | None = None
+    #: Checksums of what has been read: see ``logwatch.read.follow.marks``.
+    marks: str = ""
+    #: Whether nobody asked for its file, and only its name suggests a rotation of the log.
+    unasked: bool = False
+    #: Whether it is a notebook or another JSON document, which the watcher reads as plain text.
+    is_document: bool = False
 
     def mark_head(self, head: bytes) -> None:
         self.start, self.head_size, self.head_sum = head[:_KEPT], len(head), crc32(head)
+
+    def ask(self) -> None:
+        """Have the content read, now that it lies in a file that was asked for."""
+        if self.unasked and self.ignored and not self.is_autotune_log:
+            self.ignored, self.finished = False, None
+        self.unasked = False
 
     def has_head(self, head: bytes) -> bool:
         return len(head) >= self.head_size and crc32(head[: self.head_size]) == self.head_sum

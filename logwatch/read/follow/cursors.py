@@ -21,7 +21,7 @@ class Cursors:
     def __init__(
         self, clock: Callable[[], float], on_trouble: Callable[[str, str], None], first_id: int
     ) -> None:
-        self._clock = clock
+        self.clock = clock
         self._on_trouble = on_trouble
         self._next_id = first_id
         self._by_inode: dict[tuple[int, int], Cursor] = {}
@@ -35,6 +35,9 @@ class Cursors:
         self.changed: dict[int, Cursor | None] = {}
         #: Why each path cannot be read.
         self.troubles: dict[str, str] = {}
+        #: What is wrong with a file's content: as reported, and as long as it may yet be mended.
+        self.damage: dict[str, str] = {}
+        self._unfinished: dict[str, tuple[float, str]] = {}
         #: When these logs were first followed, and up to when every file was known.
         self.first_start = self.known_since = 0.0
         #: Whether the first search for files is over.
@@ -69,7 +72,7 @@ class Cursors:
         self.grew(cursor, status)
 
     def lost(self, cursor: Cursor) -> None:
-        cursor.place.lost_at = self._clock()
+        cursor.place.lost_at = self.clock()
         self.touch(cursor)
         if cursor.descriptor is None:
             self.due.pop(cursor, None)
@@ -88,7 +91,7 @@ class Cursors:
 
     def keep_open(self, cursor: Cursor) -> None:
         self.open.pop(cursor, None)
-        self.open[cursor] = self._clock()
+        self.open[cursor] = self.clock()
         if len(self.open) > _MAX_OPEN:
             spare = (other for other in self.open if not other.unpacking)
             self.close(next(spare, next(iter(self.open))))
@@ -112,6 +115,23 @@ class Cursors:
         elif self.troubles.get(path) != reason:
             self.troubles[path] = reason
             self._on_trouble(path, reason)
+
+    def note_damage(self, path: str, reason: str | None, written: float = 0.0) -> None:
+        """Note what is wrong with a file that was ``written`` at some time, or that nothing is."""
+        if reason is None:
+            self.damage.pop(path, None)
+            self._unfinished.pop(path, None)
+        else:
+            self._unfinished[path] = (written, reason)
+
+    def report_damage(self, before: float) -> None:
+        """Report the damage in the files that have not been written since some time."""
+        for path, (written, reason) in list(self._unfinished.items()):
+            if written <= before:
+                del self._unfinished[path]
+                if self.damage.get(path) != reason:
+                    self.damage[path] = reason
+                    self._on_trouble(path, reason)
 
     def _unindex(self, cursor: Cursor) -> None:
         if self._by_inode.get(key := (cursor.place.device, cursor.place.inode)) is cursor:

@@ -1,22 +1,38 @@
-"""One log and the files that rotation makes of it: which cursor belongs to which."""
+"""One log and the files that rotation and copying make of it: which cursor belongs to which."""
 
+import math
 import os
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from logwatch.read.copies import Overlap
 from logwatch.read.follow.content import Opened
 from logwatch.read.follow.cursor import Cursor, Place
 from logwatch.read.follow.cursors import Cursors
-from logwatch.read.follow.names import earlier_names, stem_of
-from logwatch.read.follow.sameness import continues, has_left, is_in_place, is_rewritten
+from logwatch.read.follow.names import Pair, earlier_names, plain_name, related_pairs, stem_of
+from logwatch.read.follow.sameness import (
+    continues,
+    has_left,
+    is_in_place,
+    is_rewritten,
+    is_still_there,
+    overlap_of,
+)
 from logwatch.read.sources import describe
 
 #: Cursors whose content is nowhere to be found. It may yet turn up, compressed or remounted, and
 #: while a rotation shifts the names, every file's may be missing for a moment.
 _MAX_LOST = 64
+#: A copier that empties or removes a file starts to write it again within this time.
+_COPYING_SECONDS = 60.0
 
 Signature = tuple[int, int, int]
 _STALE = (0, 0, 0)
+_IN_DOUBT = (
+    "it is shorter than before and starts the same, so it is taken for an unfinished copy. If it "
+    "is another job's log, its last lines are not counted"
+)
 
 
 @dataclass(slots=True, eq=False)
@@ -30,6 +46,21 @@ class Member:
     cursor: Cursor | None = None
     #: Whether it is a copy of another member, which must not be read while that one is.
     is_copy: bool = False
+    #: The member that it was found to repeat, and its own signature then. Comparing can be slow.
+    repeats: "tuple[Member, Signature | None] | None" = None
+    #: The cursor whose content is being copied here again, and has not all arrived.
+    awaits: Cursor | None = None
+    #: Whether it appeared while the log stayed whole, and so is not its rotation. None at first.
+    is_foreign: bool | None = None
+
+
+class _Copy(NamedTuple):
+    """Two members, of which the ``whole`` holds all that the ``part`` does."""
+
+    part: Member
+    whole: Member
+    is_equal: bool
+    pair: Pair
 
 
 class Family:
@@ -95,7 +126,7 @@ class Family:
         with ExitStack() as stack:
             files = self._open(stack)
             try:
-                self._match(files)
+                self._match(files, stack)
                 self.is_settled = self._is_steady(files, listed)
                 if self.is_settled:
                     self._start_new(files)
@@ -105,8 +136,12 @@ class Family:
         lost = [cursor for cursor in self.cursors if cursor.place.lost_at is not None]
         lost.sort(key=lambda cursor: cursor.place.lost_at or 0)
         for cursor in lost[: -_MAX_LOST - len(self.members)]:
-            if cursor.descriptor is None:
+            if cursor.descriptor is None and not self.is_awaited(cursor):
                 self._all.forget(cursor)
+
+    def is_awaited(self, cursor: Cursor) -> bool:
+        """Say whether a file holds a start of some lost content, which must not be forgotten."""
+        return any(member.awaits is cursor for member in self.members.values())
 
     def _listing(self) -> dict[str, int]:
         """Return the inode of each of the family's names, as they are now."""
@@ -140,7 +175,8 @@ class Family:
                 # What was unreadable may be old when it can be read at last.
                 member.live = member.live and missing
                 if missing:
-                    member.signature = None
+                    member.signature = member.awaits = None
+                    self._all.note_damage(member.path, None)
                     self._release(member, None)
                 if missing and member.path != self._base:
                     del self.members[member.path]
@@ -157,43 +193,111 @@ class Family:
             cursor and not cursor.refused and cursor.place.is_unchanged(os.stat(member.path))
         )
 
-    def _match(self, files: dict[Member, Opened]) -> None:
+    def _match(self, files: dict[Member, Opened], stack: ExitStack) -> None:
         # Copies first: if the original is truncated meanwhile, the next step notices.
+        copies = self._copies(files, stack)
         for member, file in files.items():
-            kept = member.cursor and member.cursor.place.inode == file.status.st_ino
-            member.is_copy = not kept and self._is_copy(member, file, files)
-        for member, file in files.items():
+            member.is_copy, member.awaits = False, None
             if member.cursor and not continues(member.cursor, file):
                 self._release(member, file)
+        base = self.members.get(self._base)
+        for member in files:
+            if member.is_foreign is None:
+                member.is_foreign = bool(base and base.cursor and base.cursor.place.offset)
         for find in (self._by_inode, self._by_content):
             for member, file in files.items():
                 if not member.cursor and file.head and (cursor := find(member, file)):
                     self._attach(member, file, cursor)
+        for copy in copies:
+            self._settle(copy, files)
+        for member, file in files.items():
+            if not (member.cursor or member.is_copy):
+                self._await_rest(member, file)
+
+    def _copies(self, files: dict[Member, Opened], stack: ExitStack) -> list[_Copy]:
+        """Compare each file that has no cursor of its own yet with those of related names."""
+        new = {
+            member
+            for member, file in files.items()
+            if not (member.cursor and member.cursor.place.inode == file.status.st_ino)
+        }
+        opened, copies = dict(files), []
+        for pair in related_pairs(self.members) if new else ():
+            derived, original = self.members[pair.derived], self.members[pair.original]
+            if derived not in new and original not in new:
+                continue
+            try:
+                for member in (derived, original):
+                    if member not in opened:
+                        opened[member] = Opened(member.path)
+                        stack.callback(opened[member].close)
+            except OSError:
+                continue
+            overlap = self._overlap(derived, original, opened)
+            if overlap is Overlap.LONGER:
+                copies.append(_Copy(original, derived, False, pair))
+            elif overlap is not Overlap.DIFFERENT:
+                copies.append(_Copy(derived, original, overlap is not Overlap.SHORTER, pair))
+        return copies
+
+    @staticmethod
+    def _overlap(derived: Member, original: Member, files: dict[Member, Opened]) -> Overlap:
+        status = files[derived].status
+        signature = (status.st_ino, status.st_size, status.st_ctime_ns)
+        # A cursor checks its own content, so a file that only grows need not be compared again.
+        is_intact = original.cursor and continues(original.cursor, files[original])
+        if is_intact and derived.repeats == (original, signature):
+            return Overlap.SHORTER
+        overlap = overlap_of(files[derived], files[original])
+        if overlap is Overlap.UNDECIDED:
+            derived.signature = _STALE  # compared again at the next look
+        elif overlap in (Overlap.SHORTER, Overlap.EQUAL):
+            derived.repeats = (original, signature)
+        return overlap
+
+    def _settle(self, copy: _Copy, files: dict[Member, Opened]) -> None:
+        """Leave only one of two files to be read, where one repeats the other."""
+        part, whole, is_rotation = copy.part, copy.whole, copy.pair.is_rotation
+        is_read = whole.wanted or bool(whole.cursor and not whole.cursor.place.unasked)
+        if not part.cursor:
+            if is_read or not part.wanted:
+                part.is_copy = True
+            elif not whole.cursor:
+                whole.is_copy = True
+        elif whole.cursor or whole not in files or part.cursor.place.ignored:
+            return
+        elif is_rotation and (part.path == copy.pair.derived or not whole.wanted):
+            return  # after a rotation, the same text under the log's name is another job's
+        elif copy.is_equal:
+            whole.is_copy = True
+        elif files[whole].holds(part.cursor.place):
+            cursor, part.cursor, part.is_copy = part.cursor, None, True
+            self._attach(whole, files[whole], cursor)
+
+    def _await_rest(self, member: Member, file: Opened) -> None:
+        """Leave a file unread while it holds only a start of content that has been read."""
+        for cursor in self._free(member, file):
+            if file.holds_start_of(cursor.place):
+                member.is_copy, member.awaits = True, cursor
+                if member.path == self._base:
+                    cursor.place.displaced = False
+                    self._all.touch(cursor)
+                # A rotation's copy lacks what was written between the copying and the truncation.
+                in_doubt = member.path == cursor.place.path and file.may_hide_lines(cursor.place)
+                reason = _IN_DOUBT if in_doubt else None
+                self._all.note_damage(member.path, reason, file.status.st_mtime)
+                return
 
     def _start_new(self, files: dict[Member, Opened]) -> None:
         for member, file in files.items():
-            if not member.cursor and member.path.endswith((".old", ".bak")):
-                member.is_copy |= self._is_copy(member, file, files)  # perhaps of another backup
-            if not (member.cursor or member.is_copy) and file.text_head():
-                self._attach(member, file, self._new_cursor(member, file))
+            if not (member.cursor or member.awaits):
+                if not member.is_copy and file.text_head():
+                    self._attach(member, file, self._new_cursor(member, file))
+                elif not member.is_copy and member.wanted and file.damage:
+                    self._all.note_damage(member.path, str(file.damage), file.status.st_mtime)
+                else:
+                    self._all.note_damage(member.path, None)
             member.live = True  # whatever takes its place from now on is new
-
-    def _is_copy(self, member: Member, file: Opened, files: dict[Member, Opened]) -> bool:
-        # Only a backup is held against all: the logs of two ranks may well be the same so far.
-        paths = (
-            self.members if member.path.endswith((".old", ".bak")) else self._origins(member.path)
-        )
-        for source in (self.members[path] for path in paths if path != member.path):
-            if source in files and (source.cursor or source.path in earlier_names(member.path)):
-                if file.is_start_of(files[source]):
-                    return True
-            elif source.cursor and source.cursor.place.starts_like(file.text_head()):
-                return True
-        return False
-
-    def _origins(self, path: str) -> list[str]:
-        """Return the member that a file would have been copied or compressed from."""
-        return [earlier for earlier in earlier_names(path)[:1] if earlier in self.members]
 
     def _release(self, member: Member, successor: Opened | None) -> None:
         if cursor := member.cursor:
@@ -201,6 +305,10 @@ class Family:
             if member.path == self._base and has_left(cursor, successor):
                 cursor.place.displaced = True
             self._all.lost(cursor)
+            for other in self.members.values():
+                other.repeats = None
+                if member.path == self._base:
+                    other.is_foreign = False
 
     def _free(self, member: Member, file: Opened) -> list[Cursor]:
         """Return the cursors that a file could take, the furthest read first."""
@@ -210,9 +318,21 @@ class Family:
             for cursor in self.cursors
             if cursor not in taken
             and file.status.st_ino not in cursor.refused
-            and not (cursor.place.displaced and member.path == self._base)
+            and not (member.path == self._base and self._is_superseded(cursor, file))
         ]
         return sorted(free, key=lambda cursor: -cursor.place.offset)
+
+    def _is_superseded(self, cursor: Cursor, file: Opened) -> bool:
+        """Say whether the cursor's text would be another job's, if it stood in the log again."""
+        place = cursor.place
+        if not place.displaced:
+            return False
+        if plain_name(place.path) != self._base:
+            return True  # it was rotated away
+        # Two runs can print the same to the last byte only if they print no time of day.
+        gone_for = self._all.clock() - (place.lost_at or math.inf)
+        is_back = place.is_unchanged(file.status)
+        return gone_for > _COPYING_SECONDS and not (is_back or file.is_dated(file.status.st_size))
 
     def _by_inode(self, member: Member, file: Opened) -> Cursor | None:
         for own in self._free(member, file):
@@ -230,25 +350,11 @@ class Family:
         # Renamed from another log's name, unless the inode was reused for the very same text.
         if cursor.descriptor is not None or cursor.place.is_unchanged(file.status):
             return cursor
-        return None if cursor in self.cursors or is_rewritten(cursor, file) else cursor
+        is_reused = cursor in self.cursors or is_rewritten(cursor, file) or is_still_there(cursor)
+        return None if is_reused or self._by_content(member, file) else cursor
 
     def _by_content(self, member: Member, file: Opened) -> Cursor | None:
-        free = self._free(member, file)
-        for cursor in free:
-            anew = member.path == self._base and is_rewritten(cursor, file)
-            if not anew and file.holds(cursor.place):
-                return cursor
-        # What was written between a copy and the truncation may have been read, and is not in it.
-        for cursor in free:
-            place = cursor.place
-            shorter = file.packed or file.status.st_size < max(place.offset, place.head_size)
-            recent = place.displaced and place.path == self._base and not member.is_copy
-            if recent and shorter and place.starts_like(file.text_head()):
-                if file.packed or place.offset > file.status.st_size:
-                    file.skip_to_end(place)
-                place.mark_head(file.text_head())
-                return cursor
-        return None
+        return next((c for c in self._free(member, file) if file.holds(c.place)), None)
 
     def _new_cursor(self, member: Member, file: Opened) -> Cursor:
         place = Place(member.path, member.shown, file.status.st_dev, file.status.st_ino)
@@ -256,7 +362,11 @@ class Family:
         place.unread_since = self._all.known_since
         cursor = self._all.new(place)
         cursor.live = member.live
+        if not member.wanted and member.is_foreign:
+            place.unasked = place.ignored = True
+            return cursor
         if not member.wanted and file.status.st_mtime < self._all.first_start:
+            place.unasked = True
             file.skip_to_end(place)  # rotated away before anyone asked for this log
             return cursor
         # Until the log's own name has a cursor again, each file is the next that the job wrote.
@@ -274,10 +384,11 @@ class Family:
             if self._all.adopt(cursor, self):
                 cursor.place.shown, cursor.place.latest = member.shown, member.path == self._base
             self.cursors.append(cursor)
-        if member.path == self._base or (
-            file.packed and self._origins(member.path) == [self._base]
-        ):
+        if plain_name(member.path) == self._base:
             cursor.place.displaced = False  # gunzip may bring it back
+        if member.wanted:
+            cursor.place.ask()
+        self._all.note_damage(member.path, None)
         self._all.found(cursor, member.path, file)
         member.cursor, member.is_copy = cursor, False
 

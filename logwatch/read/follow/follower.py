@@ -14,6 +14,7 @@ from logwatch.read.follow.family import Family, Member
 from logwatch.read.follow.finder import Finder, Found
 from logwatch.read.follow.mounts import network_file_system
 from logwatch.read.follow.names import stem_of
+from logwatch.read.follow.sameness import is_rewritten
 from logwatch.read.sources import describe
 
 #: Every file is looked at this often, unless that would take more than this share of a core.
@@ -26,12 +27,12 @@ _MAX_BUSY = 200
 #: One file's turn. Its pieces start small and grow while they prove quick to parse.
 TURN_SECONDS = 0.05
 _PIECES = (32 << 10, 1 << 20)
+#: The first piece shows what kind of file this is, and holds the whole of a paste.
+FIRST_PIECE = 256 << 10
 #: A file waits for the one that it took over from, unless that has more than this left to read.
 _MAX_AWAITED = 64 << 20
 #: An unreadable file is tried again when it changes, and else only so often.
 _RETRY_SECONDS, _RETRIES_A_SECOND = 2.0, 20
-#: An archive that ends early is taken to be still in the making for this long.
-_PACKING_SECONDS = 60.0
 
 
 class Follower:
@@ -57,6 +58,8 @@ class Follower:
         self._next_sweep = self._sweep_cost = self._retried = 0.0
         self._piece: dict[int, int] = {}
         for number, place in saved.items():
+            if place.ignored and not (place.is_autotune_log or place.unasked):
+                place.ignored, place.finished = False, None  # the first release took it for binary
             cursor = Cursor(number, place)
             family = self._family(place.path)
             family.cursors.append(cursor)
@@ -108,11 +111,15 @@ class Follower:
         try:
             status = self._open(cursor)
             cursor.modified = min(status.st_mtime, now)
-            if cursor.modified < self._since:
+            # A file that is seen to grow is read, whatever its server's clock says.
+            has_grown = place.finished and status.st_size > place.finished[0]
+            if cursor.modified < self._since and (cursor.unpacking or not has_grown):
                 place.finished = (status.st_size, status.st_mtime_ns)
                 place.old_part = None if cursor.unpacking else place.finished
                 cursors.close(cursor)
                 return
+            if place.old_part and status.st_size < place.old_part[0]:
+                place.old_part, place.finished, cursor.live = None, None, False  # written anew
             if place.old_part:
                 yield from self._old_part(cursor, *place.old_part, now)
                 return
@@ -121,9 +128,7 @@ class Follower:
             self._doubt(cursor, now)
         except InputError as error:
             cursors.close(cursor)
-            if now - cursor.modified > _PACKING_SECONDS:
-                cursors.trouble(path, str(error))
-                place.finished = (status.st_size, status.st_mtime_ns)
+            cursors.note_damage(path, str(error), cursor.modified)
         except OSError as error:
             cursors.close(cursor)
             if place.lost_at is None:
@@ -131,6 +136,7 @@ class Follower:
         else:
             cursors.trouble(path, None)
             if at_end:
+                cursors.note_damage(path, None)
                 place.finished, place.unread_since = (status.st_size, status.st_mtime_ns), now
                 cursor.live = True
             else:
@@ -145,7 +151,8 @@ class Follower:
     def expire(self, before: float) -> None:
         """Forget content that has been gone since some time, and logs of which nothing is left."""
         for cursor in list(self.cursors.by_id.values()):
-            if cursor.place.lost_at is not None and cursor.place.lost_at < before:
+            is_gone = cursor.place.lost_at is not None and cursor.place.lost_at < before
+            if is_gone and not self._family(cursor.place.path).is_awaited(cursor):
                 self.cursors.forget(cursor)
         for base, family in list(self._families.items()):
             if not family.cursors and not any(m.signature for m in family.members.values()):
@@ -173,6 +180,8 @@ class Follower:
         if found.wanted and not member.wanted:
             member.wanted, member.shown = True, found.shown
         member.cursor = member.cursor or self._unclaimed.pop(path, None)
+        if member.wanted and member.cursor:
+            member.cursor.place.ask()
 
     def _settle_unclaimed(self) -> None:
         for cursor in self._unclaimed.values():
@@ -209,7 +218,9 @@ class Follower:
                 file = Opened(cursor.place.path)
             except FileNotFoundError as error:
                 raise OtherContentError from error
-            if file.status.st_ino != cursor.place.inode:
+            # Reading checks the two ends, which other text of the same length may share.
+            is_other = is_rewritten(cursor, file) and not file.holds(cursor.place)
+            if is_other or file.status.st_ino != cursor.place.inode:
                 file.close()
                 raise OtherContentError
             cursor.close()
@@ -241,7 +252,8 @@ class Follower:
             else:
                 cursor.behind = max(0, end - cursor.place.offset)
                 # Only up to the size that was seen, so that `finished` describes what was read.
-                wanted = 0 if cursor.place.ignored else min(size, cursor.behind)
+                most = size if cursor.place.offset else FIRST_PIECE
+                wanted = 0 if cursor.place.ignored else min(most, cursor.behind)
                 piece = next_piece(cursor, cursor.descriptor, wanted, now)
                 cursor.behind -= len(piece)
                 if not piece:

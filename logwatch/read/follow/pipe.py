@@ -3,6 +3,7 @@
 import os
 import select
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,6 +15,9 @@ _MAX_WAITING = 64 << 20
 _READ = 1 << 20
 _WAIT_SECONDS = 0.2
 _HAND_OVER_SECONDS = 2.0
+#: A stored log is poured into a pipe at once, and a job writes as it goes. A writer that stays
+#: below this many bytes a second, for this long after its first, is taken for a running job.
+_JOB_RATE, _JOB_SECONDS = 1 << 20, 1.0
 
 
 class Pipe:
@@ -36,6 +40,11 @@ class Pipe:
         self._closed = False
         self._keeping = True
         self.behind = 0
+        self._is_job = False
+        #: The waiting bytes that came before that was known.
+        self._backlog = 0
+        #: When the present measurement of the rate began, and the bytes since.
+        self._measured: tuple[float, int] | None = None
         #: Why reading or copying failed, for whoever reports it.
         self.troubles: deque[str] = deque()
         self._thread = threading.Thread(target=self._run, name="logwatch-pipe", daemon=True)
@@ -45,12 +54,18 @@ class Pipe:
     def has_ended(self) -> bool:
         return self._closed and not self._pieces
 
+    @property
+    def is_live(self) -> bool:
+        """Whether what ``take`` yields next comes from a job that is writing now."""
+        return self._is_job and self._backlog <= 0
+
     def take(self, limit: int) -> Iterator[bytes]:
         """Yield what has arrived, up to about so many bytes."""
         while limit > 0 and self._pieces:
             with self._room:
                 piece = self._pieces.popleft()
                 self.behind -= len(piece)
+                self._backlog -= len(piece)
                 self._room.notify()
             limit -= len(piece)
             yield piece
@@ -103,6 +118,7 @@ class Pipe:
                 if self._tee:
                     self._copy(piece)
                 with self._room:
+                    self._measure(len(piece))
                     self._room.wait_for(lambda: self.behind < _MAX_WAITING or not self._keeping)
                     if self._keeping:
                         self._pieces.append(piece)
@@ -112,6 +128,16 @@ class Pipe:
             self.troubles.append(describe(error))
         self._closed = True
         self._wake()
+
+    def _measure(self, size: int) -> None:
+        now = time.monotonic()
+        began, total = self._measured or (now, 0)
+        if now - began >= _JOB_SECONDS:
+            if not self._is_job and total < _JOB_RATE * (now - began):
+                self._is_job, self._backlog = True, self.behind
+            began, total = now, 0
+        # A writer that is held up here says nothing of its own pace.
+        self._measured = (began, total + size) if self.behind < _MAX_WAITING else None
 
     def _copy(self, piece: bytes) -> None:
         rest = memoryview(piece)

@@ -1,9 +1,53 @@
 """Whether a file is the one that was there before."""
 
 import os
+import time
+from contextlib import closing, suppress
 
+from logwatch.read.copies import Overlap, compare
 from logwatch.read.follow.content import Opened
 from logwatch.read.follow.cursor import Cursor
+from logwatch.read.follow.marks import SPAN
+
+#: Nothing else is polled during a comparison, so it stops here if a cheaper test can settle it.
+_QUICK_COMPARISON = 16 << 20
+#: An archive that has changed this recently may still be being written.
+_PACKING_SECONDS = 2.0
+
+
+def overlap_of(copy: Opened, original: Opened) -> Overlap:
+    """Say how a file's text relates to that of the file which it seems to be made from."""
+    shorter, longer = sorted((copy.text_head(), original.text_head()), key=len)
+    if not longer.startswith(shorter):
+        return Overlap.DIFFERENT
+    overlap = compare(copy.descriptor, original.descriptor, _QUICK_COMPARISON)
+    if overlap is not Overlap.UNDECIDED:
+        return overlap
+    if not (copy.packed or original.packed):
+        ours, theirs = copy.status.st_size, original.status.st_size
+        end = min(ours, theirs)
+        if copy.read(end - SPAN, end) != original.read(end - SPAN, end):
+            return Overlap.DIFFERENT
+        return (
+            Overlap.EQUAL
+            if ours == theirs
+            else Overlap.SHORTER
+            if ours < theirs
+            else Overlap.LONGER
+        )
+    if copy.status.st_mtime_ns == original.status.st_mtime_ns:
+        return Overlap.EQUAL  # compressors give an archive its original's time
+    changed = max(file.status.st_ctime for file in (copy, original) if file.packed)
+    if 0 <= time.time() - changed < _PACKING_SECONDS:
+        return Overlap.UNDECIDED
+    return compare(copy.descriptor, original.descriptor)
+
+
+def is_still_there(cursor: Cursor) -> bool:
+    """Say whether the cursor's content is at its last path, if only as a copy."""
+    with suppress(OSError), closing(Opened(cursor.place.path)) as file:
+        return file.holds(cursor.place)
+    return False
 
 
 def is_in_place(path: str, file: Opened) -> bool:
