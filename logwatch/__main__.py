@@ -1,11 +1,15 @@
 """The entry point of the ``logwatch`` command and of ``python -m logwatch``."""
 
+# Only modules that are built in, or loaded as Python starts: see _prefer_own_modules.
 import gc
 import io
+import os
 import sys
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["run"]:
+        _prefer_own_modules()
     # Imports and parsing make many objects and few cycles. At its default rate the collector
     # would walk them again and again.
     gc.set_threshold(100_000)
@@ -16,6 +20,45 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="logwatch")
+
+
+def _prefer_own_modules() -> None:
+    """Take the job's folders off ``sys.path``: PYTHONPATH, and the working folder under ``-m``.
+
+    They may hold another pydantic, or a signal.py. But clusters also install packages through
+    PYTHONPATH, logwatch and its dependencies among them, so such a folder is searched last.
+    """
+    given = os.environ.get("PYTHONPATH")
+    entries = given.split(os.pathsep) if given else []
+    try:
+        folders = {os.path.abspath(entry) for entry in entries}
+        if __name__ == "__main__":
+            folders.add(os.getcwd())
+    except FileNotFoundError:  # the working folder has been deleted
+        folders = {os.path.normpath(entry) for entry in entries}
+    # PYTHONPATH may name this Python's own folders too.
+    own = (os.path.join(prefix, sys.platlibdir, "") for prefix in (sys.prefix, sys.base_prefix))
+    python = "python{}.{}".format(*sys.version_info)
+    libraries = tuple(folder + python for folder in own)
+    jobs = [entry for entry in sys.path if entry in folders and not entry.startswith(libraries)]
+    home = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    installed = [entry for entry in jobs if entry == home or _holds_distributions(entry)]
+    installed.sort(key=lambda entry: entry != home)
+    sys.path[:] = [*(entry for entry in sys.path if entry not in jobs), *installed]
+    # The job's sitecustomize may have imported some already.
+    for name, module in list(sys.modules.items()):
+        top = name.partition(".")[0]
+        file = getattr(getattr(module, "__spec__", None), "origin", None) or ""
+        places = tuple(os.path.join(entry, top + end) for entry in jobs for end in (os.sep, "."))
+        if top not in ("logwatch", "__main__") and file.startswith(places):
+            del sys.modules[name]
+
+
+def _holds_distributions(folder: str) -> bool:
+    try:
+        return any(name.endswith(".dist-info") for name in os.listdir(folder))
+    except OSError:
+        return False
 
 
 if __name__ == "__main__":

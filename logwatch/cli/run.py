@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from logwatch.cli import console, files
+from logwatch.cli import console, files, gating
+from logwatch.judge.gate import Gate
+from logwatch.judge.regression import FACTOR
 from logwatch.model.errors import LogwatchError
 from logwatch.parse.catalog import load_catalog
 from logwatch.pipeline import explain
@@ -50,6 +52,10 @@ def run_command(
         typer.Option("--format", help="Default: by FILE's suffix. kubernetes is for --print-env."),
     ] = None,
     redact: files.RedactOption = False,
+    fail_on: gating.FailOnOption = None,
+    baseline: gating.BaselineOption = None,
+    accept: gating.AcceptOption = None,
+    regression_factor: gating.FactorOption = FACTOR,
     parent: Annotated[
         str | None,
         typer.Option("--dir", metavar="DIR", help="Where dumps go. Every host should see it."),
@@ -82,11 +88,17 @@ def run_command(
     Examples:
       logwatch run -- python train.py
       logwatch run --report report.html --dir /scratch/me -- srun ./train.sh
+      logwatch run --fail-on risk --fail-on unchecked -- python train.py
       logwatch run --print-env --format kubernetes
 
-    Exit status: the command's; 126 or 127 if it cannot be started; 2 for a wrong call.
+    Exit status: the command's; 1 if that is 0 and --fail-on is met or cannot be decided; 126 or 127
+    if it cannot be started; 2 for a wrong call.
     """
     if print_env:
+        if fail_on or baseline or accept:
+            console.fail(
+                "--print-env runs nothing, so it takes no --fail-on, --baseline or --accept"
+            )
         if output in (Format.MARKDOWN, Format.HTML):
             console.fail(f"--format {output} is for a report, and cannot go with --print-env")
         _print_env(command or [], python, parent or "/tmp", output)
@@ -97,6 +109,10 @@ def run_command(
         console.fail(f"{'--python' if python else '--format kubernetes'} needs --print-env")
     if report == "-":
         console.fail("standard output is the job's. To report there anyway: --report /dev/stdout")
+    try:
+        gate = Gate.load(fail_on, baseline, accept, regression_factor)
+    except LogwatchError as error:
+        console.fail(str(error))
     form = Form(output.value) if output else Form.of(report)
     file = None
     with suppress(FileNotFoundError):  # the working folder has been deleted
@@ -108,12 +124,12 @@ def run_command(
         console.complain(f"JAX_COMPILATION_CACHE_DIR is set, and {_CACHE}")
     folders = [os.path.abspath(folder) for folder in parsers or ()]
     finish = partial(_finish, file=file, form=form, redact=redact, everything=everything)
-    finish = partial(finish, quick=quick, parsers=folders, keep=keep)
-    _run(command, parent, max_dump_mb << 20, keep, folders, finish)
+    finish = partial(finish, quick=quick, parsers=folders, keep=keep, gate=gate)
+    _run(command, parent, max_dump_mb << 20, keep, folders, finish, bool(gate.conditions))
 
 
 def _with_rank(name: str) -> str:
-    from logwatch.execute.job.hook import rank
+    from logwatch.execute.job.variables import rank
 
     return name.replace("{rank}", rank() or "0")
 
@@ -124,46 +140,51 @@ def _run(
     cap: int,
     keep: bool,
     parsers: list[str],
-    finish: "partial[None]",
+    finish: "partial[bool]",
+    gated: bool,
 ) -> NoReturn:
-    from logwatch.execute.job import outset, supervisor
+    from logwatch.execute.job import collector
     from logwatch.execute.job.folder import RunFolder, default_parent
-    from logwatch.execute.job.keeper import Plan
     from logwatch.execute.job.signals import end_as
-    from logwatch.xla.flags import verbose
+    from logwatch.execute.job.supervisor import Supervisor, cannot_start, given_environment
+    from logwatch.execute.job.variables import verbose
 
     try:
         catalog = load_catalog(parsers)
     except LogwatchError as error:
         console.fail(str(error))
-    environment = supervisor.given_environment() | verbose(os.environ, VERBOSE_ENVIRONMENT)
-    folder = wrapper = None
+    environment = given_environment()
+    environment |= verbose(environment, VERBOSE_ENVIRONMENT)
+    folder = None
     try:
-        folder = RunFolder(parent or default_parent(command, os.environ))
-        added = folder.environment(os.environ)
-        with suppress(OSError):
-            added |= outset.variables(command, os.environ, folder.ranks)
-        wrapper = supervisor.Supervisor(Plan(folder, catalog, cap, keep, finish, console.complain))
+        folder = RunFolder(parent or default_parent(command, environment))
+        plan = collector.Plan(folder, catalog, cap, keep, finish, console.complain)
+        supervisor = Supervisor(plan, console.complain)
+        command, environment = (
+            folder.command(command),
+            environment | folder.environment(environment),
+        )
     except Exception as error:
         cause = repr(error)
         if isinstance(error, OSError):
             cause = f"{error.filename or 'its folder'}: {describe(error)}"
         console.complain(f"the job gets the logging settings only, and no report: {cause}")
+        if folder:
+            folder.remove()
+        supervisor = Supervisor(None, console.complain)
     try:
-        if folder and wrapper:
-            wrapper.start(folder.command(command), environment | added)
-        else:
-            if folder:
-                folder.remove()
-            supervisor.become(command, environment)
+        supervisor.start(command, environment)
     except OSError as error:
         if folder:
             folder.remove()
-        message, status = supervisor.cannot_start(command, error)
+        message, status = cannot_start(command, error)
         console.complain(message)
         raise typer.Exit(status) from None
-    assert wrapper
-    end_as(wrapper.wait())
+    status = supervisor.wait()
+    if gated and supervisor.outcome == collector.NO_REPORT:
+        console.complain("--fail-on cannot pass: there is no report to decide it by")
+    failed = gated and supervisor.outcome != collector.GATE_PASSED
+    end_as(status or (console.EXIT_FOUND if failed else 0))
 
 
 def _finish(
@@ -176,13 +197,16 @@ def _finish(
     quick: bool,
     parsers: list[str],
     keep: bool,
-) -> None:
+    gate: Gate,
+) -> bool:
+    """Deliver the report, and say whether it passes the gate."""
     from logwatch.report.excerpt import Quoter
     from logwatch.report.run import annotate, render_run, silence
 
     started = time.time()
     report = explain(list(evidence.logs), dump=evidence.dumps, quick=quick, parsers=parsers)
     annotate(report, evidence)
+    gate.compare(report)
     opening = silence(report, evidence)
 
     def text(form: Form, colour: bool) -> str:
@@ -210,12 +234,16 @@ def _finish(
             sys.stderr.flush()
     if keep:
         console.complain(f"the logs and dumps are kept in {os.getcwd()}")
+    failures = gate.failures(report)
+    for failure in failures:
+        console.complain(failure)
+    return not failures
 
 
 def _print_env(command: list[str], python: str | None, folder: str, form: Format | None) -> None:
-    from logwatch.execute.job import probe, static
+    from logwatch.execute.job import print_env, probe
 
-    for asked in [python] if python else static.pythons_of(command):
+    for asked in [python] if python else print_env.pythons_of(command):
         if (answer := probe.ask(asked)).version:
             break
     if answer.doubt:
@@ -225,6 +253,6 @@ def _print_env(command: list[str], python: str | None, folder: str, form: Format
     if answer.version:
         console.complain(f"these settings are for jaxlib {answer.version}, as in {asked}")
     console.complain(_CACHE)
-    forms = {Format.JSON: static.as_json, Format.KUBERNETES: static.as_kubernetes}
-    spell = forms.get(form or Format.TEXT, static.as_shell)
-    console.write([spell(static.settings(answer, os.environ, os.path.abspath(folder)))])
+    forms = {Format.JSON: print_env.as_json, Format.KUBERNETES: print_env.as_kubernetes}
+    spell = forms.get(form or Format.TEXT, print_env.as_shell)
+    console.write([spell(print_env.settings(answer, os.environ, os.path.abspath(folder)))])

@@ -1,31 +1,43 @@
 """What ``logwatch run`` adds to a report: whether silence means anything."""
 
 from logwatch.execute.job.evidence import Evidence
+from logwatch.judge.gaps import is_about_silence
+from logwatch.judge.summing import overall_risk
 from logwatch.model.report import Notice, Report
+from logwatch.report.changes import render_changes
 from logwatch.report.dossier import Opening
+from logwatch.report.forms import as_text
 from logwatch.report.terminal import Page
-from logwatch.report.text import WIDTH, render_text
+from logwatch.report.text import WIDTH
 from logwatch.xla.flags import WHOLE_LOG_FROM, release
 
 _NO_SIGN = "XLA's autotuner left no record, so it may have had nothing to compare."
 _NO_OUTPUT = (
-    "None of XLA's messages came through, and this version's autotune log holds only the last "
-    "module. If the job writes its output to files, give those to logwatch explain."
+    "None of XLA's messages came through, and this version's autotune log does not hold "
+    "every mismatch. If the job writes its output to files, give those to logwatch explain."
 )
 
 
 def annotate(report: Report, evidence: Evidence) -> None:
     """Put what is known of the run into the report's notices and its inputs' environments."""
-    gaps = evidence.gaps or ([] if report.kernels else _unheard(report, evidence))
-    report.notices[:0] = [Notice(message, 1, None) for message in (*gaps, *evidence.limits)]
-    if evidence.incomplete and report.at_risk == "no":
-        report.at_risk = "unknown"
+    if evidence.versions:
+        # The hook ran, and so gave jax the settings that a printed version alone leaves in doubt.
+        report.notices = [notice for notice in report.notices if not is_about_silence(notice)]
+    doubts = evidence.doubts
+    if not (doubts or evidence.gaps or report.kernels):
+        doubts = _unheard(report, evidence)
+    report.notices[:0] = [
+        *(Notice(message, 1, None, gap=True) for message in evidence.gaps),
+        *(Notice(message, 1, None) for message in (*doubts, *evidence.limits)),
+    ]
+    checked = not (doubts or any(notice.gap for notice in report.notices))
     for entry in report.inputs:
         if entry.file in evidence.logs:
             entry.bytes = evidence.logs[entry.file]
-            entry.environment["checked"] = "unknown" if gaps else "yes"
+            entry.environment["checked"] = "yes" if checked else "unknown"
             if evidence.versions:
                 entry.environment["jaxlib"] = ", ".join(evidence.versions)
+    report.at_risk = overall_risk(report)
 
 
 def _unheard(report: Report, evidence: Evidence) -> list[str]:
@@ -58,10 +70,13 @@ def silence(report: Report, evidence: Evidence) -> Opening | None:
 
 def render_run(report: Report, evidence: Evidence, *, colour: bool, everything: bool) -> str:
     if (opening := silence(report, evidence)) is None:
-        return render_text(report, colour=colour, everything=everything)
+        return as_text(report, everything, colour=colour)
     page = Page(WIDTH, colour)
     page.paragraph(opening.headline, "green" if opening.tone == "no" else "yellow")
     page.paragraph(opening.lead)
     for notice in report.notices:
         page.paragraph(notice.message, lead=" - ")
-    return str(page)
+    text = str(page)
+    if report.changes:
+        text += render_changes(report.changes, width=WIDTH, colour=colour, everything=everything)
+    return text

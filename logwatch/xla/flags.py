@@ -1,6 +1,6 @@
 """The flags that make XLA leave evidence, the versions that know them, and the user's own.
 
-This file is copied into the job's Python: standard library only, and valid in Python 3.9.
+This file is copied into the job's Python: see ``execute.job.recorder`` for what it may import.
 """
 
 from __future__ import annotations
@@ -12,18 +12,36 @@ DUMP = "xla_dump_to"
 #: A fusion that loses to cuBLAS is gone from the optimized module, but is there after this pass.
 PASSES = "xla_dump_hlo_pass_re"
 FUSIONS = "xla_gpu_dump_autotuned_gemm_fusions"
-#: Two names of one flag. The second came with jax 0.12.1, which still takes the first.
+#: Each of these pairs is two names of one flag. jax 0.12.1 brought the second, and takes both.
 AUTOTUNE_LOG = ("xla_gpu_dump_autotune_logs_to", "xla_dump_autotune_logs_to")
+TUNING_CACHE = ("xla_gpu_per_fusion_autotune_cache_dir", "xla_autotune_cache_dir")
+_STORED_RESULTS = ("xla_gpu_load_autotune_results_from", "xla_load_autotune_cache_from")
+_BACKENDS = ("xla_gpu_experimental_autotune_backends", "xla_config_assigner_backends")
+_TOLERANCE = ("xla_gpu_autotune_gemm_rtol", "xla_autotune_rtol")
+_ONE_TILE = ("xla_gpu_override_gemm_autotuner", "xla_gpu_override_triton_config")
+_LISTED_TILES = ("xla_gpu_gemm_autotuner_override_file", "xla_gpu_override_triton_configs_file")
 #: Older than jax 0.4, so that every copy of XLA in a process knows them.
 ANCIENT = (DUMP, PASSES)
 WANTED = (*ANCIENT, FUSIONS, *AUTOTUNE_LOG)
 #: From this version of jax on, the autotune log is appended to, and covers every autotuner.
-WHOLE_LOG_FROM = (0, 10, 2)
+WHOLE_LOG_FROM = (0, 9, 1)
+#: The unified autotuner takes over GEMM fusions, and prints no values until ``_VALUES_FROM``.
+_UNIFIED_FROM = (0, 9)
+_VALUES_FROM = (0, 11, 2)
+#: From ``_UNIFIED_FROM`` until this version, a cuBLAS that may not win is no reference either.
+_CUBLAS_VETOES_FROM = (0, 12, 1)
 
 _FLAG = re.compile(r"""--(\w+)(?:=("(?:\\.|[^"\\])*"|'[^']*'|\S*))?""")
-_DETERMINISTIC = ("xla_gpu_deterministic_ops", "xla_gpu_exclude_nondeterministic_ops")
-_STORED = ("xla_gpu_load_autotune_results_from", "xla_gpu_per_fusion_autotune_cache_dir")
+#: When true, these turn off the tuning, or the libraries that give its reference.
+_SWITCHES = (
+    "xla_gpu_deterministic_ops",
+    "xla_gpu_exclude_nondeterministic_ops",
+    "xla_gpu_experimental_disable_binary_libraries",
+)
+#: With any value, these choose the winner or replace the candidates, the reference among them.
+_CHOOSERS = (*_STORED_RESULTS, "xla_force_config", "xla_candidate_configs_file")
 _CHECKING_LEVEL = 4
+_DEFAULT_TOLERANCE = 0.1
 
 
 def release(version: str) -> tuple[int, ...]:
@@ -56,51 +74,63 @@ def spelled(name: str, value: str) -> str:
     return f"--{name}={value}"
 
 
-def additions(own: str, known: Collection[str], dump: str, autotune_log: str | None) -> list[str]:
+def additions(
+    own: Mapping[str, str], known: Collection[str], dump: str | None, autotune_log: str | None
+) -> dict[str, str]:
     """Return the flags to add to the user's ``own``, of those that this XLA has ``known``."""
-    if names_a_file(own):
-        return []
-    theirs = parsed(own)
     wanted = {}
     # Dump flags without a folder print to standard output, which is the user's choice too.
-    to_folder = theirs.get(DUMP, "-") not in ("", "-")
-    if DUMP in known and (to_folder or not any(map(_is_dump_flag, theirs))):
+    to_folder = own.get(DUMP, "-") not in ("", "-")
+    if dump and DUMP in known and (to_folder or not any(map(_is_dump_flag, own))):
         wanted = {DUMP: dump, PASSES: "triton-gemm-rewriter", FUSIONS: "true"}
     names = [name for name in AUTOTUNE_LOG if name in known]
-    if names and autotune_log and not any(name in theirs for name in AUTOTUNE_LOG):
+    if names and autotune_log and not any(own.get(name) for name in AUTOTUNE_LOG):
         wanted[names[0]] = autotune_log
-    return [spelled(n, value) for n, value in wanted.items() if n in known and n not in theirs]
+    return {name: value for name, value in wanted.items() if name in known and not own.get(name)}
 
 
 def _is_dump_flag(name: str) -> bool:
-    return name in (DUMP, PASSES) or name.startswith("xla_dump_hlo_as_")
+    return name == DUMP or name.startswith("xla_dump_hlo_")
 
 
-def verbose(environment: Mapping[str, str], wanted: Mapping[str, str]) -> dict[str, str]:
-    """Return the ``wanted`` logging settings, with the user's modules and higher levels kept."""
-    levels: dict[str, int] = {}
-    for source in (wanted, environment):
-        for name, level in re.findall(r"([^,=\s]+)=(\d{1,9})", source.get("TF_CPP_VMODULE", "")):
-            levels[name] = max(int(level), levels.get(name, 0))
-    return {**wanted, "TF_CPP_VMODULE": ",".join(f"{n}={level}" for n, level in levels.items())}
+def check_skippers(own: Mapping[str, str], version: str) -> list[str]:
+    """Return those of the user's flags under which this version of jax compares less, or nothing.
+
+    Where the version is unknown, a flag counts if it does so in any.
+    """
+    number = release(version)
+    return [spelled(name, value) for name, value in own.items() if _skips(name, value, number)]
 
 
-def check_skippers(own: str) -> list[str]:
-    """Return those of the user's flags under which XLA compares less, or nothing."""
-    flags = parsed(own)
-    names = [name for name in _DETERMINISTIC if flags.get(name, "").lower() in ("true", "1")]
-    names += [name for name in _STORED if flags.get(name)]
-    level = flags.get("xla_gpu_autotune_level", "")
-    if level.isdecimal() and int(level) < _CHECKING_LEVEL:
-        names.append("xla_gpu_autotune_level")
-    return [spelled(name, flags[name]) for name in names]
+def _skips(name: str, value: str, version: tuple[int, ...]) -> bool:
+    if name in _SWITCHES:
+        return value.lower() in ("true", "1")
+    if name == "xla_gpu_cublas_fallback":
+        no_reference = not version or _UNIFIED_FROM <= version < _CUBLAS_VETOES_FROM
+        return no_reference and value.lower() in ("false", "0")
+    if name in (*_ONE_TILE, *_LISTED_TILES):
+        # Later, the given tiles are still compared with cuBLAS.
+        return bool(value) and version < _UNIFIED_FROM
+    if name in _BACKENDS:
+        # Any list but one that only adds to the default may leave the reference out.
+        return any(not entry.strip().startswith("+") for entry in value.split(",") if entry)
+    try:
+        if name == "xla_gpu_autotune_level":
+            return float(value) < _CHECKING_LEVEL
+        if name == "xla_gpu_redzone_padding_bytes":
+            return float(value) == 0
+        if name in _TOLERANCE:
+            return float(value) > _DEFAULT_TOLERANCE
+    except ValueError:  # XLA refuses it too
+        return False
+    return name in _CHOOSERS and bool(value)
 
 
 def blind_spot(version: str) -> str | None:
     """Say what a version of jax leaves out of a mismatch, whatever the settings."""
-    number = release(version)[:2]
-    if number == (0, 8):
+    number = release(version)
+    if number[:2] == (0, 8):
         return "prints values for GEMM fusions only"
-    if (0, 9) <= number < (0, 11):
+    if _UNIFIED_FROM <= number < _VALUES_FROM:
         return "names a mismatch but gives no values"
     return None

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.run.support import Wrapper
+from tests.run.support import Wrapper, fake_jax
 
 
 @pytest.fixture
@@ -8,3 +8,8 @@ def wrapper(tmp_path):
     made = Wrapper(tmp_path)
     yield made
     made.close()
+
+
+@pytest.fixture
+def jax(tmp_path):
+    return fake_jax(tmp_path / "site")

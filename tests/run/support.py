@@ -1,4 +1,4 @@
-"""Jobs to wrap, and a synthetic jaxlib that treats XLA_FLAGS as the real ones do."""
+"""Jobs to wrap, and a synthetic jax that claims to compile for a GPU."""
 
 import json
 import os
@@ -12,39 +12,61 @@ from logwatch.xla import flags
 LOGWATCH = [sys.executable, "-m", "logwatch", "run"]
 PATIENCE = 120
 OLD_NAMES = [name for name in flags.WANTED if name != "xla_dump_autotune_logs_to"]
+#: A record that shows the autotuner at work, and heard.
+VERBOSE = "I0105 10:00:00.000080 7012 tuner.cc:290] Output clustering formed 1 cluster(s)"
 
 _CLIENT = """
-import os, re, sys
-def CompileOptions():
-    words = re.findall(r"--(\\w+)", os.environ.get("XLA_FLAGS", ""))
-    unknown = [f"--{{word}}" for word in words if word not in {known!r}]
-    if unknown:
-        sys.exit("F0105 flags.cc:234] Unknown flags in XLA_FLAGS: " + " ".join(unknown))
+import os, re, sys, types
+KNOWN = {known!r}
+class CompileOptions:
+    def __init__(self):
+        given = dict(re.findall(r"--(\\w+)=(\\S*)", os.environ.get("XLA_FLAGS", "")))
+        if unknown := [f"--{{name}}" for name in given if "logwatch" in name or
+                       "dump" in name and name not in KNOWN]:
+            sys.exit("F0105 flags.cc:234] Unknown flags in XLA_FLAGS: " + " ".join(unknown))
+        debug = types.SimpleNamespace(**{{**dict.fromkeys(KNOWN, ""), **given}})
+        self.executable_build_options = types.SimpleNamespace(debug_options=debug)
+        self.env_option_overrides = []
 """
 _JAX = """
-import jaxlib.xla_client, jax._src.monitoring, jax._src.xla_bridge
-def compile():
-    jaxlib.xla_client.CompileOptions()
-    jax._src.xla_bridge._backends["cuda"] = None
-    for listener in jax._src.monitoring.listeners:
-        listener("/jax/core/compile/backend_compile_duration", 0.1)
+import types, jaxlib.version, jaxlib.xla_client
+from jax._src import traceback_util, xla_bridge, compiler
+__version__ = jaxlib.version.__version__
+def compile(xla=dict, cached=False, platform="gpu", **compiler_options):
+    "Call xla with the settings that XLA gets, and return its result."
+    xla_bridge._init_backend(platform)
+    options = jaxlib.xla_client.CompileOptions()
+    options.env_option_overrides = list(compiler_options.items())
+    backend = types.SimpleNamespace(platform=platform)
+    return compiler.compile_or_get_cached(backend, xla, options, cached)
 """
-_MONITORING = """
-listeners = []
-register_event_listener = register_event_duration_secs_listener = listeners.append
+_COMPILER = """
+from jaxlib.xla_client import KNOWN
+def compile_or_get_cached(backend, module, options, cached):
+    return cached or backend_compile_and_load(backend, module, options)
+def backend_compile_and_load(backend, module, options):
+    settings = vars(options.executable_build_options.debug_options).copy()
+    for name, value in options.env_option_overrides:
+        if "dump" in name and name not in KNOWN:
+            raise RuntimeError(f"INVALID_ARGUMENT: No such compile option: '{name}'")
+        settings[name] = value
+    return module({name: value for name, value in settings.items() if value != ""})
 """
 
 
 def fake_jax(folder, version="0.10.2", known=OLD_NAMES):
-    """Return the variable that puts it on a job's path. It claims to compile for a GPU."""
+    """Return the variable that puts it on a job's path. ``known`` are its dump flags."""
     files = {
         "jaxlib/__init__.py": "",
         "jaxlib/version.py": f"__version__ = {version!r}",
-        "jaxlib/xla_client.py": _CLIENT.format(known=[*known, "xla_own", "xla_gpu_autotune_level"]),
+        "jaxlib/xla_client.py": _CLIENT.format(known=list(known)),
         "jax/__init__.py": _JAX,
         "jax/_src/__init__.py": "",
-        "jax/_src/monitoring.py": _MONITORING,
-        "jax/_src/xla_bridge.py": "_backends = {}",
+        "jax/_src/compiler.py": _COMPILER,
+        "jax/_src/traceback_util.py": "def register_exclusion(path): pass",
+        "jax/_src/xla_bridge.py": "def _init_backend(platform): pass",
+        "jax/experimental/__init__.py": "",
+        "jax/experimental/serialize_executable.py": "def deserialize_and_load(data): return data",
     }
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -92,6 +114,11 @@ class Wrapper:
         out, err = process.communicate(data, timeout=PATIENCE)
         return subprocess.CompletedProcess(job, process.returncode, out, err)
 
+    def alone(self, job, env=None):
+        """Run the job without logwatch."""
+        options = {"env": self.environment(env), "cwd": self.folder, "timeout": PATIENCE}
+        return subprocess.run(list(map(str, job)), capture_output=True, **options)
+
     def close(self):
         for process in self._started:
             if process.poll() is None:
@@ -106,6 +133,10 @@ class Wrapper:
     @property
     def notices(self):
         return "\n".join(notice["message"] for notice in self.report["notices"])
+
+    @property
+    def gaps(self):
+        return "\n".join(notice["message"] for notice in self.report["notices"] if notice["gap"])
 
     @property
     def checked(self):

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 import logwatch
-from logwatch.execute.job import janitor, sieve
+from logwatch.execute.job import dump_cap, layout, output_filter
 from logwatch.execute.job.evidence import gather
 from logwatch.execute.job.folder import RunFolder, default_parent
 from logwatch.parse.catalog import load_catalog
@@ -15,7 +15,7 @@ from tests.support import EXAMPLE, NOISE, encode, essence, mixed_log
 
 
 def sifted(path, data, **options):
-    made = sieve.Sieve(path, load_catalog(), **options)
+    made = output_filter.OutputFilter(path, load_catalog(), **options)
     for start in range(0, len(data), 70_001):
         made.offer(data[start : start + 70_001])
     made.close()
@@ -23,7 +23,7 @@ def sifted(path, data, **options):
 
 
 @pytest.mark.parametrize("colour", [b"", b"\x1b[0m"])
-def test_the_sieve_drops_noise_and_changes_no_result(tmp_path, colour):
+def test_the_filter_drops_noise_and_changes_no_result(tmp_path, colour):
     noise = encode(NOISE) * 8000
     log = encode(mixed_log()).replace(b"Difference ", b"Difference" + colour + b" ")
     # The first stretch ends in the middle of the messages.
@@ -46,16 +46,16 @@ def test_noise_takes_no_disk_and_a_storm_stops_at_the_cap(tmp_path):
     assert "fill the 1 MB" in made.loss
 
 
-def test_a_sieve_that_is_stuck_lets_the_output_go_on(tmp_path, monkeypatch):
+def test_a_filter_that_is_stuck_lets_the_output_go_on(tmp_path, monkeypatch):
     release = threading.Event()
-    monkeypatch.setattr(sieve, "PATIENCE", 0.01)
-    monkeypatch.setattr(sieve.Sieve, "_sift_all", lambda _: release.wait())
-    made = sieve.Sieve(tmp_path / "kept", load_catalog())
+    monkeypatch.setattr(output_filter, "PATIENCE", 0.01)
+    monkeypatch.setattr(output_filter.OutputFilter, "_sift_all", lambda _: release.wait())
+    made = output_filter.OutputFilter(tmp_path / "kept", load_catalog())
     for _ in range(100):
         made.offer(bytes(1 << 20))
     release.set()
     made.close()
-    assert made.bytes <= sieve.MAX_WAITING
+    assert made.bytes <= output_filter.MAX_WAITING
     assert "keep up" in made.loss
 
 
@@ -67,7 +67,7 @@ def folder(tmp_path):
 
 
 def test_the_cap_takes_the_least_useful_files_first(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr(janitor, "MIN_FREE", 0)
+    monkeypatch.setattr(dump_cap, "MIN_FREE", 0)
     names = [
         "module_1.f.0001.x.after_triton-gemm-rewriter.before_y.txt",
         "module_1.f.before_optimizations.txt",
@@ -80,24 +80,32 @@ def test_the_cap_takes_the_least_useful_files_first(folder, tmp_path, monkeypatc
     (tmp_path / "mine" / "big").write_bytes(bytes(100_000))
     (folder.ranks / "b").mkdir()
     (folder.ranks / "b" / "hlo").symlink_to(tmp_path / "mine")
-    for count in (3, 2, 1, 0):
-        janitor.Janitor(folder, count * 10_000).sweep()
-        assert sorted(os.listdir(hlo)) == names[:count]
+    # Without LLVM's files the dump still has all the HLO, and is not marked.
+    for count, marker in ((3, []), (2, []), (1, [layout.INCOMPLETE]), (0, [layout.INCOMPLETE])):
+        dump_cap.DumpCap(folder, count * 10_000).sweep()
+        assert sorted(os.listdir(hlo)) == marker + names[:count]
+    assert (hlo / "logwatch-incomplete").stat().st_size == 0
     folder.remove()
     assert (tmp_path / "mine" / "big").exists()
 
 
-def test_on_a_full_disk_xla_can_still_write_its_log(folder, monkeypatch):
+def test_a_full_disk_takes_the_dump_but_only_the_cap_stops_the_log(folder, monkeypatch):
     log = folder.ranks / "a" / "autotune.txt"
     log.write_text("logs { }")
-    monkeypatch.setattr(janitor, "free_bytes", lambda _: 0)
-    sweeper = janitor.Janitor(folder, 1 << 30)
-    sweeper.sweep()
-    sweeper.sweep()
+    (folder.ranks / "a" / "hlo" / "module_1.f.before_optimizations.txt").write_text("HloModule f")
+    monkeypatch.setattr(dump_cap, "free_bytes", lambda _: 0)
+    cap = dump_cap.DumpCap(folder, 1 << 30)
+    cap.sweep()
+    assert os.listdir(folder.ranks / "a" / "hlo") == [layout.INCOMPLETE]
+    assert (gather(folder, [], cap).gaps, log.read_text()) == ([], "logs { }")
+
+    cap = dump_cap.DumpCap(folder, 1)
+    cap.sweep()
+    cap.sweep()
     assert os.readlink(log) == os.devnull
-    evidence = gather(folder, [], sweeper)
-    assert evidence.dumps == ["ranks/a/autotune-stopped.txt"]
-    assert evidence.incomplete
+    evidence = gather(folder, [], cap)
+    assert evidence.dumps == ["ranks/a/hlo", "ranks/a/autotune-stopped.txt"]
+    assert evidence.gaps == ["An autotune log was cut short by --max-dump-mb."]
 
 
 def test_a_launcher_for_many_hosts_gets_the_working_folder(tmp_path, monkeypatch):

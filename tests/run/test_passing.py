@@ -33,7 +33,7 @@ def state(pid):
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
 
 
-def keeper_of(process):
+def collector_of(process):
     for entry in Path("/proc").glob("[0-9]*"):
         try:
             _, parent, _, session, *_ = state(entry.name)
@@ -41,7 +41,7 @@ def keeper_of(process):
             continue
         if (int(parent), session) == (process.pid, entry.name):
             return int(entry.name)
-    raise AssertionError("no keeper")
+    raise AssertionError("no collector")
 
 
 def test_bytes_input_and_status_pass_unchanged(wrapper):
@@ -152,12 +152,12 @@ def test_a_daemon_does_not_hold_logwatch_and_keeps_its_output(wrapper):
 
 
 @linux
-@pytest.mark.parametrize("victim", ["logwatch", "keeper"])
+@pytest.mark.parametrize("victim", ["logwatch", "collector"])
 def test_the_job_goes_on_when_logwatch_is_killed(wrapper, victim):
     job = ["sh", "-c", 'echo ready; read word; seq 300000; cat "$0" >&2; exit 5', EXAMPLE]
     process = wrapper.start(job, "--quick")
     process.stdout.readline()
-    os.kill(process.pid if victim == "logwatch" else keeper_of(process), signal.SIGKILL)
+    os.kill(process.pid if victim == "logwatch" else collector_of(process), signal.SIGKILL)
     out, err = process.communicate(b"\n", timeout=PATIENCE)
     assert out.split() == [b"%d" % n for n in range(1, 300001)]
     assert err.startswith(EXAMPLE.read_bytes())
@@ -189,3 +189,19 @@ def test_a_full_disk_under_the_output_and_the_report(wrapper):
     assert b"stdout is lost: no space left" in done.stderr
     assert b"cannot write /dev/full" in done.stderr
     assert b"No mismatch was reported, but that shows nothing" in done.stderr
+
+
+def test_a_report_to_the_jobs_own_output_erases_none_of_it(wrapper):
+    with (wrapper.folder / "out").open("w") as out:
+        wrapper.run(["echo", "job"], "--report", "/dev/stdout", stdout=out)
+    assert (wrapper.folder / "out").read_text().startswith("job\nNo mismatch")
+
+
+@linux
+def test_a_gate_fails_if_the_collector_dies(wrapper):
+    process = wrapper.start(["sh", "-c", "echo ready; read word"], "--fail-on", "bug")
+    process.stdout.readline()
+    os.kill(collector_of(process), signal.SIGKILL)
+    _, err = process.communicate(b"\n", timeout=PATIENCE)
+    assert process.returncode == 1
+    assert b"--fail-on cannot pass: there is no report" in err

@@ -3,60 +3,67 @@
 Nothing outside it is ever deleted.
 """
 
-import fcntl
-import json
+import ast
+import errno
 import os
-import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from logwatch.execute.job import environ, hook, probe
+from logwatch.execute.job import layout, variables
 from logwatch.xla import flags
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 
+Record = dict[str, Any]
+
+#: The job's Python need not have logwatch, so these files are copied into a package of this name.
 _PACKAGE = "_logwatch_job"
+_MODULES = ("hook.py", "layout.py", "log_pipe.py", "recorder.py", "variables.py")
 #: These start processes on hosts that share the working folder, but seldom /tmp.
 _LAUNCHERS = ("srun", "mpirun", "mpiexec", "jsrun", "aprun", "horovodrun", "deepspeed")
-#: Any Python may read this, however old. It then hands over to the sitecustomize that it hides.
+#: Any Python may read this, however old. It ends by importing the sitecustomize that it hides. If
+#: there is none, Python takes the ImportError for this module's absence, and says nothing.
 _SITECUSTOMIZE = f"""\
 import os, sys
-_here = os.path.dirname(os.path.abspath(__file__))
+here = os.path.dirname(os.path.abspath(__file__))
 try:
-    if sys.version_info >= (3, 9) and os.environ.get("{probe.FOLDER_VARIABLE}"):
-        import {_PACKAGE}.hook
-        {_PACKAGE}.hook.Process(os.path.dirname(_here), {VERBOSE_ENVIRONMENT!r}).start()
+    if sys.version_info >= (3, 9):
+        from {_PACKAGE} import hook
+        try:
+            hook.start(os.path.dirname(here), {VERBOSE_ENVIRONMENT!r})
+        finally:
+            hook.forget_package("{_PACKAGE}")
 except Exception:
     pass
-sys.path[:] = [_entry for _entry in sys.path if os.path.abspath(_entry) != _here]
-_self = sys.modules.pop("sitecustomize")
-try:
-    import sitecustomize
-except ImportError as _error:
-    if getattr(_error, "name", "sitecustomize") != "sitecustomize":
-        raise
-finally:
-    sys.modules.setdefault("sitecustomize", _self)
+sys.path[:] = [entry for entry in sys.path if os.path.normpath(entry) != here]
+this = sys.modules.pop("sitecustomize")
+import sitecustomize
 """
 
 
 def default_parent(command: Sequence[str], environment: Mapping[str, str]) -> str:
     many_hosts = environment.get("SLURM_JOB_NUM_NODES", "1") != "1"
     many_hosts |= any(os.path.basename(word) in _LAUNCHERS for word in command)
-    return os.getcwd() if many_hosts and os.access(".", os.W_OK) else tempfile.gettempdir()
+    if many_hosts and os.access(".", os.W_OK) and os.pathsep not in os.getcwd():
+        return os.getcwd()
+    return tempfile.gettempdir()
 
 
 class RunFolder:
     def __init__(self, parent: str) -> None:
         self.started_in = os.getcwd()
+        parent = os.path.abspath(parent)
+        if os.pathsep in parent:
+            raise OSError(errno.EINVAL, "PYTHONPATH cannot hold a path with a colon", parent)
         os.makedirs(parent, exist_ok=True)
-        self.path = Path(tempfile.mkdtemp(prefix="logwatch-run-", dir=parent)).absolute()
+        self.path = Path(tempfile.mkdtemp(prefix="logwatch-run-", dir=parent))
         #: By the clock of the file system, which may not be this host's.
         self.started_at = self.path.stat().st_mtime
-        self.ranks = self.path / "ranks"
+        self.ranks = self.path / layout.RANKS
+        self._hook = self.path / variables.HOOK_FOLDER / "sitecustomize.py"
         try:
             self._install()
         except OSError:
@@ -64,37 +71,39 @@ class RunFolder:
             raise
 
     def _install(self) -> None:
-        package = self.path / "python" / _PACKAGE
-        for folder in (self.ranks, self.path / "probes", package):
-            folder.mkdir(parents=True)
+        package = self._hook.with_name(_PACKAGE)
+        package.mkdir(parents=True)
+        self.ranks.mkdir()
+        (self.path / layout.RECORDS_WHOLE).touch()
         (package / "__init__.py").touch()
-        for module in (environ, flags, hook, probe):
-            source = Path(str(module.__file__))
-            text = re.sub(
-                r"from logwatch\.(?:xla|execute\.job)", f"from {_PACKAGE}", source.read_text()
-            )
+        for source in (*map(Path(__file__).with_name, _MODULES), Path(flags.__file__)):
+            text = source.read_text().replace("from logwatch.xla import", "from . import")
             (package / source.name).write_text(text)
-        (package.parent / "sitecustomize.py").write_text(_SITECUSTOMIZE)
+        self._hook.write_text(_SITECUSTOMIZE)
 
     def environment(self, given: Mapping[str, str]) -> dict[str, str]:
         """Return the variables that start the hook. That of an outer run gives way."""
-        paths = given["PYTHONPATH"].split(os.pathsep) if given.get("PYTHONPATH") else []
-        if outer := given.get(probe.FOLDER_VARIABLE):
-            paths = [path for path in paths if path != os.path.join(outer, "python")]
-        return {
-            probe.FOLDER_VARIABLE: str(self.path),
-            "PYTHONPATH": os.pathsep.join([str(self.path / "python"), *paths]),
-        }
+        path = given.get("PYTHONPATH")
+        if outer := given.get(variables.FOLDER):
+            path = variables.without_hook(path, outer)
+        run = str(self.path)
+        return {variables.FOLDER: run, "PYTHONPATH": variables.with_hook(path, run)}
 
     def command(self, given: Sequence[str]) -> list[str]:
-        """Keep the hook in a command that has ``env PYTHONPATH=...`` in it."""
-        words, in_env = [], False
-        for word in given:
-            if in_env and word.startswith("PYTHONPATH="):
-                theirs = {"PYTHONPATH": word.partition("=")[2]}
-                word = f"PYTHONPATH={self.environment(theirs)['PYTHONPATH']}"
-            in_env = os.path.basename(word) == "env" or (in_env and "=" in word)
-            words.append(word)
+        """Keep the hook in ``env PYTHONPATH=... job``, alone or straight behind a launcher."""
+        words = list(given)
+        names = [os.path.basename(word) for word in words]
+        start = 0
+        if names[0] in _LAUNCHERS:
+            options = (n for n, word in enumerate(words) if n and word[:1] not in "-0123456789")
+            start = next(options, 0)
+        if names[start] == "env":
+            for n in range(start + 1, len(words)):
+                name, assigns, value = words[n].partition("=")
+                if not assigns:
+                    break
+                if name == "PYTHONPATH":
+                    words[n] = f"{name}={variables.with_hook(value, str(self.path))}"
         return words
 
     def processes(self) -> list[Path]:
@@ -103,23 +112,18 @@ class RunFolder:
         except OSError:
             return []
 
-    def records(self) -> Iterator[dict[str, Any]]:
+    def records(self) -> dict[Path, Record]:
+        """Return the record of each process, by its folder."""
+        records = {}
         for folder in self.processes():
-            with suppress(OSError, ValueError):
-                yield json.loads((folder / hook.RECORD).read_text())
+            with suppress(OSError, ValueError, SyntaxError):
+                records[folder] = ast.literal_eval((folder / layout.RECORD).read_text())
+        return records
 
-    def in_use(self) -> bool:
-        """Say whether a process that outlives the job could still write its autotune log here."""
-        for folder in self.processes():
-            with suppress(OSError):
-                descriptor = os.open(folder, os.O_RDONLY)
-                try:
-                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    return True
-                finally:
-                    os.close(descriptor)
-        return False
+    @property
+    def was_deleted(self) -> bool:
+        """XLA makes the folder of its dump again, so the run's folder being there shows nothing."""
+        return not (self._hook.exists() and self.ranks.is_dir())
 
     def remove(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)

@@ -1,263 +1,220 @@
-"""What runs inside each Python process of the job, started by ``sitecustomize``.
+"""What runs as each Python process of the job starts, called by a ``sitecustomize`` module.
 
-Only that process knows which jax it will load and which rank it is, whatever script or launcher
-lies between it and logwatch. Nothing here may raise or print.
+It gives the job its own PYTHONPATH and ``sys.path`` back, sees that child processes still get the
+hook, and waits for jax to be imported. The rest is in ``recorder``. Nothing here may print, or
+raise an error of its own.
 
-This file is copied into the job's Python: standard library only, and valid in Python 3.9.
+This file must be valid in Python 3.9, and may import only what is loaded when Python starts: any
+other module could hide one of the job's, or be hidden by it.
 """
 
-from __future__ import annotations
-
-import atexit
-import fcntl
-import json
+import _thread
 import os
-import re
 import sys
-import zlib
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from importlib.util import find_spec
-from typing import Any
 
-from logwatch.execute.job.environ import follow_assignments, keep_from_children
-from logwatch.xla import flags
+from . import variables
 
-RECORD = ".process.json"
-LOG = "autotune.txt"
-HLO = "hlo"
-#: With less free disk than this, nothing is dumped.
-MIN_FREE = 256 << 20
-_MAX_PROCESSES = 20_000
-ADDED = "LOGWATCH_RUN_ADDED"
-#: Set for a job that tests ``os.environ.get("XLA_FLAGS")``, which then hides the added flags.
-DISCREET = "LOGWATCH_RUN_DISCREET"
-_RANKS = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", "JOB_COMPLETION_INDEX")
-_SIZES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
-#: The autotune log's path is part of jax's compilation cache key. A path through this descriptor
-#: is the same in every rank and run, so that the cache goes on working, and alike for all ranks.
-_DESCRIPTOR = 243
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+_JAX_MODULES = (
+    "jax._src.xla_bridge",
+    "jax._src.compiler",
+    "jax.experimental.serialize_executable",
+    "jax",
+)
+#: Where ``env`` comes among the arguments of ``Popen.__init__``, and of the functions in ``os``.
+_POPEN_ENV, _OS_ENV = 11, 2
 
 
-def free_bytes(folder: str) -> int:
-    status = os.statvfs(folder)
-    return status.f_bavail * status.f_frsize
+def start(run: str, logging: "Mapping[str, str]") -> None:
+    """Set this process up for the ``run`` folder."""
+    _restore_sys_path(run)
+    environment = _Environment(run, logging)
+    environment.install()
+    actions = dict.fromkeys(_JAX_MODULES, _RecorderLoader(run).attach)
+    _ImportWatcher({"subprocess": environment.wrap_popen, **actions}).install()
 
 
-def rank() -> str:
-    """Return the rank that a launcher has given this process, if one has."""
-    return _first(_RANKS)
+def _restore_sys_path(run: str) -> None:
+    """Take the hook's folder out, or put the working folder there if it took that one's place."""
+    hook = os.path.join(run, variables.HOOK_FOLDER)
+    entries = os.environ.get("PYTHONPATH", "")
+    own = variables.without_hook(entries, run)
+    if own and "" in own.split(os.pathsep) and "" not in entries.split(os.pathsep):
+        given = [os.path.abspath(entry) for entry in own.split(os.pathsep)]
+        sys.path[:] = dict.fromkeys([*given, *sys.path])
+    sys.path[:] = [entry for entry in sys.path if entry != hook]
+    sys.path_importer_cache.pop(hook, None)
 
 
-def _first(names: Sequence[str]) -> str:
-    return next((os.environ[name] for name in names if os.environ.get(name, "").isdecimal()), "")
+def _replace(owner: "Any", name: str, wrapper: "Any") -> None:
+    """Put ``wrapper`` in a function's place, so that pickle and inspect take it for that one."""
+    original = wrapper.__wrapped__ = getattr(owner, name)
+    for attribute in ("__name__", "__qualname__", "__doc__"):
+        setattr(wrapper, attribute, getattr(original, attribute))
+    wrapper.__module__ = getattr(owner, "__module__", owner.__name__)
+    setattr(owner, name, wrapper)
 
 
-def _quietly(function: Callable[..., object]) -> Callable[..., None]:
-    def call(*arguments: object, **options: object) -> None:
-        with suppress(Exception):
-            function(*arguments, **options)
+class _Environment:
+    """Lets ``os.environ`` hold what the job has set, while XLA and child processes get our values.
 
-    return call
+    Those read the C environment, which Python changes only through ``os.putenv`` and
+    ``os.unsetenv``. A child that is given an environment gets our values if that still names the
+    run's folder, as any copy of ``os.environ`` does.
+    """
 
-
-class Process:
-    """Keeps XLA_FLAGS equal to the job's own flags followed by ours, and leaves a record."""
-
-    def __init__(self, run: str, logging: dict[str, str]) -> None:
+    def __init__(self, run: str, logging: "Mapping[str, str]") -> None:
         self._run, self._logging = run, logging
-        self._folder = ""
-        self._known: Sequence[str] = ()
-        self._log: str | None = None
-        self._held: int | None = None
-        self._record: dict[str, Any] = {}
-        self._listening = self._guarding = False
-        self._set = os.environ.__setitem__
-        #: The flags that were added by us or by a parent, and the job's own; None if it set none.
-        self._added: list[str] = json.loads(os.environ.get(ADDED, "[]"))
-        self.own = self.without_ours(os.environ.get("XLA_FLAGS"))
+        self._names = ("PYTHONPATH", variables.FOLDER, *logging)
+        self._own = {name: os.environ[name] for name in self._names if name in os.environ}
+        self._putenv, self._unsetenv = os.putenv, os.unsetenv
 
-    def start(self) -> None:
-        # Code that reads XLA_FLAGS before it imports jax finds the dump folder there already.
-        if find_spec("jaxlib") and self._new_folder():
-            self._known = flags.ANCIENT
-        self._apply()
-        follow_assignments(self, discreet=DISCREET in os.environ)
-        if self._known:
-            self._guard_children()
-        sys.meta_path.insert(0, self)
-        os.register_at_fork(after_in_child=_quietly(self._forked))
-        atexit.register(_quietly(self._leave))
+    def install(self) -> None:
+        def putenv(name: "Any", value: "Any", /) -> None:
+            self._putenv(name, value)
+            self._changed(os.fsdecode(name), os.fsdecode(value))
 
-    def assign(self, value: str | None) -> None:
-        """Take a value that the job has given XLA_FLAGS."""
-        self.own = self.without_ours(value)
-        self._apply()
-        # XLA reads its flags once, and what comes later has no effect.
-        if not _backends():
-            self._save()
+        def unsetenv(name: "Any", /) -> None:
+            self._unsetenv(name)
+            self._changed(os.fsdecode(name), None)
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        """Watch the imports, and find none."""
-        if self._listening:
-            return
-        with suppress(Exception):
-            if not self._record and name.startswith("jaxlib."):
-                self._before_jax()
-            elif self._record:
-                self._listen()
-
-    def without_ours(self, value: str | None) -> str | None:
-        if value is None or not any(flag in value for flag in self._added):
-            return value
-        for flag in self._added:
-            value = value.replace(flag, "")
-        return value.strip() or None
-
-    def with_hook(self, python_path: str) -> str:
-        ours = os.path.join(self._run, "python")
-        if ours in python_path.split(os.pathsep):
-            return python_path
-        return os.pathsep.join(filter(None, [ours, python_path]))
-
-    def _apply(self) -> None:
-        # jax splits XLA_FLAGS at any space, and the rest of the path would enter its cache key.
-        spaced = self._log and re.search(r"\s", self._folder)
-        dump = os.path.join(os.path.dirname(self._log or "") if spaced else self._folder, HLO)
-        self._added = flags.additions(self.own or "", self._known, dump, self._log)
-        self._set(ADDED, json.dumps(self._added))
-        if self._added or self.own is not None:
-            self._set("XLA_FLAGS", " ".join(filter(None, [self.own, *self._added])))
+        _replace(os, "putenv", putenv)
+        _replace(os, "unsetenv", unsetenv)
+        for name in ("execve", "posix_spawn", "posix_spawnp"):
+            if hasattr(os, name):
+                self._wrap_starter(os, name, _OS_ENV)
+        own_path = variables.without_hook(os.environ.get("PYTHONPATH"), self._run)
+        if own_path is None:
+            os.environ.pop("PYTHONPATH", None)
         else:
-            os.environ.pop("XLA_FLAGS", None)
+            os.environ["PYTHONPATH"] = own_path
 
-    def _guard_children(self) -> None:
-        if not self._guarding:
-            self._guarding = True
-            keep_from_children(self)
+    def wrap_popen(self, subprocess: "ModuleType") -> None:
+        self._wrap_starter(subprocess.Popen, "__init__", _POPEN_ENV)
 
-    def _new_folder(self) -> bool:
-        ranks = os.path.join(self._run, "ranks")
-        lead = f"rank{rank()}-" if rank() else ""
-        # Containers can share a host's name and a process id.
-        name = f"{lead}{os.uname().nodename}-{os.getpid()}-{os.urandom(2).hex()}"
-        self._folder = ""
-        with suppress(OSError):
-            if os.stat(ranks).st_nlink < _MAX_PROCESSES:
-                folder = os.path.join(ranks, re.sub(r"[^\w.\-]", "_", name))
-                os.makedirs(os.path.join(folder, HLO))
-                self._folder = folder
-        return bool(self._folder) and free_bytes(self._folder) >= MIN_FREE
+    def _ours(self, own: "Mapping[str, str]") -> "dict[str, str]":
+        if own.get(variables.FOLDER) != self._run:
+            return {}
+        path = variables.with_hook(own.get("PYTHONPATH"), self._run)
+        return {"PYTHONPATH": path, **variables.verbose(own, self._logging)}
 
-    def _begin_record(self) -> None:
-        self._record = {"compiled": 0, "cache_hits": 0, "platforms": [], "jaxlib": ""}
-        self._record.update(rank=rank(), ranks=int(_first(_SIZES) or 1))
+    def _changed(self, name: str, value: "str | None") -> None:
+        if name not in self._names:
+            return
+        if value is None:
+            self._own.pop(name, None)
+        else:
+            self._own[name] = value
+        values = {**self._own, **self._ours(self._own)}
+        for each in self._names:
+            if each in values:
+                self._putenv(each, values[each])
+            else:
+                self._unsetenv(each)
 
-    def _before_jax(self) -> None:
-        self._begin_record()
-        self._known = ()
-        self._apply()
-        os.environ.update(flags.verbose(os.environ, self._logging))
-        room = free_bytes(self._folder) >= MIN_FREE if self._folder else self._new_folder()
-        version, known, doubt = self._probe()
-        if not room:
-            known, doubt = (), "the disk is nearly full"
-        elif flags.names_a_file(self.own or ""):
-            doubt = "XLA_FLAGS names a file"
-        self._record.update(jaxlib=version, doubt=doubt)
-        if known:
-            self._guard_children()
-            self._log = self._log_path()
-        self._known = known
-        self._apply()
-        self._save()
-
-    def _probe(self) -> tuple[str, Sequence[str], str]:
-        """One answer serves all processes with the same Python and path."""
-        from logwatch.execute.job.probe import ask
-
-        path = [os.path.abspath(entry) for entry in sys.path]
-        key = os.fsencode("\0".join([os.uname().nodename, sys.executable, *path]))
-        file = os.path.join(self._run, "probes", f"{zlib.crc32(key):x}-{zlib.adler32(key):x}")
-        with suppress(OSError, ValueError), open(file) as stream:
-            version, known, doubt = json.load(stream)
-            return version, known, doubt
-        answer = ask(sys.executable, path)
-        _write(file, answer)
-        return answer
-
-    def _log_path(self) -> str:
-        opened = os.open(self._folder, os.O_RDONLY)
-        if self._held is not None:
-            os.close(self._held)
+    def _for_child(self, given: "Any") -> "Any":
         try:
-            self._held = fcntl.fcntl(opened, fcntl.F_DUPFD_CLOEXEC, _DESCRIPTOR)
+            own = {os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}
+        except Exception:  # None, or something that the wrapped function will complain of
+            return given
+        ours = self._ours(own)
+        return {**own, **ours} if ours else given
+
+    def _wrap_starter(self, owner: "Any", name: str, position: int) -> None:
+        original = getattr(owner, name)
+
+        def starter(*args: "Any", **kwargs: "Any") -> "Any":
+            if "env" in kwargs:
+                kwargs["env"] = self._for_child(kwargs["env"])
+            elif len(args) > position:
+                args = (*args[:position], self._for_child(args[position]), *args[position + 1 :])
+            return original(*args, **kwargs)
+
+        _replace(owner, name, starter)
+        if original in os.supports_fd:
+            os.supports_fd.add(starter)
+
+
+class _RecorderLoader:
+    """Loads ``recorder`` once jax is being imported, which has by then loaded all that it needs."""
+
+    def __init__(self, run: str) -> None:
+        self._run = run
+        self._package = sys.modules[str(__package__)]
+        # Taken now, before gevent can replace it with one that starts no real thread.
+        self._start_thread = _thread.start_new_thread
+        self._recorder: Any = None
+
+    def attach(self, module: "ModuleType") -> None:
+        if self._recorder is None:
+            name = self._package.__name__
+            sys.modules.update({name: self._package, variables.__name__: variables})
+            try:
+                recorder = __import__(f"{name}.recorder", fromlist=["Recorder"])
+            finally:
+                forget_package(name)
+            self._recorder = recorder.Recorder(self._run, self._start_thread)
+        self._recorder.attach(module)
+
+
+def forget_package(name: str) -> None:
+    for loaded in list(sys.modules):
+        if loaded.partition(".")[0] == name:
+            del sys.modules[loaded]
+
+
+class _ImportWatcher:
+    """A finder for ``sys.meta_path`` that calls an action after a module has been imported."""
+
+    def __init__(self, actions: "Mapping[str, Callable[[ModuleType], None]]") -> None:
+        self._actions = actions
+        self._searching: set[str] = set()
+
+    def install(self) -> None:
+        sys.meta_path.insert(0, self)
+        for name in self._actions:
+            if name in sys.modules:
+                self._imported(name, sys.modules[name])
+
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
+        # Another finder may start a new search from the top, as this one does.
+        if name not in self._actions or name in self._searching:
+            return None
+        self._searching.add(name)
+        try:
+            finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
+            specs = (finder.find_spec(name, path, target) for finder in finders)
+            spec: Any = next(filter(None, specs), None)
         finally:
-            os.close(opened)
-        # Tells logwatch, and systemd's cleaner of /tmp, that the folder is in use.
-        with suppress(OSError):
-            fcntl.flock(self._held, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        short = f"/proc/self/fd/{self._held}"
-        return os.path.join(short if os.path.isdir(short) else self._folder, LOG)
+            self._searching.discard(name)
+        if spec and hasattr(spec.loader, "exec_module"):
+            spec.loader = _Loader(spec.loader, lambda module: self._imported(name, module))
+        return spec  # type: ignore[no-any-return]
 
-    def _forked(self) -> None:
-        """A fork that can still start XLA may be a rank. A later one, such as a loader, is not."""
-        if _backends():
-            self._folder, self._known = "", ()
-        elif self._known:
-            if not self._new_folder():
-                self._known = ()
-            elif self._log:
-                self._log = self._log_path()
-            self._apply()
-
-    def _listen(self) -> None:
-        monitoring: Any = sys.modules.get("jax._src.monitoring")
-        if hasattr(monitoring, "register_event_duration_secs_listener"):
-            self._listening = True
-            monitoring.register_event_listener(_quietly(self._on_event))
-            monitoring.register_event_duration_secs_listener(_quietly(self._on_event))
-
-    def _on_event(self, event: str, *_: object, **__: object) -> None:
-        for ending, key in (
-            ("/cache_hits", "cache_hits"),
-            ("backend_compile_duration", "compiled"),
-        ):
-            if event.endswith(ending):
-                self._record[key] += 1
-                self._record["platforms"] = _backends()
-                # Seldom, but early: a process that is killed runs no exit handler.
-                if self._record[key] & (self._record[key] - 1) == 0:
-                    self._save()
-
-    def _save(self) -> None:
-        if self._folder and (self._record or self.own):
-            cache = getattr(getattr(sys.modules.get("jax"), "config", None), "values", {})
-            state = {"own": self.own or "", "added": self._added, "cwd": os.getcwd()}
-            state["cache"] = str(cache.get("jax_compilation_cache_dir") or "")
-            _write(os.path.join(self._folder, RECORD), {**self._record, **state})
-
-    def _leave(self) -> None:
-        version = getattr(sys.modules.get("jax"), "__version__", None)
-        if version and not self._record and (self._folder or self._new_folder()):
-            self._begin_record()
-            self._record["doubt"] = f"jax {version} loaded no jaxlib that could be asked"
-        if self._record:
-            self._save()
-        elif self._folder and not flags.parsed(self.own or "").get(flags.DUMP):
-            os.rmdir(os.path.join(self._folder, HLO))
-            with suppress(FileNotFoundError):
-                os.unlink(os.path.join(self._folder, RECORD))
-            os.rmdir(self._folder)
+    def _imported(self, name: str, module: "ModuleType") -> None:
+        try:  # noqa: SIM105, as contextlib may not be imported
+            self._actions[name](module)
+        except Exception:
+            pass
 
 
-def _backends() -> list[str]:
-    return sorted(getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", ()))
+class _Loader:
+    """Stands in for a module's loader until the module is executed."""
 
+    def __init__(self, loader: "Any", afterwards: "Callable[[ModuleType], None]") -> None:
+        self._loader, self._afterwards = loader, afterwards
 
-def _write(file: str, data: object) -> None:
-    draft = f"{file}.{os.urandom(4).hex()}"
-    with suppress(OSError):
-        with open(draft, "w") as stream:
-            json.dump(data, stream)
-        os.replace(draft, file)
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(object.__getattribute__(self, "_loader"), name)
+
+    def exec_module(self, module: "Any") -> None:
+        if module.__spec__.loader is self:
+            module.__spec__.loader = module.__loader__ = self._loader
+        self._loader.exec_module(module)
+        self._afterwards(module)

@@ -1,9 +1,7 @@
-"""Ask a Python's own XLA which flags it knows. No back end is started, so no GPU is touched.
+"""Ask a Python's own XLA which flags it knows, for ``--print-env``: an unknown one ends a job.
 
-This file is copied into the job's Python: standard library only, and valid in Python 3.9.
+No back end is started, so no GPU is touched.
 """
-
-from __future__ import annotations
 
 import os
 import re
@@ -13,15 +11,13 @@ from typing import NamedTuple
 
 from logwatch.xla.flags import ANCIENT, FUSIONS, WANTED, release
 
-#: Tells the hook where the run's folder is. The probe must run without it.
-FOLDER_VARIABLE = "LOGWATCH_RUN_FOLDER"
 SECONDS = 60
 #: XLA dies with a list of the flags that it does not know. If both of these are on it, it is whole.
 _CANARIES = ("xla_logwatch_first", "xla_logwatch_last")
 _SCRIPT = """
 import os, resource, sys
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-sys.path[:] = sys.argv[1:] or [entry for entry in sys.path if entry]
+sys.path[:] = [entry for entry in sys.path if entry]
 import jaxlib.version
 print("\\nlogwatch", jaxlib.version.__version__, *sys.path, sep="\\0", flush=True)
 from jaxlib import xla_client
@@ -39,16 +35,14 @@ class Answer(NamedTuple):
     doubt: str = ""
 
 
-def ask(python: str, path: Sequence[str] = (), options: Sequence[str] = ()) -> Answer:
-    """``path`` stands in for that Python's own ``sys.path``."""
+def ask(python: str) -> Answer:
     names = (_CANARIES[0], *WANTED, _CANARIES[1])
     values = [f"--{name}={'false' if name == FUSIONS else 'x'}" for name in names]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("TF_CPP_")}
-    environment.pop(FOLDER_VARIABLE, None)
     environment.update(XLA_FLAGS=" ".join(values), JAX_PLATFORMS="cpu", CUDA_VISIBLE_DEVICES="")
     try:
         done = subprocess.run(
-            [python, *options, "-c", _SCRIPT, *path],
+            [python, "-c", _SCRIPT],
             env=environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,

@@ -22,7 +22,7 @@ _FROM_KEYS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP)
 _SPREAD = 0.05
 
 
-class Witness:
+class GroupSignalDetector:
     """A ``cat`` in the same group, with signals blocked: those sent to all stay pending on it."""
 
     def __init__(self) -> None:

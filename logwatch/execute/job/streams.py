@@ -73,6 +73,8 @@ class Pump:
         #: Why some output could not be passed on.
         self.failure: str | None = None
         self.ends_a_line = True
+        #: Whether all that could write to the stream have closed it, or its reader has left.
+        self.at_end = False
         self._listener, self._on_broken = listener, on_broken
         self._deadline: float | None = None
         self._caught_up = threading.Event()
@@ -97,6 +99,7 @@ class Pump:
             os.close(self.stream.source)
             self._on_broken()
         finally:
+            self.at_end = True
             self._caught_up.set()
 
     def _copy(self) -> None:

@@ -1,4 +1,4 @@
-"""Start the job, hand it signals, and wait. All that could go wrong is left to the keeper."""
+"""Start the job, hand it signals, and wait. All that could go wrong is left to the collector."""
 
 import errno
 import os
@@ -7,11 +7,11 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from logwatch.execute.job import keeper
-from logwatch.execute.job.signals import FORWARDED, Witness, take_default_action
+from logwatch.execute.job import collector
+from logwatch.execute.job.signals import FORWARDED, GroupSignalDetector, take_default_action
 from logwatch.execute.job.streams import Pump, Stream, open_streams
 from logwatch.read.sources import describe
 
@@ -31,49 +31,58 @@ def cannot_start(command: Sequence[str], error: OSError) -> tuple[str, int]:
 
 
 def given_environment() -> dict[str, str]:
-    """Return the environment without the LC_CTYPE that Python sets in the C locale."""
-    environment = dict(os.environ)
-    with suppress(OSError), open("/proc/self/environ", "rb") as file:
-        if b"\0LC_CTYPE=" not in b"\0" + file.read():
-            environment.pop("LC_CTYPE", None)
-    return environment
+    """Return the environment that logwatch was started with.
 
-
-def become(command: Sequence[str], environment: Mapping[str, str]) -> None:
-    """Replace logwatch with the job."""
-    for number in _IGNORED:
-        signal.signal(number, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _AWAITED)
-    os.execvpe(command[0], list(command), environment)
+    ``os.environ`` may differ: Python sets LC_CTYPE in the C locale, and the job's sitecustomize has
+    run in this process too.
+    """
+    try:
+        with open("/proc/self/environ", "rb") as file:
+            entries = [os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0")]
+    except OSError:
+        return dict(os.environ)
+    return {name: value for name, assigns, value in entries if name and assigns}
 
 
 class Supervisor:
-    """Making one starts the keeper. ``start`` then starts the job."""
+    """Making one starts the collector, if there is a ``plan``. ``start`` then starts the job."""
 
-    def __init__(self, plan: keeper.Plan) -> None:
-        self._plan = plan
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
-        #: logwatch holds the streams open too, and copies them itself if the keeper dies.
-        self._streams: dict[int, Stream] = dict(enumerate(open_streams()))
-        self._line, far_end = socket.socketpair()
-        self._keeper = os.fork()
-        if not self._keeper:
-            self._line.close()
-            keeper.serve(plan, list(self._streams.values()), far_end)
-        far_end.close()
-        self._job = 0
+    def __init__(self, plan: collector.Plan | None, complain: Callable[[str], None]) -> None:
+        self._plan, self._complain = plan, complain
+        #: One of ``collector.OUTCOMES``, once ``wait`` has returned.
+        self.outcome = collector.NO_REPORT
+        #: logwatch holds the streams open too, and copies them itself if the collector dies.
+        self._streams: dict[int, Stream] = {}
+        self._job = self._collector = 0
         self._ended = threading.Event()
         self._done = threading.Event()
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
+        try:
+            if plan:
+                self._start_collector(plan)
+        except Exception:
+            signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+            raise
+
+    def _start_collector(self, plan: collector.Plan) -> None:
+        self._streams = dict(enumerate(open_streams()))
+        self._line, far_end = socket.socketpair()
+        self._collector = os.fork()
+        if not self._collector:
+            self._line.close()
+            collector.serve(plan, list(self._streams.values()), far_end)
+        far_end.close()
 
     def start(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
         """Raises OSError if the command cannot be run."""
         try:
-            self._witness = Witness()
+            self._group_signals = GroupSignalDetector()
             self._job = self._spawn(command, environment)
         except OSError:
-            os.kill(self._keeper, signal.SIGKILL)
-            os.waitpid(self._keeper, 0)
+            if self._collector:
+                os.kill(self._collector, signal.SIGKILL)
+                os.waitpid(self._collector, 0)
             raise
         for stream in self._streams.values():
             os.close(stream.job_end)
@@ -103,13 +112,15 @@ class Supervisor:
     def wait(self) -> int:
         """Return the job's exit code, or minus its signal, once the report has been made."""
         try:
-            threading.Thread(target=self._follow_keeper, daemon=True).start()
+            if self._plan:
+                threading.Thread(target=self._follow_collector, daemon=True).start()
             status = self._wait_for_job()
         except Exception as error:
-            self._plan.complain(f"signals no longer reach the job: {error!r}")
+            self._complain(f"signals no longer reach the job: {error!r}")
             status = os.waitpid(self._job, 0)[1]
-        with suppress(Exception):
-            self._wait_for_report()
+        if self._plan:
+            with suppress(Exception):
+                self._wait_for_report()
         return os.waitstatus_to_exitcode(status)
 
     def _wait_for_job(self) -> int:
@@ -127,7 +138,7 @@ class Supervisor:
             for stream in list(self._streams.values()):
                 stream.copy_size()
         with suppress(OSError):
-            reached = self._witness.saw(number) and os.getpgid(self._job) == os.getpgrp()
+            reached = self._group_signals.saw(number) and os.getpgid(self._job) == os.getpgrp()
             if not reached or number == signal.SIGWINCH:
                 os.kill(self._job, number)
         if number == signal.SIGTSTP:
@@ -139,41 +150,44 @@ class Supervisor:
         self._ended.set()
         with suppress(OSError):
             self._line.send(b"\0")
-        self._witness.dismiss()
+        self._group_signals.dismiss()
         patient_until = time.monotonic() + _STRAGGLING
         while not self._done.is_set():
             number = signal.sigwait(_AWAITED)
             if number == signal.SIGTSTP:
                 take_default_action(number)
             elif number in _IMPATIENT and time.monotonic() > patient_until:
-                os.kill(self._keeper, signal.SIGKILL)
+                os.kill(self._collector, signal.SIGKILL)
                 self._done.wait(1)
                 return
 
-    def _follow_keeper(self) -> None:
+    def _follow_collector(self) -> None:
         try:
-            if not self._keeper_finishes():
+            if not self._collector_finishes():
                 self._stand_in()
         finally:
             self._done.set()
             os.kill(os.getpid(), signal.SIGCHLD)
 
-    def _keeper_finishes(self) -> bool:
+    def _collector_finishes(self) -> bool:
         with suppress(OSError):
             while message := self._line.recv(1):
-                if message[0] == keeper.DONE:
+                if message[0] in collector.OUTCOMES:
+                    self.outcome = message[0]
                     return True
                 os.close(self._streams.pop(message[0]).source)
         return False
 
     def _stand_in(self) -> None:
+        """Pass the output on in the place of a collector that has died."""
+        assert self._plan
         pumps = [Pump(stream, lambda _: None, lambda: None) for stream in self._streams.values()]
         self._ended.wait()
         for pump in pumps:
             pump.job_ended()
         for pump in pumps:
             pump.catch_up()
-        self._plan.complain(
+        self._complain(
             "no report: its process was stopped or ran out of time. "
             f"The evidence is in {self._plan.folder.path}"
         )

@@ -20,7 +20,7 @@ from logwatch.read.sources import describe
 #: Compressed bytes. The second half is only for stretches with a mismatch.
 MAX_KEPT = 128 << 20
 MAX_WAITING = 32 << 20
-#: How long output waits for a sieve that is stuck, as on a dead file server. It waits only once.
+#: How long output waits for a filter that is stuck, as on a dead file server. It waits only once.
 PATIENCE = 5.0
 _STRETCH = 256 << 10
 _LONGEST_LINE = 1 << 20
@@ -31,7 +31,7 @@ _GZIP = 31
 _NOTHING = b"Nothing in this output concerned XLA's autotuner.\n"
 
 
-class Sieve:
+class OutputFilter:
     def __init__(self, path: Path, catalog: Catalog, cap: int = MAX_KEPT) -> None:
         self.path = path
         self.bytes = 0

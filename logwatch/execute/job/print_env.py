@@ -9,17 +9,18 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from logwatch.execute.job.probe import Answer
+from logwatch.execute.job.variables import verbose
 from logwatch.xla import flags
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 
-PYTHON = re.compile(r"python[\d.]*")
+_PYTHON = re.compile(r"python[\d.]*")
 _RANK = "@LOGWATCH_RANK@"
 _SHELL_RANK = '"-${RANK:-${OMPI_COMM_WORLD_RANK:-${SLURM_PROCID:-0}}}"'
 
 
 def pythons_of(command: Sequence[str]) -> list[str]:
     """Return the Python that a command names, or else the one on PATH and then logwatch's."""
-    named = (word for word in command if PYTHON.fullmatch(os.path.basename(word)))
+    named = (word for word in command if _PYTHON.fullmatch(os.path.basename(word)))
     if python := next(named, None):
         return [python]
     on_path = shutil.which("python") or shutil.which("python3") or sys.executable
@@ -31,8 +32,10 @@ def settings(answer: Answer, given: Mapping[str, str], folder: str) -> dict[str,
     # The log lies in the folder itself, as XLA makes no folder for it. It has no rank in its name,
     # which would give each rank its own key in the compilation cache.
     dump, log = os.path.join(folder, f"xla-dump{_RANK}"), os.path.join(folder, "xla-autotune.txt")
-    text = " ".join(filter(None, [own, *flags.additions(own, answer.known, dump, log)]))
-    return flags.verbose(given, VERBOSE_ENVIRONMENT) | ({"XLA_FLAGS": text} if text else {})
+    known = () if flags.names_a_file(own) else answer.known
+    added = flags.additions(flags.parsed(own), known, dump, log)
+    text = " ".join(filter(None, [own, *map(flags.spelled, added, added.values())]))
+    return verbose(given, VERBOSE_ENVIRONMENT) | ({"XLA_FLAGS": text} if text else {})
 
 
 def as_shell(variables: Mapping[str, str]) -> str:

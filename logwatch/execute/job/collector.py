@@ -1,4 +1,4 @@
-"""The process that passes the job's output on, looks after the folder, and makes the report.
+"""The process that passes the job's output on, caps the dumps, and makes the report.
 
 It has a session of its own. It outlives a logwatch that is killed, and logwatch outlives it.
 """
@@ -7,35 +7,33 @@ import os
 import signal
 import socket
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn
 
+from logwatch.execute.job.dump_cap import DumpCap
 from logwatch.execute.job.evidence import Evidence, gather
 from logwatch.execute.job.folder import RunFolder
-from logwatch.execute.job.janitor import Janitor
-from logwatch.execute.job.sieve import Sieve
+from logwatch.execute.job.output_filter import OutputFilter
 from logwatch.execute.job.streams import Pump, Stream
 from logwatch.parse.catalog import Catalog
 
-#: What the keeper tells logwatch, besides the index of a stream whose reader has left.
-DONE = 255
+#: The last message to logwatch. Any other is the index of a stream whose reader has left.
+GATE_PASSED, GATE_FAILED, NO_REPORT = OUTCOMES = (253, 254, 255)
 REPORT_SECONDS = 600
-_POLL_SECONDS = 1.0
 
 
 @dataclass
 class Plan:
-    """``report`` is called inside the run's folder, to which the evidence's paths are relative."""
-
     folder: RunFolder
     catalog: Catalog
     cap: int
     keep: bool
-    report: Callable[[Evidence], None]
+    #: Delivers the report, and says whether it passes the gate. It is called inside the run's
+    #: folder, to which the evidence's paths are relative.
+    report: Callable[[Evidence], bool]
     complain: Callable[[str], None]
 
 
@@ -56,10 +54,10 @@ def _serve(plan: Plan, streams: list[Stream], line: socket.socket) -> None:
         with suppress(OSError):
             line.send(bytes([message]))
 
-    sieves = [Sieve(plan.folder.path / stream.name, plan.catalog) for stream in streams]
-    pumps = [Pump(s, sieves[n].offer, partial(tell, n)) for n, s in enumerate(streams)]
-    janitor = Janitor(plan.folder, plan.cap)
-    threading.Thread(target=janitor.keep_sweeping, daemon=True).start()
+    outputs = [OutputFilter(plan.folder.path / stream.name, plan.catalog) for stream in streams]
+    pumps = [Pump(s, outputs[n].offer, partial(tell, n)) for n, s in enumerate(streams)]
+    cap = DumpCap(plan.folder, plan.cap)
+    threading.Thread(target=cap.keep_sweeping, daemon=True).start()
     # If logwatch has been killed, the end of the output is the only sign of the job's.
     with suppress(OSError):
         if line.recv(1):
@@ -67,23 +65,15 @@ def _serve(plan: Plan, streams: list[Stream], line: socket.socket) -> None:
                 pump.job_ended()
     for pump in pumps:
         pump.catch_up()
-    keep = not _report(plan, pumps, sieves, janitor) or plan.keep
-    in_use = plan.folder.in_use()
-    if not (keep or in_use):
+    outcome = _report(plan, pumps, outputs, cap)
+    if outcome != NO_REPORT and not plan.keep:
         plan.folder.remove()
-    tell(DONE)
+    tell(outcome)
     for pump in pumps:
         pump.join()
-    if in_use and not keep:
-        # Whoever reads the output must see its end.
-        for descriptor in (1, 2):
-            os.dup2(0, descriptor)
-        while plan.folder.in_use():
-            time.sleep(_POLL_SECONDS)
-        plan.folder.remove()
 
 
-def _report(plan: Plan, pumps: list[Pump], sieves: list[Sieve], janitor: Janitor) -> bool:
+def _report(plan: Plan, pumps: list[Pump], outputs: list[OutputFilter], cap: DumpCap) -> int:
     # Ignoring a signal discards one that is pending.
     signal.signal(signal.SIGALRM, signal.SIG_IGN)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
@@ -93,18 +83,21 @@ def _report(plan: Plan, pumps: list[Pump], sieves: list[Sieve], janitor: Janitor
         for pump in pumps:
             if pump.failure:
                 plan.complain(f"some of the job's {pump.stream.name} is lost: {pump.failure}")
-        for sieve in sieves:
-            sieve.close()
-        with suppress(OSError):
-            janitor.sweep()
+        held_open = not all(pump.at_end for pump in pumps)
+        for output in outputs:
+            output.close()
+        cap.stop()
         with suppress(OSError):  # the job may have removed it
             os.chdir(plan.folder.path)
-        evidence = gather(plan.folder, sieves, janitor)
+        evidence = gather(plan.folder, outputs, cap)
         evidence.mid_line = any(2 in p.stream.numbers and not p.ends_a_line for p in pumps)
-        plan.report(evidence)
+        if held_open:
+            evidence.limits.append(
+                "A process outlived the job and holds its output. What it prints later is not read."
+            )
+        return GATE_PASSED if plan.report(evidence) else GATE_FAILED
     except Exception as error:
         plan.complain(f"no report: {error!r}. The evidence is in {plan.folder.path}")
-        return False
+        return NO_REPORT
     finally:
         signal.alarm(0)
-    return True

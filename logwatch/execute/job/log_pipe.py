@@ -1,0 +1,58 @@
+"""A path for XLA's autotune log that can always be written.
+
+XLA fails a compilation if it cannot write that log, and jax before 0.9.1 overwrites it with each
+module. A pipe has neither problem: it needs no disk and no folder, and keeps every write.
+
+This file is copied into the job's Python: see ``recorder`` for what it may import.
+"""
+
+from __future__ import annotations
+
+import os
+from _thread import allocate_lock
+from collections.abc import Callable
+from contextlib import suppress
+
+StartThread = Callable[[Callable[[], None], tuple[()]], object]
+#: Ends the reading, and cannot occur in a text proto. The end of the pipe would not do, as a
+#: process that is forked meanwhile holds it open.
+_END = b"\0"
+_READ_BYTES = 1 << 16
+
+
+class LogPipe:
+    """A thread collects what is written to ``path`` until ``finish`` is called."""
+
+    def __init__(self, start_thread: StartThread) -> None:
+        self._source, self._sink = os.pipe()
+        self.path = f"/dev/fd/{self._sink}"
+        self._chunks: list[bytes] = []
+        self._reading = allocate_lock()
+        self._reading.acquire()
+        try:
+            # Without /proc, the path leads nowhere.
+            os.close(os.open(self.path, os.O_WRONLY))
+            start_thread(self._read, ())
+        except Exception:
+            os.close(self._source)
+            os.close(self._sink)
+            raise
+
+    def _read(self) -> None:
+        try:
+            with suppress(Exception):
+                while chunk := os.read(self._source, _READ_BYTES):
+                    self._chunks.append(chunk)
+                    if chunk.endswith(_END):
+                        break
+                os.close(self._source)
+        finally:
+            self._reading.release()
+
+    def finish(self) -> bytes:
+        try:
+            os.write(self._sink, _END)
+        finally:
+            os.close(self._sink)
+        self._reading.acquire()
+        return b"".join(self._chunks).removesuffix(_END)
