@@ -2,6 +2,7 @@
 
 from logwatch.execute.job.evidence import Evidence
 from logwatch.judge.gaps import is_about_silence
+from logwatch.judge.steps import fit_to_versions
 from logwatch.judge.summing import overall_risk
 from logwatch.model.report import Notice, Report
 from logwatch.report.changes import render_changes
@@ -38,6 +39,7 @@ def annotate(report: Report, evidence: Evidence) -> None:
             if evidence.versions:
                 entry.environment["jaxlib"] = ", ".join(evidence.versions)
     report.at_risk = overall_risk(report)
+    fit_to_versions(report)
 
 
 def _unheard(report: Report, evidence: Evidence) -> list[str]:

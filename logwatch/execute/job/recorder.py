@@ -76,8 +76,8 @@ class _Process:
                 # Not makedirs: a run's folder that was deleted stays so.
                 with suppress(FileExistsError):
                     os.mkdir(self.folder)
-                with open(draft, "w", encoding="ascii") as stream:
-                    stream.write(ascii(self.record))
+                with open(draft, "wb") as stream:
+                    stream.write(ascii(self.record).encode())
                 os.replace(draft, file)
             except Exception:
                 for path in (os.path.join(self._run, layout.RECORDS_WHOLE), draft):
