@@ -6,6 +6,7 @@ Nothing outside it is ever deleted.
 import ast
 import errno
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -22,6 +23,7 @@ Record = dict[str, Any]
 #: The job's Python need not have logwatch, so these files are copied into a package of this name.
 _PACKAGE = "_logwatch_job"
 _MODULES = ("hook.py", "layout.py", "log_pipe.py", "recorder.py", "variables.py")
+_OWN_IMPORT = re.compile(r"^from logwatch\.(?:xla|execute\.job)", re.MULTILINE)
 #: These start processes on hosts that share the working folder, but seldom /tmp.
 _LAUNCHERS = ("srun", "mpirun", "mpiexec", "jsrun", "aprun", "horovodrun", "deepspeed")
 #: Any Python may read this, however old. It ends by importing the sitecustomize that it hides. If
@@ -77,7 +79,7 @@ class RunFolder:
         (self.path / layout.RECORDS_WHOLE).touch()
         (package / "__init__.py").touch()
         for source in (*map(Path(__file__).with_name, _MODULES), Path(flags.__file__)):
-            text = source.read_text().replace("from logwatch.xla import", "from . import")
+            text = _OWN_IMPORT.sub(f"from {_PACKAGE}", source.read_text())
             (package / source.name).write_text(text)
         self._hook.write_text(_SITECUSTOMIZE)
 

@@ -12,7 +12,7 @@ import _thread
 import os
 import sys
 
-from . import variables
+from logwatch.execute.job import variables
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -22,10 +22,9 @@ from functools import wraps
 from types import ModuleType
 from typing import Any
 
+from logwatch.execute.job import layout, variables
+from logwatch.execute.job.log_pipe import LogPipe, StartThread
 from logwatch.xla import flags
-
-from . import layout, variables
-from .log_pipe import LogPipe, StartThread
 
 #: In ``jax._src.compiler``. Each release has one or both, and every compilation goes through one.
 _COMPILERS = ("backend_compile", "backend_compile_and_load")
