@@ -31,10 +31,10 @@ _LOOSE_GROUPS = {
     },
 }
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
-_ROW_FIELD = re.compile(
-    rf'"(?:id|op_class)" ?: ?{_STRING}|"native_shape" ?: ?\[[\d, ]*\]|"gates" ?: ?\{{'
-    rf'|"[A-Z]{{3}}-\d\d" ?: ?\{{(?: ?"status" ?: ?"fail",?| ?"reason" ?: ?{_STRING},?){{2}}'
-)
+_ROW_FIELD = re.compile(rf'"(?:id|op_class)" ?: ?{_STRING}|"native_shape" ?: ?\[[\d, ]*\]|"gates"')
+_GATE = re.compile(rf'(?P<name>"[A-Z]{{3}}-\d\d") ?: ?\{{(?:{_STRING}|[^{{}}"]++)*+')
+_GATE_FIELD = re.compile(rf'"(?:status|reason)" ?: ?{_STRING}')
+_FAILED = re.compile(r'"status" ?: ?"fail"')
 
 
 def spans_of(rule: Rule, hit: "regex.Match[str]", own: Mapping[str, str]) -> list[Span]:
@@ -57,8 +57,14 @@ def spans_of(rule: Rule, hit: "regex.Match[str]", own: Mapping[str, str]) -> lis
 
 def _row_spans(hit: "regex.Match[str]", own: Mapping[str, str]) -> list[Span]:
     """Return the verifier's failed gates and what names them. A row can hold any other field."""
-    return [
+    line, start = hit.string, hit.start("row")
+    spans = [
         found.span()
-        for found in _ROW_FIELD.finditer(hit.string, hit.start("row"))
+        for found in _ROW_FIELD.finditer(line, start)
         if not found[0].startswith('"id"') or found[0].endswith(f'"{own.get("name")}"')
     ]
+    for gate in _GATE.finditer(line, start):
+        if _FAILED.search(gate[0]):
+            fields = _GATE_FIELD.finditer(line, *gate.span())
+            spans += [gate.span("name"), *(field.span() for field in fields)]
+    return spans

@@ -24,7 +24,8 @@ EXCEPTION = (
     r"(?:(?:Assertion|JaxRuntime|XlaRuntime|Inductor)Error|LoweringException)"
 )
 _BEFORE = re.compile(
-    rf"(?:(?:{EXCEPTION}: *|{_STATUS})+|(?:Jax|Xla)Runtime(?=Error)|\[Eval Result\] )\Z"
+    rf"(?:(?:{EXCEPTION}: *|{_STATUS})+|(?:jax\.errors\.)?(?:Jax|Xla)Runtime|\[Eval Result\] "
+    r"|Fixed|Flexible)\Z"
 )
 _SENTENCES = (
     " algorithms.",
@@ -33,6 +34,9 @@ _SENTENCES = (
     " This is likely a cudnn bug.",
     " We will skip this algorithm in the future, but your GPU state may already be corrupted, "
     "leading to incorrect results.",
+    " Within Google, no action is needed on your part. Outside of Google, please ensure you're "
+    "running the latest version of cudnn. If that doesn't fix the problem, please file a bug with "
+    "this full error message and we'll contact nvidia.",
     " Triton fusion output does not match emitters output.",
     " to disable this check.",
 )
@@ -42,6 +46,7 @@ _FORMS = (
     r" at leaf index \{[\d,]*\}:",
     rf" \(abs diff: {_NUMBER}, rel diff: {_NUMBER}\)",
     r"(?: \(|(?<=\())[\d.e\-]+%\)",
+    r", stride=\[[\d, ]*\]\)",
     r"[.!](?!\S)",
 )
 _AFTER = re.compile(f"(?:{'|'.join([*map(re.escape, _SENTENCES), *_FORMS])})*")

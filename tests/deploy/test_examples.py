@@ -14,6 +14,7 @@ from tests.deploy import logs
 from tests.deploy.servers import ENVIRONMENT, free_port
 from tests.deploy.tools import BIN, DEPLOY, PATIENCE, attempt, load, tool, until
 from tests.support import ROOT
+from tests.watch.asking import fetch, login
 
 POD = load("kubernetes/examples/sidecar-job.yaml")["spec"]["template"]["spec"]
 SHOWN = "\n".join(map("=".join, VERBOSE_ENVIRONMENT.items()))
@@ -66,6 +67,21 @@ def test_the_systemd_units_command_runs_with_its_settings(servers, tmp_path):
     assert shows(servers.watcher(*arguments), 'run="slurm-5"', 'at_risk="yes"')
 
 
+def test_the_compose_watcher_makes_a_password_and_asks_for_it(servers, tmp_path):
+    service = load("compose.yaml")["services"]["logwatch"]
+    words = moved([*service["entrypoint"], *service["command"]], tmp_path, "/state", "/logs")
+    (tmp_path / "state").mkdir()
+    variables = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    variables |= {"LOGWATCH_LISTEN": "127.0.0.1:0", "LOGWATCH_STATE": str(tmp_path / "state")}
+    watcher = servers.start(moved(words, DEPLOY, "/demo"), env=ENVIRONMENT | variables)
+    port = int(until(lambda: re.search(r":(\d+)/metrics", watcher.output()), "the watcher")[1])
+    file = tmp_path / "state" / "password"
+    assert file.stat().st_mode & 0o077 == 0
+    assert fetch(port, "/metrics", Host="logwatch:9877").status == 200
+    assert fetch(port, "/").status == 401
+    assert fetch(port, "/", **login(file.read_text().strip())).status == 200
+
+
 @pytest.fixture
 def wrapper(tmp_path):
     """The training container's command, and the options to run it with."""
@@ -108,7 +124,7 @@ def test_the_sidecar_sees_that_its_job_reports(wrapper, servers, tmp_path):
     (tmp_path / "logs").mkdir()
     [sidecar] = POD["initContainers"]
     known = {"POD_NAMESPACE": "ml", "POD_NAME": "train-0"}
-    assert set(known) == {variable["name"] for variable in sidecar["env"]}
+    assert set(known) == {one["name"] for one in sidecar["env"] if "valueFrom" in one}
     words = [re.sub(r"\$\((\w+)\)", lambda name: known[name[1]], word) for word in sidecar["args"]]
     watcher = servers.watcher(*moved(words[1:], tmp_path, "/logs", "/state"))
     attempt(*command, *JOB, "", 0, **options)

@@ -17,6 +17,7 @@ from tests.support import ROOT
 UNIT = DEPLOY / "systemd" / "xla-logwatch.service"
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
 WORKLOADS = ["kubernetes/daemonset.yaml", "kubernetes/examples/sidecar-job.yaml"]
+POLICIES = ["kubernetes/networkpolicy.yaml", "kubernetes/examples/sidecar-networkpolicy.yaml"]
 MONITORS = list(yaml.safe_load_all((DEPLOY / "kubernetes" / "podmonitor.yaml").read_text()))
 
 
@@ -96,7 +97,7 @@ def test_what_the_dockerfile_copies_is_enough_to_build(tmp_path):
         assert {"logwatch/cli/watch.py", "logwatch/parsers/xla-gemm.toml"} <= set(wheel.namelist())
 
 
-@pytest.mark.parametrize("name", ["kubernetes/namespace.yaml", *WORKLOADS])
+@pytest.mark.parametrize("name", ["kubernetes/namespace.yaml", *WORKLOADS, *POLICIES])
 def test_kubernetes_accepts(name):
     assert "passed for resource" in check(tool("kubernetes-validate"), "--strict", DEPLOY / name)
 
@@ -114,6 +115,38 @@ def test_each_workload_is_scraped_by_its_own_monitor(name, monitor):
     assert f"0.0.0.0:{port['containerPort']}" in watcher["args"]
     mounted = {mount["name"] for container in containers for mount in container["volumeMounts"]}
     assert mounted == {volume["name"] for volume in template["spec"]["volumes"]}
+
+
+@pytest.mark.parametrize(("name", "policy"), list(zip(WORKLOADS, POLICIES, strict=True)))
+def test_each_workload_has_a_password_and_admits_only_prometheus(name, policy):
+    template, policy = load(name)["spec"]["template"], load(policy)["spec"]
+    pod = template["spec"]
+    [watcher] = [c for c in pod["containers"] + pod["initContainers"] if c["name"] == "logwatch"]
+    [volume] = [volume for volume in pod["volumes"] if "secret" in volume]
+    [mount] = [mount for mount in watcher["volumeMounts"] if mount["name"] == volume["name"]]
+    setting = {"name": "LOGWATCH_PASSWORD_FILE", "value": f"{mount['mountPath']}/password"}
+    assert setting in watcher["env"]
+    assert volume["secret"]["optional"]  # or no Secret would mean no alerts
+
+    def admits(rule, port):
+        return any(
+            entry["protocol"] == "TCP"
+            and entry["port"] <= port <= entry.get("endPort", entry["port"])
+            for entry in rule["ports"]
+        )
+
+    assert policy["podSelector"]["matchLabels"].items() <= template["metadata"]["labels"].items()
+    [rule] = [r for r in policy["ingress"] if admits(r, watcher["ports"][0]["containerPort"])]
+    assert "prometheus" in json.dumps(rule["from"])
+    # A sidecar shares its pod with the job, whose ranks must still reach each other.
+    open_rules = [rule for rule in policy["ingress"] if "from" not in rule]
+    assert any(admits(rule, 8476) for rule in open_rules) == (name == WORKLOADS[1])
+
+
+def test_the_slurm_script_ends_before_slurm_kills_it():
+    script = (DEPLOY / "slurm" / "logwatch.sh").read_text()
+    limits = re.findall(r"timeout (?:-k (\d+) )?(\d+)", script)
+    assert 0 < sum(int(seconds or 0) for pair in limits for seconds in pair) < 30
 
 
 def test_prometheus_accepts_the_monitors_relabelling(tmp_path):

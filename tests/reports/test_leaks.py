@@ -3,6 +3,8 @@
 import json
 import random
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -14,7 +16,7 @@ from logwatch.parse.plain_words import naming_words
 from logwatch.report.forms import Form
 from tests import wrappers
 from tests.reports.support import quick, quoter, rendered, written
-from tests.support import cli
+from tests.support import ROOT, cli
 from tests.watch.support import Rig
 
 EXAMPLES = {
@@ -109,6 +111,23 @@ def test_no_marker_in_what_a_watcher_serves(tmp_path):
     assert rig.settle(after=60).total() > 30
     assert found_in(watchers_outputs(rig)) == []
     rig.kill()
+
+
+def test_no_marker_from_a_state_of_the_first_release(tmp_path):
+    rig = Rig(tmp_path)
+    rig.state.mkdir()
+    dump = (ROOT / "tests" / "watch" / "state-1-stray.sql").read_text()
+    with closing(sqlite3.connect(rig.state / "state.sqlite")) as db:
+        db.executescript(dump)
+    assert len(found_in(dump)) >= 4
+    for _ in range(2):  # as loaded, and as saved again
+        assert rig.start(expire="9999w").total() == 3
+        outputs = watchers_outputs(rig)
+        assert found_in(outputs) == []
+        assert all(kept in outputs for kept in ('"cfg"', "NVIDIA A10", "Difference at 5"))
+    rig.kill()
+    # The state holds whole lines, of messages that are still open.
+    assert (rig.state / "state.sqlite").stat().st_mode & 0o077 == 0
 
 
 def test_no_marker_in_the_report_of_a_run(tmp_path):

@@ -100,9 +100,8 @@ def test_markup_in_a_log_a_file_name_and_hlo_shows_as_text(show, tmp_path):
     name = "<img src=x onerror=alert(1)>\"'\u202e.log"
     log = written(tmp_path / name, [*EXAMPLE.read_text().splitlines(), "Difference at 1"])
     # Of a log's lines, only a message's own free text is quoted.
-    conv = Thread().conv(
-        [(0, 1.0, 2.0)], f'{CONV_HLO.format(n=1)}, metadata={{op_name="{MARKUP}"}}'
-    )
+    metadata = f', metadata={{op_name="{MARKUP}"}}'
+    conv = Thread().conv([(0, 1.0, 2.0)], CONV_HLO.format(n=1) + metadata)
     others = written(tmp_path / "others.log", ["Red zone modified", *conv])
     hlo = EXAMPLE_HLO.read_text().replace("jit(step)", MARKUP).replace("model.py", MARKUP)
     report = logwatch.explain(
@@ -114,7 +113,7 @@ def test_markup_in_a_log_a_file_name_and_hlo_shows_as_text(show, tmp_path):
     for part in ("[data-key=hlo] pre", "dl >> nth=0"):
         expect(page.locator(f"#{kernel.id} {part}")).to_contain_text(MARKUP)
     expect(page.locator(".lines", has_text="custom-call")).to_contain_text(MARKUP)
-    expect(page.locator("#unparsed pre")).to_contain_text("<img src=x onerror=alert(1)>")
+    expect(page.locator("#unparsed")).to_contain_text("<img src=x onerror=alert(1)>")
     expect(page.locator(f"#{kernel.id} .seen")).to_contain_text(name.replace("\u202e", "\\u202e"))
     expect(page.locator("#inputs .trouble")).to_contain_text("no such file")
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)

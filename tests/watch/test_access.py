@@ -1,10 +1,7 @@
 """Who may read the watcher's routes. Every server here listens on loopback."""
 
-import http.client
 import os
 import socket
-from base64 import b64encode
-from contextlib import closing
 
 import pytest
 
@@ -12,22 +9,11 @@ from logwatch.model.errors import LogwatchError
 from logwatch.monitor.access import Access
 from logwatch.monitor.server import Server
 from logwatch.monitor.settings import Settings, load_settings
+from tests.watch.asking import fetch, login
 from tests.watch.support import Running, block
 
 REPORTS = ("/", "/?all=1", "/report.json", "/report.txt", "/report.md")
 PASSWORD = "pa:ss wörd"
-
-
-def login(password, user="anyone"):
-    return {"Authorization": f"Basic {b64encode(f'{user}:{password}'.encode()).decode()}"}
-
-
-def fetch(port, path, method="GET", **headers):
-    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
-        connection.request(method, path, headers=headers)
-        reply = connection.getresponse()
-        reply.text = reply.read().decode()
-        return reply
 
 
 @pytest.fixture
