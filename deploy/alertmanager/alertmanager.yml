@@ -30,8 +30,9 @@ inhibit_rules:
     target_matchers: ['alertname = "LogwatchNewMismatch"']
     equal: [run, kernel]
 
-# An alert on a kernel ends when the mismatch is old, not when the job is fixed, so it must not
-# close an incident: hence send_resolved. "notices" is the Compose service that prints them.
+# An alert on a kernel ends when the job stops writing or the mismatch is old, not when the job is
+# fixed, so it must not close an incident: hence send_resolved.
+# "notices" is the Compose service that prints them.
 receivers:
   - name: logwatch-page
     webhook_configs:

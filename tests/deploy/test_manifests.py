@@ -129,11 +129,8 @@ def test_each_workload_has_a_password_and_admits_only_prometheus(name, policy):
     assert volume["secret"]["optional"]  # or no Secret would mean no alerts
 
     def admits(rule, port):
-        return any(
-            entry["protocol"] == "TCP"
-            and entry["port"] <= port <= entry.get("endPort", entry["port"])
-            for entry in rule["ports"]
-        )
+        tcp = (entry for entry in rule["ports"] if entry["protocol"] == "TCP")
+        return any(one["port"] <= port <= one.get("endPort", one["port"]) for one in tcp)
 
     assert policy["podSelector"]["matchLabels"].items() <= template["metadata"]["labels"].items()
     [rule] = [r for r in policy["ingress"] if admits(r, watcher["ports"][0]["containerPort"])]
