@@ -2,13 +2,15 @@
 
 XLA compares while it compiles, so a counter is often born at its final value, and ``increase()``
 never sees it rise. Alerts on what a log says therefore ask how long ago it was said. That also
-keeps old logs quiet.
+keeps old logs quiet. The page is the exception: a job goes on running the kernel that it kept, so
+that asks how long ago the job wrote anything.
 
 An alert is known by its labels, and fires anew when they change or when it lapses for a moment.
 So each keeps only labels that cannot change (no verdict, and no instance for a kernel or a run),
 and reads ranges, which outlast a failed scrape or a watcher that comes back under another name.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,6 +28,8 @@ ABANDONED_HOURS = 6
 BEHIND_MIB = 16
 
 LAST_MISMATCH = "logwatch_kernel_last_mismatch_timestamp_seconds"
+LAST_ACTIVITY = "logwatch_run_last_activity_timestamp_seconds"
+ACCEPTED = "logwatch_kernel_accepted"
 LAST_POLL = "logwatch_last_poll_timestamp_seconds"
 VERDICT_LABELS = "name, verdict, wrong_side, evidence, at_risk"
 
@@ -65,12 +69,34 @@ def grouped(labels: str, *lines: str) -> str:
     return "\n".join([f"group by ({labels}) (", *(f"  {line}" for line in lines), ")"])
 
 
-def kernels(*conditions: str) -> str:
-    """Select the kernels that mismatched lately, meet the conditions, and are not accepted."""
+def kernels(*conditions: str, current: Sequence[str] = (recent(LAST_MISMATCH),)) -> str:
+    """Select the kernels that are current, meet the conditions, and are not accepted.
+
+    A watcher's acceptance also ends the alerts of one that it has replaced, but not those of a
+    running one, which may have worse evidence.
+    """
+    accepted = f"last_over_time({ACCEPTED}[{WINDOW}]) == 1"
     return (
-        grouped("run, kernel", recent(LAST_MISMATCH), *conditions)
-        + f"\nunless on (run, kernel) last_over_time(logwatch_kernel_accepted[{WINDOW}]) == 1"
+        grouped("run, kernel", *current, *conditions, f"unless {accepted}")
+        + f"\nunless on (run, kernel) ({accepted} unless on (run, kernel) {ACCEPTED} == 0)"
     )
+
+
+def while_the_job_writes() -> list[str]:
+    """Select the kernels that mismatched lately, or whose run has written lately.
+
+    One host of a job may do all the printing, so any watcher's word on the run will do. That is not
+    so for a watcher that has finished: its last push stays, and a later job may reuse the name.
+    """
+    kernel, finished = seen(LAST_MISMATCH), f"last_over_time(logwatch_finished[{WINDOW}]) == 1"
+    return [
+        "(",
+        f"  {recent(LAST_MISMATCH)}",
+        f"  or {kernel} and on (job, instance, run) {recent(LAST_ACTIVITY)}",
+        f"  or {kernel} and on (run) {recent(LAST_ACTIVITY)}",
+        f"    unless on (job, instance) {finished}",
+        ")",
+    ]
 
 
 def running_watchers(*conditions: str) -> str:
@@ -93,7 +119,7 @@ def kernel_alerts() -> list[Alert]:
         Alert(
             "LogwatchJobAtRisk",
             "kernel",
-            kernels(f"and ignoring ({VERDICT_LABELS}) {at_risk}"),
+            kernels(f"and ignoring ({VERDICT_LABELS}) {at_risk}", current=while_the_job_writes()),
             "A job may be running a kernel that gives wrong results.",
             f"XLA may have kept the wrong side of kernel {KERNEL} in run {RUN}. "
             "Compare one step on a CPU with the GPU's before trusting the run.",
@@ -136,7 +162,7 @@ def kernel_alerts() -> list[Alert]:
 
 def run_alerts() -> list[Alert]:
     silent, reporting = (seen(f'logwatch_run_info{{reporting="{w}"}}') for w in ("no", "yes"))
-    active = recent("logwatch_run_last_activity_timestamp_seconds")
+    active = recent(LAST_ACTIVITY)
     return [
         Alert(
             "LogwatchRunCannotReport",
@@ -210,10 +236,11 @@ def health_alerts() -> list[Alert]:
             "watcher",
             running_watchers(
                 f"{latest('logwatch_judge_queue_kernels')} > 0",
-                f"and on (job, instance) {recent(LAST_MISMATCH)}",
+                "and on (job, instance)",
+                *while_the_job_writes(),
             ),
             "Kernels are waiting for their full verdicts.",
-            f"{WATCHER} may find a job at risk too late to page. Raise --judge-cpu.",
+            f"{WATCHER} may be late to find that a job is at risk. Raise --judge-cpu.",
             pending="20m",
         ),
         Alert(

@@ -5,10 +5,16 @@ groups:
       - alert: LogwatchJobAtRisk
         expr: |-
           group by (run, kernel) (
-            time() - max_over_time(logwatch_kernel_last_mismatch_timestamp_seconds[30m]) < 30 * 60
+            (
+              time() - max_over_time(logwatch_kernel_last_mismatch_timestamp_seconds[30m]) < 30 * 60
+              or max_over_time(logwatch_kernel_last_mismatch_timestamp_seconds[30m]) and on (job, instance, run) time() - max_over_time(logwatch_run_last_activity_timestamp_seconds[30m]) < 30 * 60
+              or max_over_time(logwatch_kernel_last_mismatch_timestamp_seconds[30m]) and on (run) time() - max_over_time(logwatch_run_last_activity_timestamp_seconds[30m]) < 30 * 60
+                unless on (job, instance) last_over_time(logwatch_finished[30m]) == 1
+            )
             and ignoring (name, verdict, wrong_side, evidence, at_risk) max_over_time(logwatch_kernel_info{at_risk="yes"}[30m])
+            unless last_over_time(logwatch_kernel_accepted[30m]) == 1
           )
-          unless on (run, kernel) last_over_time(logwatch_kernel_accepted[30m]) == 1
+          unless on (run, kernel) (last_over_time(logwatch_kernel_accepted[30m]) == 1 unless on (run, kernel) logwatch_kernel_accepted == 0)
         labels:
           severity: critical
           topic: kernel
@@ -24,8 +30,9 @@ groups:
           group by (run, kernel) (
             time() - max_over_time(logwatch_kernel_last_mismatch_timestamp_seconds[30m]) < 30 * 60
             and max_over_time(logwatch_kernel_out_of_bounds[30m]) > 0
+            unless last_over_time(logwatch_kernel_accepted[30m]) == 1
           )
-          unless on (run, kernel) last_over_time(logwatch_kernel_accepted[30m]) == 1
+          unless on (run, kernel) (last_over_time(logwatch_kernel_accepted[30m]) == 1 unless on (run, kernel) logwatch_kernel_accepted == 0)
         labels:
           severity: warning
           topic: kernel
@@ -41,8 +48,9 @@ groups:
           group by (run, kernel) (
             time() - max_over_time(logwatch_kernel_last_mismatch_timestamp_seconds[30m]) < 30 * 60
             and max_over_time(logwatch_kernel_non_finite_samples[30m]) > 0
+            unless last_over_time(logwatch_kernel_accepted[30m]) == 1
           )
-          unless on (run, kernel) last_over_time(logwatch_kernel_accepted[30m]) == 1
+          unless on (run, kernel) (last_over_time(logwatch_kernel_accepted[30m]) == 1 unless on (run, kernel) logwatch_kernel_accepted == 0)
         labels:
           severity: warning
           topic: kernel
@@ -58,8 +66,9 @@ groups:
           group by (run, kernel) (
             time() - max_over_time(logwatch_kernel_last_mismatch_timestamp_seconds[30m]) < 30 * 60
             and max_over_time(logwatch_kernel_regressed[30m]) > 0
+            unless last_over_time(logwatch_kernel_accepted[30m]) == 1
           )
-          unless on (run, kernel) last_over_time(logwatch_kernel_accepted[30m]) == 1
+          unless on (run, kernel) (last_over_time(logwatch_kernel_accepted[30m]) == 1 unless on (run, kernel) logwatch_kernel_accepted == 0)
         labels:
           severity: warning
           topic: kernel
@@ -74,8 +83,9 @@ groups:
         expr: |-
           group by (run, kernel) (
             time() - max_over_time(logwatch_kernel_last_mismatch_timestamp_seconds[30m]) < 30 * 60
+            unless last_over_time(logwatch_kernel_accepted[30m]) == 1
           )
-          unless on (run, kernel) last_over_time(logwatch_kernel_accepted[30m]) == 1
+          unless on (run, kernel) (last_over_time(logwatch_kernel_accepted[30m]) == 1 unless on (run, kernel) logwatch_kernel_accepted == 0)
         labels:
           severity: warning
           topic: kernel
@@ -177,7 +187,13 @@ groups:
         expr: |-
           group by (job, instance) (
             last_over_time(logwatch_judge_queue_kernels[5m]) > 0
-            and on (job, instance) time() - max_over_time(logwatch_kernel_last_mismatch_timestamp_seconds[30m]) < 30 * 60
+            and on (job, instance)
+            (
+              time() - max_over_time(logwatch_kernel_last_mismatch_timestamp_seconds[30m]) < 30 * 60
+              or max_over_time(logwatch_kernel_last_mismatch_timestamp_seconds[30m]) and on (job, instance, run) time() - max_over_time(logwatch_run_last_activity_timestamp_seconds[30m]) < 30 * 60
+              or max_over_time(logwatch_kernel_last_mismatch_timestamp_seconds[30m]) and on (run) time() - max_over_time(logwatch_run_last_activity_timestamp_seconds[30m]) < 30 * 60
+                unless on (job, instance) last_over_time(logwatch_finished[30m]) == 1
+            )
             and time() - last_over_time(logwatch_last_poll_timestamp_seconds[5m]) <= 10 * 60
             unless last_over_time(logwatch_finished[5m]) == 1
           )
@@ -187,7 +203,7 @@ groups:
           topic: watcher
         annotations:
           summary: "Kernels are waiting for their full verdicts."
-          description: "{{ printf \"%q\" .Labels.instance }} may find a job at risk too late to page. Raise --judge-cpu."
+          description: "{{ printf \"%q\" .Labels.instance }} may be late to find that a job is at risk. Raise --judge-cpu."
           runbook_url: "docs/runbooks.md#logwatchjudgingbehind"
           dashboard_url: "http://localhost:3000/d/xla-logwatch"
       - alert: LogwatchNoFilesWatched

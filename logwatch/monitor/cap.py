@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from logwatch.monitor.records import Run, Tracked
 
-#: A kernel that has been silent for this long, and so alerts no more, gives way to a new one.
+#: A kernel that has had no cause to alert for this long gives way to a new one.
 STALE_SECONDS = 3600.0
 #: One run may take this share of the series, if that is more than a handful.
 _SHARE_OF_ONE_RUN = 0.25
@@ -36,7 +36,7 @@ class SeriesCap:
         if rivals:
             stale = kernel.last_mismatch - STALE_SECONDS
             stalest = min(rivals, key=_age) if self._oldest < stale else None
-            if stalest is None or stalest.last_mismatch >= stale:
+            if stalest is None or _age(stalest) >= stale:
                 if stalest:
                     self._oldest = min(map(_age, self._shown))
                 self.fold(kernel)
@@ -63,4 +63,5 @@ class SeriesCap:
 
 
 def _age(kernel: Tracked) -> float:
-    return kernel.last_mismatch
+    """Return when a kernel last had cause to alert. One at risk has whenever its run writes."""
+    return max(kernel.last_mismatch, kernel.run.facts.active if kernel.is_at_risk else 0.0)

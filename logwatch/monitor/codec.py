@@ -1,4 +1,4 @@
-"""The watcher's records as JSON. This is the stored format: see ``store.VERSION``.
+"""The watcher's records as JSON. This is the stored format: see ``migration``.
 
 A field is only ever added, with a default for rows that lack it.
 """
@@ -12,7 +12,17 @@ from logwatch.model.comparison import Comparison, Element
 from logwatch.model.kernel import Block, Origin
 from logwatch.model.report import Location
 from logwatch.monitor.feed import Progress
-from logwatch.monitor.records import Run, RunFacts, Summary, Totals, Tracked, TuningFile
+from logwatch.monitor.ledger import Shelved
+from logwatch.monitor.records import (
+    Remnant,
+    Run,
+    RunFacts,
+    Summary,
+    Totals,
+    Tracked,
+    TuningFile,
+    Verdict,
+)
 from logwatch.parse.resume import Checkpoint
 from logwatch.read.follow.cursor import Place
 
@@ -41,10 +51,22 @@ def totals_from(row: Row) -> Totals:
     return Totals(**_with(row, {"errors": errors}))
 
 
+def run_row(run: Run) -> Row:
+    remnant = run.facts.remnant._asdict()
+    if example := run.facts.remnant.example:
+        report = _report_row(example.summary, example.report)
+        remnant["example"] = (example.label, example.comparisons, report)
+    return plain(run.facts) | {"remnant": remnant}
+
+
 def run_from(number: int, row: Row) -> Run:
-    return Run(
-        number, RunFacts(**_with(row, {"unparsed_lines": list(map(tuple, row["unparsed_lines"]))}))
-    )
+    remnant = row.get("remnant", {})
+    if example := remnant.get("example"):
+        label, comparisons, report = example
+        remnant["example"] = Verdict(label, comparisons, *_report_from(report))
+    lines = list(map(tuple, row["unparsed_lines"]))
+    changes = {"unparsed_lines": lines, "remnant": Remnant(**remnant)}
+    return Run(number, RunFacts(**_with(row, changes)))
 
 
 def tuning_from(row: Row) -> TuningFile:
@@ -64,12 +86,30 @@ def kernel_from(number: int, row: Row, runs: dict[int, Run]) -> Tracked:
 
 def report_row(kernel: Tracked) -> Row:
     assert kernel.summary
-    return kernel.summary._asdict() | {"report": b64encode(kernel.report).decode()}
+    return _report_row(kernel.summary, kernel.report)
 
 
 def report_into(kernel: Tracked, row: Row) -> None:
-    kernel.report = b64decode(row.pop("report"))
-    kernel.summary = Summary(**_with(row, {"ids": tuple(row["ids"])}))
+    kernel.summary, kernel.report = _report_from(row)
+
+
+def _report_row(summary: Summary, report: bytes) -> Row:
+    return summary._asdict() | {"report": b64encode(report).decode()}
+
+
+def _report_from(row: Row) -> tuple[Summary, bytes]:
+    report = b64decode(row.pop("report"))
+    return Summary(**_with(row, {"ids": tuple(row["ids"])})), report
+
+
+def shelf_row(shelved: Shelved) -> Row:
+    blocks = [block_row(shelved.kernel, block) for block in shelved.blocks]
+    return kernel_row(shelved.kernel) | {"blocks": blocks}
+
+
+def shelved_from(number: int, row: Row, run: Run) -> Shelved:
+    blocks = [block_from(block)[1] for block in row.pop("blocks")]
+    return Shelved(kernel_from(number, row, {run.id: run}), blocks)
 
 
 def block_row(kernel: Tracked, block: Block) -> Row:

@@ -12,17 +12,19 @@ from logwatch.model.comparison import Comparison
 from logwatch.model.report import Location
 from logwatch.monitor.ledger import Ledger
 from logwatch.monitor.naming import Naming
-from logwatch.monitor.records import Run
+from logwatch.monitor.records import Run, RunFacts
+from logwatch.monitor.timing import Writing, arrival, time_of_end, time_of_line
 from logwatch.parse.catalog import Catalog
-from logwatch.parse.moments import moment_of, starts_a_line
+from logwatch.parse.moments import starts_a_line
 from logwatch.parse.remarks import Remarks
 from logwatch.parse.resume import Checkpoint, ResumableParser, unfinished
 from logwatch.read.sources import Source
 
 #: A log that stops inside a line has a writer with a full buffer, who will be back.
 _MID_LINE_PATIENCE = 5
-_ZONE_DOUBT = 86_400.0
 _MAX_UNPARSED_SHOWN = 5
+#: So many of the last bytes read are enough to hold a whole line, with its time.
+_TAIL = 4096
 
 
 class Context(NamedTuple):
@@ -34,20 +36,15 @@ class Context(NamedTuple):
     #: Mismatches from before this time are left out.
     since: float
     quiet_time: float
+    #: When the previous watcher of this state last looked at every file.
+    watched_until: float
 
 
-class Writing(NamedTuple):
-    """What is known of when the bytes being read were written."""
+class _Guess(NamedTuple):
+    """A time of last activity that was read off a backlog, which more of the backlog corrects."""
 
-    #: Not after the one, nor, as far as is known, before the other.
-    until: float
-    since: float = 0.0
-    #: Whether they were seen to arrive. Their own times are then not needed, nor trusted.
-    live: bool = False
-    #: Whether ``since`` is certain: the file was read to its end then.
-    appended: bool = False
-    #: Whether a time without a zone is worth nothing, as there is no file's time to check it by.
-    piped: bool = False
+    made: float
+    replaced: float
 
 
 @dataclass(slots=True)
@@ -61,11 +58,24 @@ class Progress:
     live_from: int = 0
     #: The unfinished comparisons that have been counted, as they were counted.
     counted: list[Comparison] = field(default_factory=list)
+    #: When the latest bytes were written, by the file's time and by the watcher's clock.
     written: float = 0.0
+    arrived: float = 0.0
 
 
 class Feed:
-    __slots__ = ("_backlog", "_context", "_parser", "_run", "_waiting", "progress", "shown")
+    __slots__ = (
+        "_backlog",
+        "_context",
+        "_guess",
+        "_last_mismatch",
+        "_parser",
+        "_run",
+        "_tail",
+        "_waiting",
+        "progress",
+        "shown",
+    )
 
     def __init__(self, context: Context, shown: str, progress: Progress | None = None) -> None:
         self._context = context
@@ -74,11 +84,14 @@ class Feed:
         self._parser: ResumableParser | None = None
         self._run: Run | None = None
         #: What is known of the latest bytes that were not seen to arrive.
-        self._backlog = Writing(self.progress.written)
+        self._backlog = Writing(self.progress.arrived)
+        self._tail = b""
+        self._guess: _Guess | None = None
+        self._last_mismatch = 0.0
         #: Since when the lines before some line have been waiting to be counted.
         self._waiting: tuple[float, int] | None = None
         if self.progress.checkpoint.is_open:
-            self._waiting = (self.progress.written, self.progress.checkpoint.end)
+            self._waiting = (self.progress.arrived, self.progress.checkpoint.end)
 
     @property
     def is_waiting(self) -> bool:
@@ -98,20 +111,28 @@ class Feed:
         self.progress.earlier_lines = self.progress.checkpoint.line - 1
 
     def read(self, chunks: Iterator[bytes], writing: Writing, now: float) -> None:
-        self.progress.written = writing.until
+        context, progress = self._context, self.progress
+        progress.written = writing.until
         parser = self._begin(now)
-        run = self._context.ledger.run_for(self._context.naming.of(self.shown), writing.until, now)
-        self._run, before = run, parser.bytes_read
+        run = context.ledger.run_for(context.naming.of(self.shown), writing.until, now)
+        self._run, facts, before = run, run.facts, parser.bytes_read
+        if writing.is_witnessed:
+            facts.clock_lag = now - writing.until
+        progress.arrived = arrival(writing, now, facts.clock_lag, context.watched_until)
+        facts.written = max(facts.written, progress.arrived)
         if not writing.live:
-            self._backlog, self.progress.live_from = writing, 1 << 62
-        parser.feed_all(chunks)
-        run.facts.read_bytes += parser.bytes_read - before
-        self._context.ledger.totals.read_bytes += parser.bytes_read - before
+            self._backlog, progress.live_from = writing._replace(until=progress.arrived), 1 << 62
+        if self._guess and facts.active == self._guess.made:
+            facts.active = self._guess.replaced
+        parser.feed_all(self._keeping_tail(chunks))
+        facts.read_bytes += parser.bytes_read - before
+        context.ledger.totals.read_bytes += parser.bytes_read - before
         self._finish(now)
+        self._note_activity(facts, writing)
         if not writing.live:
-            self.progress.live_from = self.progress.checkpoint.end
+            progress.live_from = progress.checkpoint.end
             if self._waiting and not writing.piped:  # a backlog waits once, however it was sliced
-                self._waiting = (self._waiting[0], self.progress.checkpoint.end)
+                self._waiting = (self._waiting[0], progress.checkpoint.end)
 
     def count_overdue(self, now: float, *, at_once: bool = False, ended: bool = False) -> bool:
         """Count what has waited for its quiet time. Return whether it was time to look."""
@@ -180,24 +201,32 @@ class Feed:
             if _content(old) != _content(comparison):
                 ledger.amend(self._run, old, comparison)
             return True
-        when = self._time_of(comparison.line)
+        when = self._last_mismatch = self._time_of(comparison.line)
         if when >= self._context.since:
             ledger.count(self._run, comparison, when, self._locate)
         return when >= self._context.since
 
     def _time_of(self, line: int, text: bytes | None = None) -> float:
         if line >= self.progress.live_from:
-            return self.progress.written
-        writing = self._backlog
+            return self.progress.arrived
         assert self._parser
-        own = moment_of(self._parser.text_at(line) if text is None else text, writing.until)
-        if own is None or (writing.piped and not own.exact):
-            return writing.until
-        # A time before the bytes can have been written comes from another zone or a wrong clock.
-        too_early = writing.since - own.seconds
-        if too_early > 1 and (writing.appended or (too_early < _ZONE_DOUBT and not own.exact)):
-            return writing.until
-        return min(own.seconds, writing.until)
+        return time_of_line(self._parser.text_at(line) if text is None else text, self._backlog)
+
+    def _keeping_tail(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            self._tail = (self._tail + chunk[-_TAIL:])[-_TAIL:]
+            yield chunk
+
+    def _note_activity(self, facts: RunFacts, writing: Writing) -> None:
+        """Note when the job last wrote, which is what keeps its page going."""
+        when, self._guess = self.progress.arrived, None
+        if not (writing.live or writing.appended):
+            # A pipe has no time of its own, so its mismatches' times are the next best.
+            otherwise = (self._last_mismatch or when) if writing.piped else when
+            when = time_of_end(self._tail, writing) or otherwise
+            self._guess = _Guess(when, facts.active)
+        self._tail = b""
+        facts.active = max(facts.active, when)
 
     def _locate(self, line: int) -> Location:
         return Location(Source(self.shown).shown, max(1, line - self.progress.earlier_lines))

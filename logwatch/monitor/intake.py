@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 
-from logwatch.monitor.feed import Context, Feed, Progress, Writing
+from logwatch.monitor.feed import Context, Feed, Progress
 from logwatch.monitor.settings import Settings
+from logwatch.monitor.timing import Writing
 from logwatch.parse.reflow import MAX_PASTE, reflowed
 from logwatch.read.chunks import narrowed
 from logwatch.read.documents import opens_document

@@ -5,26 +5,40 @@ import itertools
 import os
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from logwatch.group import failures
 from logwatch.group.identity import hlo_key
 from logwatch.group.merge import PROOF_BITS
+from logwatch.judge.describe import describe
 from logwatch.judge.recognise import Recogniser, Traits
 from logwatch.model.comparison import Comparison
-from logwatch.model.kernel import Block
+from logwatch.model.kernel import Block, Kernel
 from logwatch.model.report import Location
+from logwatch.model.words import RISK_ORDER
 from logwatch.monitor.cap import SeriesCap
 from logwatch.monitor.naming import Names
 from logwatch.monitor.records import Run, RunFacts, Totals, Tracked, TuningFile
 from logwatch.numerics.measures import largest_errors
 
-#: Past these, the kernels that have been silent longest live on only in the overflow's count.
+#: Past these, kernels leave the memory, and live on in their run's overflow series.
 MIN_BLOCKS, _BLOCKS_A_SERIES = 6000, 3
 MIN_KERNELS, _KERNELS_A_SERIES = 4000, 2
 _MAX_TEXT = 32 << 20
 #: Past this, a kernel's mildest block gives its count to another.
 _MAX_BLOCKS_EACH = 128
+#: Room is made, and refilled from the shelf, by this share of the limits at a time.
+_PORTION = 0.05
+#: Kernels that wait on disk for slow judging. Each takes one or two kilobytes there.
+MAX_SHELVED = 100_000
+
+
+class Shelved(NamedTuple):
+    """A kernel that had to leave the memory before its slow judging, and so waits on disk."""
+
+    kernel: Tracked
+    blocks: list[Block]
 
 
 @dataclass(slots=True)
@@ -36,6 +50,7 @@ class Unsaved:
     blocks: dict[int, tuple[Tracked, Block] | None] = field(default_factory=dict)
     reports: dict[int, Tracked | None] = field(default_factory=dict)
     tunings: dict[int, TuningFile | None] = field(default_factory=dict)
+    shelf: dict[int, Shelved | None] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -45,6 +60,8 @@ class Loaded:
     totals: Totals = field(default_factory=Totals)
     runs: list[Run] = field(default_factory=list)
     tuning_files: list[TuningFile] = field(default_factory=list)
+    #: The ids of each run's shelved kernels.
+    shelf: dict[Run, list[int]] = field(default_factory=dict)
     #: An id that nothing has, nor any higher one.
     free_id: int = 1
 
@@ -65,6 +82,9 @@ class Ledger:
         self._owners: dict[int, tuple[Tracked, int]] = {}
         self._text = 0
         self._forgotten: list[Tracked] = []
+        self._shelf = loaded.shelf
+        #: The kernels that last came back from the shelf. They stay until they have been examined.
+        self._recalled: set[Tracked] = set()
         self._max_blocks = max(MIN_BLOCKS, _BLOCKS_A_SERIES * max_series)
         self._max_kernels = max(MIN_KERNELS, _KERNELS_A_SERIES * max_series)
         for kernel in self.kernels():
@@ -72,8 +92,17 @@ class Ledger:
             for number, block in kernel.blocks.items():
                 kernel.run.tally.restore(block)
                 self._enter(kernel, number, block, Traits.of(block))
+                kernel.run.facts.has_reported |= _shows_reporting(block)
             self.unjudged[kernel] = None
         self._cap = SeriesCap(max_series, self.runs, self.touch)
+
+    @property
+    def is_overfull(self) -> bool:
+        return self._fullness() > 1
+
+    @property
+    def shelved(self) -> int:
+        return sum(map(len, self._shelf.values()))
 
     def kernels(self) -> list[Tracked]:
         return [kernel for run in self.runs.values() for kernel in run.kernels.values()]
@@ -120,6 +149,8 @@ class Ledger:
         kernel.comparisons += 1
         if when > kernel.last_mismatch:
             kernel.last_mismatch = when
+        if when > run.facts.active:
+            run.facts.active = when
         run.facts.samples += len(comparison.indices)
         self.totals.comparisons += 1
         self.totals.observe(comparison)
@@ -158,6 +189,7 @@ class Ledger:
         for run in [run for run in self.runs.values() if run.facts.read_at < before]:
             for kernel in list(run.kernels.values()):
                 self._forget(kernel)
+            self.unsaved.shelf |= dict.fromkeys(self._shelf.pop(run, ()))
             del self.runs[run.facts.name]
             self.unsaved.runs[run.id] = None
         for file in list(self.tuning_files.values()):
@@ -165,18 +197,75 @@ class Ledger:
                 del self.tuning_files[file.path]
                 self.unsaved.tunings[file.id] = None
 
-    def make_room(self) -> bool:
-        """Forget a twentieth of what is kept, if that is too much. Return whether it was."""
-        if self._fullness() <= 1:
-            return False
-        for kernel in sorted(self.kernels(), key=lambda k: (not k.folded, k.last_mismatch, k.id)):
-            if self._fullness() <= 0.95:
+    def make_room(self, *, shelve: bool) -> None:
+        """Let go of kernels until there is room again. Every kernel must have a verdict by now.
+
+        Those at risk go only if they alone are too many. With ``shelve``, those that wait for slow
+        judging go to the shelf.
+        """
+
+        def waits(kernel: Tracked) -> bool:
+            return shelve and kernel.needs_examining
+
+        def worth(kernel: Tracked) -> tuple[bool, bool, int, float, int]:
+            risk = RISK_ORDER[kernel.summary.at_risk if kernel.summary else "unknown"]
+            return not kernel.folded, waits(kernel), -risk, kernel.last_mismatch, kernel.id
+
+        kernels = [k for k in self.kernels() if not (k in self._recalled and waits(k))]
+        # On a full disk, what is shelved stays in the memory.
+        space = min(MAX_SHELVED - self.shelved, 2 * self._max_kernels - len(self.unsaved.shelf))
+        for kernel in sorted((k for k in kernels if not k.is_at_risk), key=worth):
+            if self._fullness() <= 1 - _PORTION:
                 break
-            self._cap.fold(kernel)
-            forgotten = kernel.run.facts.forgotten
-            forgotten[kernel.source] = forgotten.get(kernel.source, 0) + kernel.comparisons
-            self._forget(kernel)
-        return True
+            if waits(kernel) and space > 0:
+                space -= 1
+                self._shelf.setdefault(kernel.run, []).append(kernel.id)
+                self.unsaved.shelf[kernel.id] = Shelved(kernel, list(kernel.blocks.values()))
+            self._evict(kernel)
+        if self.is_overfull:
+            for kernel in sorted((k for k in kernels if k.is_at_risk), key=worth):
+                if self._fullness() <= 1 - _PORTION:
+                    break
+                self._evict(kernel)
+
+    def recall(self, load: Callable[[int, Run], Shelved | None]) -> None:
+        """Bring back a portion of the shelf, from the run that wrote last, to be judged."""
+        run = max(self._shelf, key=lambda run: run.facts.active)
+        numbers, self._recalled = self._shelf[run], set()
+        while numbers:
+            number = numbers.pop()
+            if shelved := self.unsaved.shelf.get(number) or load(number, run):
+                self._take_back(shelved)
+            self.unsaved.shelf[number] = None
+            if (
+                self._fullness() > 1 + _PORTION
+                or len(self._recalled) >= _PORTION * self._max_kernels
+            ):
+                break
+        if not numbers:
+            del self._shelf[run]
+
+    def _take_back(self, shelved: Shelved) -> None:
+        old, run = shelved.kernel, shelved.kernel.run
+        kernel = run.kernels.get(old.label)  # it may have mismatched again meanwhile
+        if kernel is None:
+            kernel = replace(old, comparisons=0, blocks={}, summary=None, judged=None)
+            run.kernels[old.label] = kernel
+            self._users[old.label] += 1
+        for block in shelved.blocks:
+            run.tally.restore(block)
+            self._add_block(kernel, block, Traits.of(block))
+            self._changed(block)
+        kernel.comparisons += old.comparisons
+        run.facts.forgotten[old.source] -= old.comparisons
+        self._recalled.add(kernel)
+
+    def _evict(self, kernel: Tracked) -> None:
+        facts = kernel.run.facts
+        self._cap.fold(kernel)
+        facts.forgotten[kernel.source] = facts.forgotten.get(kernel.source, 0) + kernel.comparisons
+        facts.remnant = facts.remnant.including(kernel)
+        self._forget(kernel)
 
     def _fullness(self) -> float:
         blocks, kernels = len(self._owners), len(self._users)
@@ -213,12 +302,16 @@ class Ledger:
 
     def _add_block(self, kernel: Tracked, block: Block, traits: Traits) -> None:
         if len(kernel.blocks) >= _MAX_BLOCKS_EACH:
-            mildest, *_, worst = sorted(
+            first, second, *_, worst = sorted(
                 kernel.blocks.values(), key=lambda b: (b.check == "bounds", b.non_finite, b.max_rel)
             )
+            # A small error can be the one that puts the job at risk, so the riskier of two stays.
+            mildest = max(first, second, key=lambda block: _risk_order(kernel, block))
             worst.comparisons += mildest.comparisons
+            kernel.thinned = True
             self._changed(worst)
             self._drop_block(mildest)
+        kernel.run.facts.has_reported |= _shows_reporting(block)
         number = next(self._ids)
         kernel.blocks[number] = block
         self._enter(kernel, number, block, traits)
@@ -245,6 +338,7 @@ class Ledger:
         del kernel.run.kernels[kernel.label]
         self._cap.release(kernel)
         self.unjudged.pop(kernel, None)
+        self._recalled.discard(kernel)
         self._forgotten.append(kernel)
         self.touch(kernel)
         self.unsaved.kernels[kernel.id] = self.unsaved.reports[kernel.id] = None
@@ -252,3 +346,17 @@ class Ledger:
         if not self._users[kernel.label]:
             del self._users[kernel.label]
             self._labels.remove(kernel.label)
+
+
+def _risk_order(kernel: Tracked, block: Block) -> int:
+    """Judge one of a kernel's blocks alone, from the log. Lower is worse."""
+    alone = Kernel(kernel.label, [], "values", [block])
+    return RISK_ORDER[describe(alone, kernel.first_seen).at_risk]
+
+
+def _shows_reporting(block: Block) -> bool:
+    """Say whether a block comes from XLA's comparison of values, or from a run of tests.
+
+    Every jax prints an out-of-bounds write, and a script prints its own checks, whatever XLA does.
+    """
+    return (block.source, block.check) == ("xla", "values") or "runner" in block.fields

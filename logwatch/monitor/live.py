@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from logwatch.model.report import KernelReport, Report
 from logwatch.model.words import RISK_ORDER
+from logwatch.monitor.blind_spots import watcher_troubles
 from logwatch.monitor.page import report_of
 from logwatch.monitor.settings import Settings
 from logwatch.monitor.snapshot import Snapshot
@@ -98,6 +99,8 @@ class Reports:
         with self._making:
             body = render_html(dossier, live=Live(query.run, query.kernel)).encode()
             pause = min(_MAX_PAUSE, (time.thread_time() - started) / _SHARE)
+            if opening.tone == "no":  # an all-clear is never served once it is out of date
+                pause = 0.0
             made = _Made(state, body, f'"{zlib.crc32(body):x}"', time.monotonic() + pause)
             if not query.kernel or not any(e.missing for e in dossier.excerpts.values()):
                 self._keep(query, made)
@@ -205,4 +208,4 @@ def _state(snapshot: Snapshot) -> Hashable:
         (run.name, run.unparsed, *run.environment.items(), *run.notices, *run.forgotten.values())
         for run in snapshot.facts
     )
-    return snapshot.series, runs, snapshot.health.unreadable_files
+    return snapshot.series, runs, snapshot.silent_runs, tuple(watcher_troubles(snapshot.health))

@@ -15,7 +15,8 @@ from prometheus_client.registry import Collector
 
 from logwatch.monitor.naming import label
 from logwatch.monitor.records import BUCKETS
-from logwatch.monitor.snapshot import KernelRow, Series, Snapshot
+from logwatch.monitor.series import KernelRow, Series
+from logwatch.monitor.snapshot import Snapshot
 from logwatch.version import VERSION
 
 _KERNEL_GAUGES: dict[str, tuple[str, Callable[[KernelRow], float | None]]] = {
@@ -93,7 +94,7 @@ def _other_metrics(snapshot: Snapshot) -> Iterator[Metric]:
         "run_last_activity_timestamp_seconds",
         "When a run's logs last grew.",
         ["run"],
-        (([run.run], run.written) for run in runs),
+        (([run.run], run.active) for run in runs),
     )
     yield _gauge(
         "run_last_unparsed_timestamp_seconds",

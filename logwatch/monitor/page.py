@@ -16,10 +16,14 @@ from logwatch.model.report import (
     UnparsedLine,
 )
 from logwatch.model.words import KIND_ORDER
-from logwatch.monitor.records import unpack_report
-from logwatch.monitor.snapshot import OTHER, PageRow, Snapshot, gravity
+from logwatch.monitor.blind_spots import DOUBTS, blind_spots
+from logwatch.monitor.records import RunFacts, unpack_report
+from logwatch.monitor.series import OTHER, OTHERS_AT_RISK, PageRow, gravity
+from logwatch.monitor.snapshot import Snapshot
+from logwatch.report.phrases import count
 
-#: A report holds the worst so many kernels: unpacking all could take more memory than watching.
+#: A report holds the worst so many kernels, and all at risk. Unpacking the rest as well could take
+#: more memory than watching.
 MAX_KERNELS = 2000
 #: The inputs are runs and not files, so a kernel carries these itself.
 _ENVIRONMENT = ("device", "cudnn", "jaxlib")
@@ -29,39 +33,56 @@ def report_of(
     snapshot: Snapshot, against: str, factor: float, run: str | None, kernel: str | None
 ) -> Report:
     """Return the report on one run or on all, and on one kernel or on all."""
-    # Past the cap on series, the metrics and so the alerts know a run only as "other".
-    if run == OTHER and all(entry.name != OTHER for entry in snapshot.facts):
-        run = None
-    facts = [entry for entry in snapshot.facts if run in (None, entry.name)]
-    rows = [row for row in snapshot.series.pages if run in (None, row.run)]
-    if kernel:
-        rows = _rows_of(kernel, rows, snapshot)
+    facts, rows = _chosen(snapshot, run, kernel)
     environments = {entry.name: entry.environment for entry in facts}
     by_id: dict[str, list[PageRow]] = {}
     for row in sorted(rows, key=lambda row: (gravity(row.summary), not row.outcome.regressed)):
         by_id.setdefault(row.summary.ids[0], []).append(row)
-    groups = list(by_id.values())[:MAX_KERNELS]
-    kernels = [_joined(group, environments) for group in groups]
-    forgotten = 0 if kernel else sum(sum(entry.forgotten.values()) for entry in facts)
-    comparisons = forgotten + sum(row.comparisons for row in rows)
+    groups = list(by_id.values())
+    kernels = [
+        _joined(group, environments)
+        for number, group in enumerate(groups)
+        if number < MAX_KERNELS or group[0].summary.at_risk == "yes"
+    ]
+    comparisons = sum(row.comparisons for row in rows)
+    if not kernel:
+        comparisons += sum(_without_rows(entry, snapshot) for entry in facts)
     omitted = comparisons - sum(entry.comparisons for entry in kernels)
     unparsed = sum(entry.unparsed for entry in facts)
-    notices = sum((Counter(entry.notices) for entry in facts if entry.notices), Counter())
-    if omitted:
-        notices[f"{omitted:,} comparisons of further kernels are counted but not shown."] = 1
-    if unreadable := snapshot.health.unreadable_files:
-        notices[f"{unreadable:,} of the watched files or folders cannot be read."] = 1
     lines = (line for entry in facts for line in entry.unparsed_lines)
     report = summed_up(
         variants(kernels),
         Totals(comparisons, sum(f.samples for f in facts), len(kernels), unparsed, omitted),
         [Input(entry.name, entry.read_bytes, None, entry.environment) for entry in facts],
         (UnparsedLine(Location(file, number), text) for file, number, text in lines),
-        [Notice(message, count, None) for message, count in notices.items()],
-        is_whole=not unreadable,
+        _notices(snapshot, facts, rows, omitted),
+        is_whole=not any(blind_spots(snapshot, facts, rows)),
     )
     report.changes = _changes(groups, against, factor)
     return report
+
+
+def _chosen(
+    snapshot: Snapshot, run: str | None, kernel: str | None
+) -> tuple[list[RunFacts], list[PageRow]]:
+    """Return the runs and the kernels that a report is to cover."""
+    # Past the cap on series, the metrics and so the alerts know a run only by a shared label.
+    if run in (OTHER, OTHERS_AT_RISK) and all(entry.name != run for entry in snapshot.facts):
+        run = None
+    facts = [entry for entry in snapshot.facts if run in (None, entry.name)]
+    rows = [_doubted(row) for row in snapshot.series.pages if run in (None, row.run)]
+    if kernel:
+        rows = _rows_of(kernel, rows, snapshot)
+        names = {row.run for row in rows}
+        facts = [entry for entry in facts if entry.name in names] or facts
+    return facts, rows
+
+
+def _doubted(row: PageRow) -> PageRow:
+    """A verdict that is not the last word clears nothing."""
+    if row.doubt and row.summary.at_risk == "no":
+        return row._replace(summary=row.summary._replace(at_risk="unknown"))
+    return row
 
 
 def _rows_of(kernel: str, rows: list[PageRow], snapshot: Snapshot) -> list[PageRow]:
@@ -73,9 +94,36 @@ def _rows_of(kernel: str, rows: list[PageRow], snapshot: Snapshot) -> list[PageR
     return [row for row in rows if row.summary.ids[0] in ids]
 
 
+def _without_rows(facts: RunFacts, snapshot: Snapshot) -> int:
+    """Count a run's comparisons whose kernels are forgotten or have no verdict yet."""
+    shown = facts.remnant.example.comparisons if facts.remnant.example else 0
+    return sum(facts.forgotten.values()) - shown + snapshot.series.unjudged[facts.name]
+
+
+def _notices(
+    snapshot: Snapshot, facts: list[RunFacts], rows: list[PageRow], omitted: int
+) -> list[Notice]:
+    gaps = list(blind_spots(snapshot, facts, rows))
+    if omitted:
+        gaps.append(f"{omitted:,} comparisons of further kernels are counted but not shown.")
+    elif any(any(entry.forgotten.values()) for entry in facts):
+        gaps.append("The watcher had too many kernels to keep them all.")
+    if lost := sum(max(0, entry.remnant.at_risk - 1) for entry in facts):
+        gaps.append(f"At risk, but too many to keep: {count(lost, 'further kernel')}.")
+    stored: Counter[str] = Counter()
+    for entry in facts:
+        stored.update(entry.notices)
+    return [Notice(message, 1, None) for message in gaps] + [
+        Notice(message, times, None) for message, times in stored.items()
+    ]
+
+
 def _joined(rows: list[PageRow], environments: dict[str, dict[str, str]]) -> KernelReport:
     """Return one kernel's gravest report, with its counts from all runs."""
     report = unpack_report(rows[0].report)
+    if rows[0].doubt and report.at_risk == "no":
+        report.at_risk = "unknown"
+        report.risk_reason = f"It looks harmless, but is {DOUBTS[rows[0].doubt]}."
     # As a baseline, the report must hold the worst that any run showed.
     error = report.error
     for other in map(unpack_report, sorted({row.report for row in rows} - {rows[0].report})):

@@ -4,7 +4,7 @@ import zlib
 from bisect import bisect_left
 from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -23,6 +23,11 @@ BUCKETS = (0.001, 0.01, 0.03, 0.1, 0.15, 0.25, 0.5, 1.0, 2.0, 10.0, 100.0, 1e6)
 #: Keeps the histogram's sum finite.
 _LARGEST_ERROR = 1e30
 _MAX_NOTICES = 32
+#: Stands for the notices past that, any of which may have said that something went unread.
+FURTHER_NOTICES = "A run has further notes, which were not kept. logwatch explain gives them all."
+
+#: Why a verdict clears nothing: judging is not over, it failed, or it had not all the blocks.
+Doubt = Literal["provisional", "failed", "thinned"]
 
 
 @dataclass(slots=True)
@@ -66,6 +71,40 @@ def _stated_error(comparison: Comparison) -> float | None:
     return error if error is not None and error < float("inf") else None
 
 
+class Verdict(NamedTuple):
+    """A forgotten kernel's label, count and report."""
+
+    label: str
+    comparisons: int
+    summary: "Summary"
+    report: bytes
+
+
+class Remnant(NamedTuple):
+    """What a run's alerts still need of the kernels that are no longer kept."""
+
+    #: When one last mismatched, gave NaN or an infinity, and wrote out of bounds. 0 is never.
+    last_mismatch: float = 0.0
+    non_finite_at: float = 0.0
+    out_of_bounds_at: float = 0.0
+    #: How many were at risk, and the first of those.
+    at_risk: int = 0
+    example: Verdict | None = None
+
+    def including(self, kernel: "Tracked") -> "Remnant":
+        when, blocks = kernel.last_mismatch, kernel.blocks.values()
+        example = self.example
+        if example is None and kernel.summary and kernel.is_at_risk:
+            example = Verdict(kernel.label, kernel.comparisons, kernel.summary, kernel.report)
+        return Remnant(
+            max(self.last_mismatch, when),
+            max(self.non_finite_at, when if any(b.non_finite for b in blocks) else 0.0),
+            max(self.out_of_bounds_at, when if any(b.check == "bounds" for b in blocks) else 0.0),
+            self.at_risk + kernel.is_at_risk,
+            example,
+        )
+
+
 @dataclass(slots=True)
 class RunFacts:
     name: str
@@ -88,10 +127,18 @@ class RunFacts:
     own_overflow: bool | None = None
     #: A checksum of its dumps' times, as they were when its kernels were last sent to be judged.
     dump_sum: int | None = None
+    #: When the job last wrote, by the watcher's clock. ``written`` is also new for a fresh copy.
+    active: float = 0.0
+    #: How far its files' times lagged behind the watcher's clock when one was last seen to grow.
+    clock_lag: float = 0.0
+    remnant: Remnant = field(default_factory=Remnant)
+    #: Whether it has printed something that shows that it would print a mismatch.
+    has_reported: bool = False
 
     def note(self, message: str, times: int) -> None:
-        if message in self.notices or len(self.notices) < _MAX_NOTICES:
-            self.notices[message] = max(1, self.notices.get(message, 0) + times)
+        if message not in self.notices and len(self.notices) >= _MAX_NOTICES:
+            message = FURTHER_NOTICES
+        self.notices[message] = max(1, self.notices.get(message, 0) + times)
 
 
 class Run:
@@ -156,6 +203,22 @@ class Tracked:
     #: Checksums of the evidence, as it was for the latest quick and slow judging.
     judged: int | None = None
     examined: int | None = None
+    #: Whether its latest slow judging failed.
+    judge_failed: bool = False
+    #: Whether it had too many blocks, so that its verdict does not cover them all.
+    thinned: bool = False
+    #: Whether its verdict, if it has one, follows an earlier release's rules.
+    inherited: bool = False
+
+    @property
+    def is_at_risk(self) -> bool:
+        return self.summary is not None and self.summary.at_risk == "yes"
+
+    @property
+    def needs_examining(self) -> bool:
+        """Whether slow judging could change its verdict. An assertion has only the log."""
+        is_current = self.examined is not None and self.examined == self.judged
+        return not is_current and not any(block.subject for block in self.blocks.values())
 
     @property
     def standing(self) -> Standing:

@@ -13,17 +13,17 @@ from zlib import crc32
 from logwatch.model.errors import LogwatchError
 from logwatch.monitor import codec
 from logwatch.monitor.feed import Progress
-from logwatch.monitor.ledger import Loaded, Unsaved
-from logwatch.monitor.records import Totals, Tracked
+from logwatch.monitor.ledger import Loaded, Shelved, Unsaved
+from logwatch.monitor.migration import VERSION, migrated
+from logwatch.monitor.records import Run, Totals, Tracked
 from logwatch.read.follow.cursor import Place
 from logwatch.read.sources import describe
 
-#: The format's version, kept in SQLite's user_version.
-VERSION = 1
 FILE, LOCK = "state.sqlite", "lock"
 _APPLICATION = int.from_bytes(b"logw", "big")
 #: Every table has an id, a JSON object and that text's checksum, as SQLite keeps none of its own.
-_TABLES = ("totals", "runs", "kernels", "reports", "blocks", "files", "tunings")
+_TABLES = ("totals", "runs", "kernels", "reports", "blocks", "files", "tunings", "shelf")
+_COLUMNS = "id INTEGER PRIMARY KEY, body TEXT NOT NULL, checksum INTEGER NOT NULL"
 
 
 class SaveError(Exception):
@@ -75,15 +75,18 @@ class Store:
         """
         tables: dict[str, Iterable[tuple[int, Any]]] = {
             "totals": [(1, codec.plain(totals))],
-            "runs": ((n, run and codec.plain(run.facts)) for n, run in unsaved.runs.items()),
+            "runs": ((n, run and codec.run_row(run)) for n, run in unsaved.runs.items()),
             "kernels": ((n, k and codec.kernel_row(k)) for n, k in unsaved.kernels.items()),
             "reports": ((n, k and codec.report_row(k)) for n, k in unsaved.reports.items()),
             "blocks": ((n, b and codec.block_row(*b)) for n, b in unsaved.blocks.items()),
             "tunings": ((n, file and codec.plain(file)) for n, file in unsaved.tunings.items()),
+            "shelf": ((n, one and codec.shelf_row(one)) for n, one in unsaved.shelf.items()),
             "files": ((n, file and codec.file_row(*file)) for n, file in files),
         }
         try:
             self._db.execute("BEGIN IMMEDIATE")
+            if self._version < VERSION:
+                self._migrate()
             for table, rows in tables.items():
                 for number, row in rows:
                     self._write(table, number, row)
@@ -92,10 +95,30 @@ class Store:
             with suppress(sqlite3.Error):
                 self._db.rollback()
             raise SaveError(f"{self.path}: {error}") from error
+        self._version = VERSION
+
+    def shelved(self, number: int, run: Run) -> Shelved | None:
+        """Return a kernel from the shelf. One that cannot be read stays forgotten."""
+        query = "SELECT CAST(body AS BLOB), checksum FROM shelf WHERE id = ?"
+        with suppress(sqlite3.Error):
+            for body, checksum in self._db.execute(query, (number,)).fetchall():
+                if crc32(body) == checksum:
+                    return codec.shelved_from(number, json.loads(body), run)
+        return None
 
     def close(self) -> None:
         self._db.close()
         os.close(self._lock)
+
+    def _migrate(self) -> None:
+        """Rewrite an earlier version's rows. It waits for a save, as the disk may be full."""
+        for table in _TABLES:
+            self._db.execute(f"CREATE TABLE IF NOT EXISTS {table} ({_COLUMNS})")
+            for number, body in self._db.execute(f"SELECT id, body FROM {table}").fetchall():
+                row = json.loads(body)
+                if (new := migrated(table, row, self._version)) is not row:
+                    self._write(table, number, new)
+        self._db.execute(f"PRAGMA user_version = {VERSION}")
 
     def _write(self, table: str, number: int, row: codec.Row | None) -> None:
         if row is None:
@@ -144,8 +167,7 @@ class Store:
         for leftover in (draft, f"{draft}-journal"):
             with suppress(FileNotFoundError):
                 os.unlink(leftover)
-        columns = "id INTEGER PRIMARY KEY, body TEXT NOT NULL, checksum INTEGER NOT NULL"
-        tables = "".join(f"CREATE TABLE {table} ({columns});" for table in _TABLES)
+        tables = "".join(f"CREATE TABLE {table} ({_COLUMNS});" for table in _TABLES)
         marks = f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {VERSION};"
         with closing(sqlite3.connect(draft, isolation_level=None)) as db:
             db.executescript(f"BEGIN; {marks} {tables} COMMIT;")
@@ -158,6 +180,9 @@ class Store:
                 f"{self.path}: a later logwatch wrote this state (version {version}, and this one "
                 f"reads up to {VERSION}). It is left as it is. Upgrade, or choose another --state."
             )
+        if version < 1:
+            raise self._damaged("it has no version")
+        self._version: int = version
         (verdict,) = self._db.execute("PRAGMA quick_check(1)").fetchone()
         if verdict != "ok":
             raise self._damaged(" ".join(verdict.split()))
@@ -176,6 +201,8 @@ class Store:
             kernels[owner].blocks[number] = block
         if not all(kernel.blocks for kernel in kernels.values()):
             raise self._damaged("a kernel's blocks are missing")
+        for number, row in self._rows("shelf", saved) if version > 1 else ():
+            saved.shelf.setdefault(runs[row["run"]], []).append(number)
         saved.runs = list(runs.values())
         saved.tuning_files = [codec.tuning_from(row) for _, row in self._rows("tunings", saved)]
         saved.files = {number: codec.file_from(row) for number, row in self._rows("files", saved)}
@@ -187,7 +214,8 @@ class Store:
             if crc32(body) != checksum:
                 raise self._damaged(f"row {number} of {table} fails its checksum")
             saved.free_id = max(saved.free_id, number + 1)
-            yield number, json.loads(body)
+            if (row := migrated(table, json.loads(body), self._version)) is not None:
+                yield number, row
 
     def _damaged(self, cause: str) -> LogwatchError:
         return LogwatchError(

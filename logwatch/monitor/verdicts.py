@@ -1,14 +1,16 @@
 """Keep each kernel's verdict up to date: at once from the log, and then with slower evidence."""
 
+import os
 import time
 from collections.abc import Callable
+from typing import get_args
 
 from logwatch.judge.describe import describe
-from logwatch.model.words import RISK_ORDER
+from logwatch.model.words import Evidence
 from logwatch.monitor.dumps import Dumps
 from logwatch.monitor.jobs import Case, Judge, Result
 from logwatch.monitor.ledger import Ledger
-from logwatch.monitor.records import Run, Summary, Tracked, pack_report
+from logwatch.monitor.records import Doubt, Run, Summary, Tracked, pack_report
 from logwatch.monitor.settings import Settings
 from logwatch.monitor.tunings import Tunings
 from logwatch.monitor.worker import Worker
@@ -20,6 +22,8 @@ _HURRIED_SHARE = 0.1
 _BATCH, _NEIGHBOURS = 12, 36
 #: A job waits until its run has brought no new evidence for the one time, but at most the other.
 _LULL_SECONDS, _MAX_WAIT_SECONDS = 0.5, 5.0
+#: The weakest first.
+_EVIDENCE = get_args(Evidence)
 
 
 class Verdicts:
@@ -38,6 +42,14 @@ class Verdicts:
         self._arrivals: dict[Run, tuple[float, float]] = {}
         #: The kernels of the job in hand, each with its evidence as it was sent.
         self._sent: dict[int, tuple[Tracked, int | None]] = {}
+        for kernel in ledger.kernels():
+            if kernel.judge_failed:  # a restart tries again
+                kernel.examined = None
+
+    @property
+    def examines(self) -> bool:
+        """Whether there is slow judging."""
+        return self._worker is not None
 
     @property
     def waiting(self) -> int:
@@ -56,6 +68,20 @@ class Verdicts:
                 self._worker.submit(self._job(run))
             self._worker.rest()
 
+    def judge_all(self) -> None:
+        """Give every kernel a verdict on all that the log has shown of it."""
+        for kernel in list(self._ledger.unjudged):
+            self._judge(kernel)
+
+    def doubt(self, kernel: Tracked) -> Doubt | None:
+        """Say why a kernel's verdict is not the last word, if it is not."""
+        has_news = kernel in self._ledger.unjudged and kernel.evidence_sum() != kernel.judged
+        if has_news or (self.examines and kernel.needs_examining):
+            return "provisional"
+        if kernel.judge_failed:
+            return "failed"
+        return "thinned" if kernel.thinned else None
+
     def close(self) -> None:
         if self._worker:
             self._worker.close()
@@ -71,30 +97,38 @@ class Verdicts:
         for kernel in sorted(unjudged, key=lambda k: (k.folded, k.summary is not None)):
             if time.monotonic() > until and (kernel.folded or kernel.summary):
                 break
-            del unjudged[kernel]
-            evidence = kernel.evidence_sum()
-            if evidence != kernel.judged:
-                kernel.judged = evidence
-                self._ledger.touch(kernel)
-                report = describe(kernel.as_kernel(), kernel.first_seen)
-                summary, old = Summary.of(report), kernel.summary
-                # A better-founded verdict stands until it is renewed, unless this one is an alarm.
-                alarm = old and RISK_ORDER[summary.at_risk] == 0 < RISK_ORDER[old.at_risk]
-                if not old or old.evidence == "log" or alarm or not self._worker:
-                    self._set(kernel, summary, pack_report(report))
-            # An assertion has no evidence beyond the log.
-            has_more = not any(block.subject for block in kernel.blocks.values())
-            if self._worker and has_more and kernel.examined != evidence:
-                self._enqueue(kernel)
+            self._judge(kernel)
+
+    def _judge(self, kernel: Tracked) -> None:
+        """Judge a kernel from the log, and queue it for slow judging."""
+        del self._ledger.unjudged[kernel]
+        evidence = kernel.evidence_sum()
+        if evidence != kernel.judged:
+            kernel.judged = evidence
+            self._ledger.touch(kernel)
+            report = describe(kernel.as_kernel(), kernel.first_seen)
+            summary, old = Summary.of(report), kernel.summary
+            if not old or old.evidence == "log":
+                replaces = True
+            elif self._worker:  # which will renew the better-founded verdict
+                replaces = summary.at_risk == "yes" != old.at_risk
+            else:
+                replaces = not _loses_alarm(old, summary)
+            if replaces:
+                self._set(kernel, summary, pack_report(report))
+        if self._worker and kernel.needs_examining:
+            self._enqueue(kernel)
 
     def _judge_again(self, run: Run) -> None:
         for kernel in run.kernels.values():
             kernel.examined = None
+            if kernel.id in self._sent:  # the job in hand has the dump as it was
+                self._sent[kernel.id] = (kernel, None)
             self._ledger.unjudged[kernel] = None
             self._ledger.touch(kernel)
 
     def _set(self, kernel: Tracked, summary: Summary, report: bytes) -> None:
-        kernel.summary, kernel.report = summary, report
+        kernel.summary, kernel.report, kernel.inherited = summary, report, False
         self._ledger.unsaved.reports[kernel.id] = kernel
         self._ledger.touch(kernel)
 
@@ -133,12 +167,35 @@ class Verdicts:
         if result.failure:
             self._warn(f"{result.failure}. {len(sent)} kernels keep the verdicts that they have.")
         for number, (kernel, evidence) in sent.items():
-            if self._ledger.holds(kernel):
-                kernel.examined = evidence
-                self._ledger.touch(kernel)
-                # A verdict on less than is known by now must not replace an alarm.
-                outdated = evidence != kernel.judged and kernel.summary
-                if number in result.verdicts and not (outdated and outdated.at_risk == "yes"):
-                    self._set(kernel, *result.verdicts[number])
-                for message in result.notices:
-                    kernel.run.facts.note(message, 0)
+            if not self._ledger.holds(kernel):
+                continue
+            verdict = result.verdicts.get(number)
+            # A neighbour that was sent along has lost nothing by a failure.
+            kernel.judge_failed = not verdict and (kernel.judge_failed or kernel.needs_examining)
+            kernel.examined = evidence
+            self._ledger.touch(kernel)
+            if verdict and not self._keeps_alarm(kernel, evidence, verdict[0]):
+                self._set(kernel, *verdict)
+            for message in result.notices:
+                kernel.run.facts.note(message, 0)
+
+    def _keeps_alarm(self, kernel: Tracked, evidence: int | None, new: Summary) -> bool:
+        """Say whether a kernel stays at risk, because a new verdict rests on less than the old."""
+        if not (kernel.summary and kernel.is_at_risk):
+            return False
+        if evidence != kernel.judged:
+            return True
+        if kernel.inherited and self._has_evidence(kernel.summary.evidence, kernel.run):
+            return False
+        return _loses_alarm(kernel.summary, new)
+
+    def _has_evidence(self, evidence: str, run: Run) -> bool:
+        if evidence == "replay":
+            return self._settings.replay_options is not None
+        return evidence != "hlo" or any(map(os.path.exists, self.dumps.paths_of(run)))
+
+
+def _loses_alarm(old: Summary, new: Summary) -> bool:
+    """Say whether a verdict would end a page for want of evidence: a deleted dump, say."""
+    is_weaker = _EVIDENCE.index(new.evidence) < _EVIDENCE.index(old.evidence)
+    return old.at_risk == "yes" and new.at_risk == "unknown" and is_weaker

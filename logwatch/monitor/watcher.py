@@ -13,8 +13,9 @@ from logwatch.monitor.memory import Trimmer
 from logwatch.monitor.naming import Naming
 from logwatch.monitor.records import Totals
 from logwatch.monitor.regressions import Regressions
+from logwatch.monitor.series import Judged, Series, series_of
 from logwatch.monitor.settings import Settings
-from logwatch.monitor.snapshot import Health, RunViews, Series, Snapshot, series_of
+from logwatch.monitor.snapshot import Health, RunViews, Snapshot
 from logwatch.monitor.store import FILE, LOCK, Saved, SaveError, Store
 from logwatch.monitor.tunings import Tunings
 from logwatch.monitor.verdicts import Verdicts
@@ -29,6 +30,8 @@ _COMMIT_SHARE = 0.25
 #: While there is a backlog to read, commits are at least this far apart.
 _BACKLOG_SECONDS = 0.25
 _MAX_COMMIT_PAUSE = 5.0
+#: Shelved kernels take memory until they are committed, so this many are committed at once.
+_MAX_UNSAVED_SHELF = 2000
 _EXPIRE_EVERY = 60.0
 
 
@@ -59,7 +62,12 @@ class Watcher:
         saved.totals.first_start = saved.totals.first_start or clock()
         self._ledger = Ledger(saved, settings.max_series)
         context = Context(
-            catalog, self._ledger, Naming(settings), settings.since, settings.quiet_time
+            catalog,
+            self._ledger,
+            Naming(settings),
+            settings.since,
+            settings.quiet_time,
+            saved.totals.last_sweep,
         )
         own = [os.path.join(os.path.realpath(state), name) for name in (FILE, LOCK)]
         own += [os.path.realpath(p) for p in (settings.textfile, settings.baseline) if p]
@@ -90,16 +98,19 @@ class Watcher:
 
     @property
     def is_judging(self) -> bool:
-        waiting = self._verdicts.waiting or self._tunings.waiting
+        waiting = self._verdicts.waiting or self._tunings.waiting or self._has_shelved
         return bool(waiting) or not self._verdicts.dumps.is_settled
+
+    @property
+    def _has_shelved(self) -> bool:
+        return self._verdicts.examines and bool(self._ledger.shelved)
 
     def step(self, *, thorough: bool = False) -> None:
         """Do a moment's work. A ``thorough`` step looks at every file, and always commits."""
         now, swept = self._clock(), self.totals.last_sweep
         self.intake.look(now, everywhere=thorough)
         self.intake.read(now)
-        if self._ledger.make_room():
-            self._trimmer.trim()
+        self._manage_room()
         if self.totals.last_sweep != swept:
             self._stale |= self._regressions.refresh(self._warn)
             self._expire(now)
@@ -117,7 +128,7 @@ class Watcher:
     def finish(self) -> None:
         """Count what is unfinished, and commit. The snapshot then says that this was the end."""
         self.intake.count_unfinished(self._clock(), ended=self._settings.once)
-        self._verdicts.step(slow=False)
+        self._verdicts.judge_all()
         self._commit()
         self._publish_health(finished=True)
 
@@ -127,6 +138,15 @@ class Watcher:
         self.intake.close()
         self._store.close()
 
+    def _manage_room(self) -> None:
+        """Keep the memory bounded. No kernel leaves it unjudged, as it may be the one at risk."""
+        if self._has_shelved and not self._verdicts.waiting:
+            self._ledger.recall(self._store.shelved)
+        if self._ledger.is_overfull:
+            self._verdicts.judge_all()
+            self._ledger.make_room(shelve=self._verdicts.examines)
+            self._trimmer.trim()
+
     def _expire(self, now: float) -> None:
         if abs(now - self._expire_at) >= min(_EXPIRE_EVERY, self._settings.expire / 2):
             self._expire_at = now
@@ -135,6 +155,8 @@ class Watcher:
 
     def _is_time_to_commit(self, behind: bool) -> bool:
         now, unsaved = time.monotonic(), self._ledger.unsaved
+        if len(unsaved.shelf) >= _MAX_UNSAVED_SHELF and self.is_saved:
+            return True
         if now < self._commit_at:
             return False
         if unsaved.kernels or self._stale:
@@ -171,12 +193,18 @@ class Watcher:
     def _publish(self) -> None:
         series, runs = self.snapshot.series, self._ledger.runs.values()
         if self._stale:
-            series, self._stale = series_of(runs, self._regressions.outcomes(runs)), False
+            outcomes = self._regressions.outcomes(runs)
+            judged = [Judged(k, outcome, self._verdicts.doubt(k)) for k, outcome in outcomes]
+            series, self._stale = series_of(runs, judged, self._settings.max_series), False
         totals, health = copy.deepcopy(self.totals), self.snapshot.health
-        self.snapshot = Snapshot(series, self._runs.rows(), self._runs.facts(), totals, health)
+        self.snapshot = Snapshot(
+            series, self._runs.rows(series), self._runs.facts(), totals, health, self._runs.silent()
+        )
 
     def _publish_health(self, *, finished: bool = False) -> None:
         intake = self.intake
+        unpublished = self.is_saved and self._ledger.unsaved.kernels
+        reading = intake.is_behind or self._tunings.waiting or not self._verdicts.dumps.is_settled
         health = Health(
             behind_bytes=intake.behind_bytes,
             watched_files=intake.file_count,
@@ -185,5 +213,6 @@ class Watcher:
             judge_queue=self._verdicts.waiting,
             last_poll=self.totals.last_sweep,
             finished=finished,
+            catching_up=bool(reading or unpublished),
         )
         self.snapshot = self.snapshot._replace(health=health)

@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from logwatch.model.errors import LogwatchError
+from logwatch.monitor.migration import VERSION
 from logwatch.monitor.page import report_of
 from logwatch.monitor.settings import Settings
 from logwatch.monitor.watcher import Watcher
@@ -66,7 +67,7 @@ def test_a_second_watcher_is_refused(rig):
 
 
 def later_version(data):
-    return data[:60] + (2).to_bytes(4, "big") + data[64:]
+    return data[:60] + (VERSION + 1).to_bytes(4, "big") + data[64:]
 
 
 @pytest.mark.parametrize(

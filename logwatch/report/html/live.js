@@ -123,6 +123,18 @@ function showState(word, trouble) {
   if (byId("outage").textContent !== trouble) byId("outage").textContent = trouble;
 }
 
+// An all-clear holds only while the watcher vouches for it. Its next answer puts the headline back.
+function withdrawAllClear() {
+  const answer = document.querySelector(".answer.no");
+  if (!answer) return;
+  const headline = "At risk: unknown. The watcher does not answer.";
+  answer.classList.replace("no", "unknown");
+  answer.querySelector("h1").textContent = headline;
+  document.title = `${headline} | logwatch`;
+  regions.set("answer", "");
+  version = null;
+}
+
 async function poll() {
   try {
     if (document.hidden) return;
@@ -140,6 +152,7 @@ async function poll() {
   } catch {
     const since = heardAt.toLocaleString();
     showState("Offline", `The watcher does not answer. This is the report as of ${since}.`);
+    withdrawAllClear();
   } finally {
     setTimeout(poll, POLL_MS);
   }
