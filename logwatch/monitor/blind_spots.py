@@ -14,7 +14,6 @@ DOUBTS: dict[Doubt, str] = {
     "failed": "judged on the log alone, as the search for better evidence failed",
     "thinned": "judged on only some of the comparisons, which were too varied to keep",
 }
-_RUNS_NAMED = 3
 
 
 def blind_spots(
@@ -22,12 +21,6 @@ def blind_spots(
 ) -> Iterator[str]:
     """Yield a sentence for each, on some of the runs and their kernels."""
     yield from watcher_troubles(snapshot.health)
-    if silent := [run.name for run in runs if run.name in snapshot.silent_runs]:
-        more = f" and {len(silent) - _RUNS_NAMED:,} more" if silent[_RUNS_NAMED:] else ""
-        yield (
-            f"{count(len(silent), 'run')} would not print a mismatch, because of the jax version "
-            f"or the log level: {', '.join(silent[:_RUNS_NAMED])}{more}."
-        )
     if unjudged := sum(snapshot.series.unjudged[run.name] for run in runs):
         yield f"No verdict has been given yet on {count(unjudged, 'comparison')}."
     for doubt, words in DOUBTS.items():

@@ -6,6 +6,7 @@ comes after all, it takes the place of what was counted, so the counts never dep
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import NamedTuple
 
 from logwatch.model.comparison import Comparison
@@ -25,6 +26,9 @@ _MID_LINE_PATIENCE = 5
 _MAX_UNPARSED_SHOWN = 5
 #: So many of the last bytes read are enough to hold a whole line, with its time.
 _TAIL = 4096
+
+#: Comparisons by the line and the writer with which they begin.
+_Counted = dict[tuple[int, str], list[Comparison]]
 
 
 class Context(NamedTuple):
@@ -67,6 +71,7 @@ class Feed:
     __slots__ = (
         "_backlog",
         "_context",
+        "_counted",
         "_guess",
         "_last_mismatch",
         "_parser",
@@ -85,6 +90,8 @@ class Feed:
         self._run: Run | None = None
         #: What is known of the latest bytes that were not seen to arrive.
         self._backlog = Writing(self.progress.arrived)
+        #: ``progress.counted``, while the parser is at work.
+        self._counted: _Counted = {}
         self._tail = b""
         self._guess: _Guess | None = None
         self._last_mismatch = 0.0
@@ -144,11 +151,11 @@ class Feed:
         if not at_once and 0 <= now - since < patience:
             return False
         self._begin(now)
-        before, self.progress.counted = self.progress.counted, []
+        before, self._counted, self.progress.counted = self._counted, {}, []
         for comparison in unfinished(self._context.catalog, checkpoint, ended=ended):
             if (at_once or comparison.line < line) and self._count(comparison, before):
                 self.progress.counted.append(comparison)
-        self.progress.counted += before
+        self.progress.counted += chain.from_iterable(before.values())
         self._waiting = (now, checkpoint.end) if line < checkpoint.end and not at_once else None
         return True
 
@@ -171,6 +178,7 @@ class Feed:
         if self._run is None or context.ledger.runs.get(self._run.facts.name) is not self._run:
             names = context.naming.of(self.shown)
             self._run = context.ledger.run_for(names, self.progress.written, now)
+        self._counted = _by_start(self.progress.counted)
         if self._parser is None:
             self._parser = ResumableParser(context.catalog, self._send, self.progress.checkpoint)
         return self._parser
@@ -181,8 +189,8 @@ class Feed:
         first_new = earlier.pieces[0][0] if earlier.pieces else earlier.line
         checkpoint = self.progress.checkpoint = self._parser.checkpoint()
         self._note(self._parser.take_remarks())
-        counted = self.progress.counted
-        counted[:] = [old for old in counted if old.line >= checkpoint.sent_before]
+        counted, self._counted = chain.from_iterable(self._counted.values()), {}
+        self.progress.counted = [old for old in counted if old.line >= checkpoint.sent_before]
         if not checkpoint.is_open:
             self._waiting = None
         elif self._waiting and self._waiting[1] > checkpoint.sent_before:
@@ -191,9 +199,9 @@ class Feed:
             self._waiting = (now, checkpoint.end)
 
     def _send(self, comparison: Comparison) -> None:
-        self._count(comparison, self.progress.counted)
+        self._count(comparison, self._counted)
 
-    def _count(self, comparison: Comparison, counted: list[Comparison]) -> bool:
+    def _count(self, comparison: Comparison, counted: _Counted) -> bool:
         """Count a comparison, or amend the one among those ``counted`` that is its start."""
         assert self._run
         ledger = self._context.ledger
@@ -235,6 +243,9 @@ class Feed:
         assert self._run
         facts = self._run.facts
         facts.environment |= remarks.environment
+        if "runner" in remarks.environment:
+            has_ended = "tests_ended" in remarks.environment
+            facts.tests_ended = self.progress.arrived if has_ended else None
         for message, (count, _) in remarks.notices.items():
             facts.note(message, count)
         times = [
@@ -250,13 +261,20 @@ class Feed:
         self._context.ledger.unsaved.runs[self._run.id] = self._run
 
 
-def _take_start_of(comparison: Comparison, counted: list[Comparison]) -> Comparison | None:
+def _by_start(comparisons: list[Comparison]) -> _Counted:
+    found: _Counted = {}
+    for comparison in comparisons:
+        found.setdefault((comparison.line, comparison.stream[0]), []).append(comparison)
+    return found
+
+
+def _take_start_of(comparison: Comparison, counted: _Counted) -> Comparison | None:
     """Remove and return the counted comparison that began on the same line, the likest first."""
-    place = (comparison.line, comparison.stream[0])
-    found = [n for n, old in enumerate(counted) if (old.line, old.stream[0]) == place]
+    found = counted.get((comparison.line, comparison.stream[0]))
     if not found:
         return None
-    return counted.pop(max(found, key=lambda n: counted[n].indices[:1] == comparison.indices[:1]))
+    first = comparison.indices[:1]
+    return found.pop(max(range(len(found)), key=lambda n: found[n].indices[:1] == first))
 
 
 def _content(comparison: Comparison) -> str:

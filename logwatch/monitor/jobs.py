@@ -18,7 +18,7 @@ from logwatch.judge.ladder import Ladder
 from logwatch.model.comparison import Comparison
 from logwatch.model.errors import InputError
 from logwatch.model.kernel import Kernel
-from logwatch.model.report import KernelReport, Location
+from logwatch.model.report import KernelReport, Location, Notice
 from logwatch.monitor.records import Summary, pack_report
 from logwatch.parse.catalog import load_catalog
 from logwatch.parse.remarks import Remarks
@@ -45,7 +45,9 @@ class Result:
     verdicts: dict[int, tuple[Summary, bytes]] = field(default_factory=dict)
     #: Those of an autotune log, by keys that stay the same when it is written again.
     comparisons: dict[str, Comparison] = field(default_factory=dict)
+    #: Those of the reading of an autotune log, and those of judging.
     notices: list[str] = field(default_factory=list)
+    judge_notices: list[Notice] = field(default_factory=list)
     failure: str | None = None
 
 
@@ -71,7 +73,7 @@ class Judge(NamedTuple):
         if self.autotune_logs:
             self._add_tunings(judged)
         replayed = _replay_rung(self.replay).climb(judged, dumps) if self.replay else []
-        result = Result(notices=[notice.message for notice in ladder.notices + replayed])
+        result = Result(judge_notices=ladder.notices + replayed)
         for kernel, report in judged:
             verdict = (Summary.of(report), pack_report(report))
             result.verdicts |= {cases[id(block)].number: verdict for block in kernel.blocks}

@@ -4,7 +4,7 @@ import copy
 import itertools
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from logwatch.monitor.cap import SeriesCap
 from logwatch.monitor.naming import Names
 from logwatch.monitor.records import Run, RunFacts, Totals, Tracked, TuningFile
 from logwatch.numerics.measures import largest_errors
+from logwatch.xla.reporting import is_heard
 
 #: Past these, kernels leave the memory, and live on in their run's overflow series.
 MIN_BLOCKS, _BLOCKS_A_SERIES = 6000, 3
@@ -92,7 +93,11 @@ class Ledger:
             for number, block in kernel.blocks.items():
                 kernel.run.tally.restore(block)
                 self._enter(kernel, number, block, Traits.of(block))
-                kernel.run.facts.has_reported |= _shows_reporting(block)
+                # A state of version 1 has this only in its blocks.
+                fields = {name: values[0] for name, values in block.fields.items() if values}
+                _note_origin(
+                    kernel.run.facts, fields | {"source": block.source, "check": block.check}
+                )
             self.unjudged[kernel] = None
         self._cap = SeriesCap(max_series, self.runs, self.touch)
 
@@ -151,6 +156,7 @@ class Ledger:
             kernel.last_mismatch = when
         if when > run.facts.active:
             run.facts.active = when
+        _note_origin(run.facts, comparison.fields)
         run.facts.samples += len(comparison.indices)
         self.totals.comparisons += 1
         self.totals.observe(comparison)
@@ -311,7 +317,6 @@ class Ledger:
             kernel.thinned = True
             self._changed(worst)
             self._drop_block(mildest)
-        kernel.run.facts.has_reported |= _shows_reporting(block)
         number = next(self._ids)
         kernel.blocks[number] = block
         self._enter(kernel, number, block, traits)
@@ -354,9 +359,9 @@ def _risk_order(kernel: Tracked, block: Block) -> int:
     return RISK_ORDER[describe(alone, kernel.first_seen).at_risk]
 
 
-def _shows_reporting(block: Block) -> bool:
-    """Say whether a block comes from XLA's comparison of values, or from a run of tests.
-
-    Every jax prints an out-of-bounds write, and a script prints its own checks, whatever XLA does.
-    """
-    return (block.source, block.check) == ("xla", "values") or "runner" in block.fields
+def _note_origin(facts: RunFacts, fields: Mapping[str, str]) -> None:
+    """Note if a comparison shows that its run prints XLA's mismatches, or that it runs tests."""
+    if "heard" not in facts.environment and is_heard(fields):
+        facts.environment["heard"] = "yes"
+    if "runner" in fields:
+        facts.environment["runner"] = fields["runner"]

@@ -34,6 +34,7 @@ _KEPT_EXCERPTS = 512
 #: Lines that were not found are not looked for again for this long.
 _RETRY_SECONDS = 60.0
 _PATIENCE = 10.0
+_GAPS_AT_THE_TOP = 3
 _BUSY = "The lines were not read, as the watcher is still reading another log for a page."
 _UNKNOWN_KERNEL = (
     "Its run may have expired, or another watcher may follow that job. This says nothing about "
@@ -156,6 +157,15 @@ def _opening(snapshot: Snapshot, report: Report, query: Query) -> Opening:
     if not report.inputs:
         whose = "of this run" if query.run else "yet"
         return Opening(f"No mismatch found: this watcher has read no log {whose}.", "unknown", "")
+    # The reader must not have to scroll to learn why the answer may change.
+    gaps = [notice.message for notice in report.notices if notice.gap][:_GAPS_AT_THE_TOP]
+    opening = opening._replace(
+        lead=" ".join([opening.lead, *gaps] if report.kernels else [*gaps, opening.lead])
+    )
+    if not report.kernels and report.totals.comparisons:
+        return Opening(
+            "At risk: unknown. There are mismatches without a verdict.", "unknown", " ".join(gaps)
+        )
     if not query.kernel:
         return opening
     # An alert leads to one kernel, whose "At risk: no" must not pass for the job's.
@@ -182,7 +192,7 @@ def _scope(query: Query) -> str:
 
 def _text(report: Report, query: Query, opening: Opening) -> str:
     page = Page(WIDTH, False)
-    if opening != opening_of(report):
+    if opening.headline != opening_of(report).headline:
         page.paragraph(opening.headline)
         if not report.kernels:
             page.paragraph(opening.lead)
@@ -208,4 +218,4 @@ def _state(snapshot: Snapshot) -> Hashable:
         (run.name, run.unparsed, *run.environment.items(), *run.notices, *run.forgotten.values())
         for run in snapshot.facts
     )
-    return snapshot.series, runs, snapshot.silent_runs, tuple(watcher_troubles(snapshot.health))
+    return snapshot.series, runs, tuple(watcher_troubles(snapshot.health))

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from logwatch.judge.findings import variants
+from logwatch.judge.gaps import is_gap, silent_jobs
 from logwatch.judge.summing import summed_up
 from logwatch.model.changes import Change, Changes
 from logwatch.model.report import (
@@ -27,6 +28,7 @@ from logwatch.report.phrases import count
 MAX_KERNELS = 2000
 #: The inputs are runs and not files, so a kernel carries these itself.
 _ENVIRONMENT = ("device", "cudnn", "jaxlib")
+_RUNS_NAMED = 3
 
 
 def report_of(
@@ -56,7 +58,7 @@ def report_of(
         [Input(entry.name, entry.read_bytes, None, entry.environment) for entry in facts],
         (UnparsedLine(Location(file, number), text) for file, number, text in lines),
         _notices(snapshot, facts, rows, omitted),
-        is_whole=not any(blind_spots(snapshot, facts, rows)),
+        is_whole=not snapshot.health.unreadable_files,
     )
     report.changes = _changes(groups, against, factor)
     return report
@@ -110,12 +112,30 @@ def _notices(
         gaps.append("The watcher had too many kernels to keep them all.")
     if lost := sum(max(0, entry.remnant.at_risk - 1) for entry in facts):
         gaps.append(f"At risk, but too many to keep: {count(lost, 'further kernel')}.")
-    stored: Counter[str] = Counter()
+    stored: Counter[tuple[str, bool]] = Counter()
     for entry in facts:
-        stored.update(entry.notices)
-    return [Notice(message, 1, None) for message in gaps] + [
-        Notice(message, times, None) for message, times in stored.items()
+        for message, times in entry.notices.items():
+            stored[message, is_gap(message) and message not in entry.harmless_notices] += times
+    return [
+        *(Notice(message, 1, None, gap=True) for message in gaps),
+        *_silent_runs(facts),
+        *(Notice(message, times, None, gap) for (message, gap), times in stored.items()),
     ]
+
+
+def _silent_runs(facts: list[RunFacts]) -> list[Notice]:
+    """Return a notice for each reason that some run could not report, with a few of the runs."""
+    runs: dict[str, list[str]] = {}
+    for entry in facts:
+        # One by one, as the watcher already knows which logs are one job's.
+        for notice in silent_jobs([Input(entry.name, 0, None, entry.environment)]):
+            runs.setdefault(notice.message, []).append(entry.name)
+    notices = []
+    for message, names in runs.items():
+        more = f" and {len(names) - _RUNS_NAMED:,} more" if names[_RUNS_NAMED:] else ""
+        which = f"{'Runs' if names[1:] else 'Run'}: {', '.join(names[:_RUNS_NAMED])}{more}."
+        notices.append(Notice(f"{message} {which}", len(names), None, gap=True))
+    return notices
 
 
 def _joined(rows: list[PageRow], environments: dict[str, dict[str, str]]) -> KernelReport:
@@ -132,7 +152,14 @@ def _joined(rows: list[PageRow], environments: dict[str, dict[str, str]]) -> Ker
         error.non_finite = max(error.non_finite, other.error.non_finite)
         if KIND_ORDER[other.verdict.kind] < KIND_ORDER[report.verdict.kind]:
             report.verdict = other.verdict
+        for name in {"backend", "config"} & other.details.keys():
+            report.details[name] = sorted({*report.details.get(name, ()), *other.details[name]})
     report.comparisons = sum(row.comparisons for row in rows)
+    if report.identified_by == "nothing" and rows[1:]:
+        report.details["comparisons_in_one_run"] = [str(max(row.comparisons for row in rows))]
+    acceptances = [row.outcome.acceptance for row in rows]
+    lapsed = next((one for one in acceptances if one and one.lapsed), None)
+    report.acceptance = lapsed or (acceptances[0] if all(acceptances) else None)
     report.details["run"] = sorted({row.run for row in rows})
     for name in _ENVIRONMENT:
         stated = {environments.get(row.run, {}).get(name, "") for row in rows} - {""}

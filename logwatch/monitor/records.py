@@ -4,18 +4,17 @@ import zlib
 from bisect import bisect_left
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import TypeAdapter
 
 from logwatch.group.identity import block_ids, content_order, identified_by
 from logwatch.group.merge import MAX_ALIASES
 from logwatch.group.tally import Tally
-from logwatch.judge.regression import Standing
 from logwatch.model.comparison import Comparison
 from logwatch.model.failure import Failure
 from logwatch.model.kernel import Block, Kernel
-from logwatch.model.report import KernelReport, Location
+from logwatch.model.report import KernelReport, Location, Notice
 from logwatch.model.words import Kind, Risk
 
 #: Upper bounds of the histogram of relative errors.
@@ -24,7 +23,7 @@ BUCKETS = (0.001, 0.01, 0.03, 0.1, 0.15, 0.25, 0.5, 1.0, 2.0, 10.0, 100.0, 1e6)
 _LARGEST_ERROR = 1e30
 _MAX_NOTICES = 32
 #: Stands for the notices past that, any of which may have said that something went unread.
-FURTHER_NOTICES = "A run has further notes, which were not kept. logwatch explain gives them all."
+_FURTHER_NOTICES = "A run has further notes, which were not kept. logwatch explain gives them all."
 
 #: Why a verdict clears nothing: judging is not over, it failed, or it had not all the blocks.
 Doubt = Literal["provisional", "failed", "thinned"]
@@ -43,6 +42,8 @@ class Totals:
     #: When this state was made, and when every file was last looked at.
     first_start: float = 0.0
     last_sweep: float = 0.0
+    #: What each entry of the accept file was first applied to, as JSON.
+    pins: dict[str, Any] = field(default_factory=dict)
 
     def observe(self, comparison: Comparison, first: int = 0) -> None:
         """Add the relative errors of a comparison's samples, from one on, to the histogram."""
@@ -132,13 +133,21 @@ class RunFacts:
     #: How far its files' times lagged behind the watcher's clock when one was last seen to grow.
     clock_lag: float = 0.0
     remnant: Remnant = field(default_factory=Remnant)
-    #: Whether it has printed something that shows that it would print a mismatch.
-    has_reported: bool = False
+    #: When its tests ended, if it ran any and has started no more.
+    tests_ended: float | None = None
+    #: The notices of slow judging that do not mean that anything was missed.
+    harmless_notices: list[str] = field(default_factory=list)
 
     def note(self, message: str, times: int) -> None:
         if message not in self.notices and len(self.notices) >= _MAX_NOTICES:
-            message = FURTHER_NOTICES
+            message = _FURTHER_NOTICES
         self.notices[message] = max(1, self.notices.get(message, 0) + times)
+
+    def note_from_judge(self, notice: Notice) -> None:
+        self.note(notice.message, 0)
+        is_new = notice.message in self.notices and notice.message not in self.harmless_notices
+        if is_new and not notice.gap:
+            self.harmless_notices.append(notice.message)
 
 
 class Run:
@@ -219,19 +228,6 @@ class Tracked:
         """Whether slow judging could change its verdict. An assertion has only the log."""
         is_current = self.examined is not None and self.examined == self.judged
         return not is_current and not any(block.subject for block in self.blocks.values())
-
-    @property
-    def standing(self) -> Standing:
-        blocks = self.blocks.values()
-        relative = max(block.max_rel for block in blocks)
-        absolute = max(block.max_abs for block in blocks)
-        return Standing(
-            self.summary.kind if self.summary else "undetermined",
-            relative if relative >= 0 else None,
-            absolute if absolute >= 0 else None,
-            any(block.non_finite for block in blocks),
-            any(block.subject for block in blocks),
-        )
 
     def evidence_sum(self) -> int:
         """Return a checksum of what a verdict depends on. Another repeat does not change it."""

@@ -11,6 +11,8 @@ from logwatch.xla.reporting import would_report
 
 #: With no poll for this long the watcher hangs, on a dead mount for instance.
 STALLED_SECONDS = 120.0
+#: A run that still writes this long after its tests have ended is doing more than cleaning up.
+_AFTER_TESTS_SECONDS = 600.0
 
 
 class RunRow(NamedTuple):
@@ -40,8 +42,6 @@ class Snapshot(NamedTuple):
     facts: list[RunFacts]
     totals: Totals
     health: Health
-    #: The names of the runs that would not print a mismatch.
-    silent_runs: frozenset[str] = frozenset()
 
 
 class RunViews:
@@ -58,7 +58,10 @@ class RunViews:
         for number, run in changed.items():
             old = self._views.pop(number, None)
             if run:
-                self._views[number] = (self._row(run), _frozen(run.facts))
+                facts = _frozen(run.facts)
+                if self._jax_version:
+                    facts.environment.setdefault("jaxlib", self._jax_version)
+                self._views[number] = (self._row(facts), facts)
             reordered |= _order(old[1] if old else None) != _order(run.facts if run else None)
         return reordered or None in changed.values()
 
@@ -76,26 +79,27 @@ class RunViews:
             )
         return list(rows.values())
 
-    def silent(self) -> frozenset[str]:
-        return frozenset(row.run for row, _ in self._views.values() if row.reporting == "no")
-
     def facts(self) -> list[RunFacts]:
         return [facts for _, (_, facts) in sorted(self._views.items())]
 
-    def _row(self, run: Run) -> RunRow:
-        facts = run.facts
-        environment = {"jaxlib": self._jax_version or "unknown"} | facts.environment
+    @staticmethod
+    def _row(facts: RunFacts) -> RunRow:
+        environment = facts.environment
         # A run of tests reports through its assertions, whatever its jax would print.
-        has_reported = facts.has_reported or "runner" in environment
-        reporting = "yes" if has_reported else would_report(environment)
+        reporting = "yes" if _is_only_tests(facts) else would_report(environment)
         return RunRow(
             run=facts.name,
-            jax_version=label(environment["jaxlib"]),
+            jax_version=label(environment.get("jaxlib", "unknown")),
             device=label(environment.get("device", "unknown")),
             reporting=reporting,
             active=facts.active or facts.written,
             unparsed_at=facts.unparsed_at,
         )
+
+
+def _is_only_tests(facts: RunFacts) -> bool:
+    goes_on = facts.tests_ended and facts.active - facts.tests_ended > _AFTER_TESTS_SECONDS
+    return "runner" in facts.environment and not goes_on
 
 
 def _order(facts: RunFacts | None) -> tuple[str, float] | None:
@@ -108,6 +112,7 @@ def _frozen(facts: RunFacts) -> RunFacts:
         facts,
         environment=dict(facts.environment),
         notices=dict(facts.notices),
+        harmless_notices=list(facts.harmless_notices),
         forgotten=dict(facts.forgotten),
         unparsed_lines=list(facts.unparsed_lines),
     )

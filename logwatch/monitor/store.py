@@ -44,6 +44,8 @@ class Store:
         """
         self._folder = folder
         self.path = os.path.join(folder, FILE)
+        #: That of the file, which is an earlier one until the first save.
+        self._version = VERSION
         self._lock = self._take_lock()
         try:
             self._db = self._connect()
@@ -149,6 +151,9 @@ class Store:
     def _connect(self) -> sqlite3.Connection:
         if not os.path.lexists(self.path):
             self._create()
+        # It holds lines of the logs. SQLite gives its journal the same mode.
+        with suppress(PermissionError):  # another user's file, which is theirs to share
+            os.chmod(self.path, 0o600)
         # By hand, as SQLite would take an empty file for a new database.
         with open(self.path, "rb") as file:
             header = file.read(100)
@@ -182,7 +187,7 @@ class Store:
             )
         if version < 1:
             raise self._damaged("it has no version")
-        self._version: int = version
+        self._version = version
         (verdict,) = self._db.execute("PRAGMA quick_check(1)").fetchone()
         if verdict != "ok":
             raise self._damaged(" ".join(verdict.split()))

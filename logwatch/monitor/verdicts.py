@@ -176,8 +176,8 @@ class Verdicts:
             self._ledger.touch(kernel)
             if verdict and not self._keeps_alarm(kernel, evidence, verdict[0]):
                 self._set(kernel, *verdict)
-            for message in result.notices:
-                kernel.run.facts.note(message, 0)
+            for notice in result.judge_notices:
+                kernel.run.facts.note_from_judge(notice)
 
     def _keeps_alarm(self, kernel: Tracked, evidence: int | None, new: Summary) -> bool:
         """Say whether a kernel stays at risk, because a new verdict rests on less than the old."""

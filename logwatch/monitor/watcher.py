@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from logwatch.judge.acceptance import Pin
 from logwatch.monitor.feed import Context
 from logwatch.monitor.intake import Intake
 from logwatch.monitor.ledger import Ledger, Unsaved
@@ -60,6 +61,7 @@ class Watcher:
         self._store = Store(state)
         saved, self._store.saved = self._store.saved, Saved()
         saved.totals.first_start = saved.totals.first_start or clock()
+        self._regressions.pins = {k: Pin.model_validate(v) for k, v in saved.totals.pins.items()}
         self._ledger = Ledger(saved, settings.max_series)
         context = Context(
             catalog,
@@ -82,7 +84,7 @@ class Watcher:
         self._runs = RunViews(settings.max_series, settings.jax_version)
         self._runs.update({run.id: run for run in self._ledger.runs.values()})
         self.snapshot = Snapshot(Series(), [], [], Totals(), Health(last_poll=clock()))
-        self._publish()
+        self._publish(self._series())
 
     @property
     def totals(self) -> Totals:
@@ -172,6 +174,7 @@ class Watcher:
         """
         started, unsaved = time.monotonic(), self._ledger.unsaved
         self._stale |= self._runs.update(unsaved.runs) or bool(unsaved.kernels)
+        series = self._series()
         try:
             self._store.save(self.totals, unsaved, self.intake.unsaved())
         except SaveError as error:
@@ -184,21 +187,27 @@ class Watcher:
                 self._warn(f"{self._store.path}: saved again")
             self._unsaved_since, self._ledger.unsaved = None, Unsaved()
             self.intake.mark_saved()
-        self._publish()
+        self._publish(series)
         ended = time.monotonic()
         pause = min(_MAX_COMMIT_PAUSE, (ended - started) * (1 / _COMMIT_SHARE - 1))
         self._commit_at = ended + (pause if self.is_saved else max(pause, _OFFSETS_SECONDS))
         self._offsets_at, self._backlog_at = ended + _OFFSETS_SECONDS, ended + _BACKLOG_SECONDS
 
-    def _publish(self) -> None:
-        series, runs = self.snapshot.series, self._ledger.runs.values()
-        if self._stale:
-            outcomes = self._regressions.outcomes(runs)
-            judged = [Judged(k, outcome, self._verdicts.doubt(k)) for k, outcome in outcomes]
-            series, self._stale = series_of(runs, judged, self._settings.max_series), False
+    def _series(self) -> Series:
+        """Return the kernels as they are to be published. This may pin an acceptance."""
+        if not self._stale:
+            return self.snapshot.series
+        runs, self._stale = self._ledger.runs.values(), False
+        outcomes = self._regressions.outcomes(runs)
+        judged = [Judged(k, outcome, self._verdicts.doubt(k)) for k, outcome in outcomes]
+        pins = self._regressions.pins
+        self.totals.pins = {key: pin.model_dump(mode="json") for key, pin in pins.items()}
+        return series_of(runs, judged, self._settings.max_series)
+
+    def _publish(self, series: Series) -> None:
         totals, health = copy.deepcopy(self.totals), self.snapshot.health
         self.snapshot = Snapshot(
-            series, self._runs.rows(series), self._runs.facts(), totals, health, self._runs.silent()
+            series, self._runs.rows(series), self._runs.facts(), totals, health
         )
 
     def _publish_health(self, *, finished: bool = False) -> None:

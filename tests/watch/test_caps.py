@@ -144,11 +144,12 @@ def test_the_page_holds_every_kernel_at_risk(rig, monkeypatch):
 
 
 @pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.usefixtures("judge_in_process")
 def test_a_kernel_that_only_slow_judging_finds_at_risk_waits_on_disk(rig, monkeypatch, restart):
     right = product(64, 96, 32)
     wrong_reference = encode(log_of(failures(right, right * 1.3)))
     monkeypatch.setattr(ledger, "MIN_KERNELS", 4)
-    rig.start(max_series=2, quick=False, judge_cpu=1)
+    rig.start(max_series=2, quick=False)
     with monkeypatch.context() as patch:
         patch.setattr(Worker, "is_busy", True)  # so that nothing is examined during the flood
         append(rig.log, harmless(range(2)) + wrong_reference + undecided(range(2, 6)))
