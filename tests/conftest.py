@@ -1,3 +1,4 @@
+import pickle
 import signal
 from pathlib import Path
 
@@ -6,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 import logwatch
 from logwatch.judge.ladder import Ladder
+from logwatch.monitor.worker import Worker
 from tests.support import SHARED
 
 settings.register_profile(
@@ -49,3 +51,13 @@ def explain_log(tmp_path):
         return logwatch.explain(path, **options)
 
     return run
+
+
+@pytest.fixture
+def judge_in_process(monkeypatch):
+    """Slow judging in a thread, without the start and the low priority of its own process."""
+
+    def run(worker, request):
+        worker._result = pickle.loads(request).run()
+
+    monkeypatch.setattr(Worker, "_run", run)

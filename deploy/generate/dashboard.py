@@ -66,7 +66,11 @@ def new_mismatches() -> str:
     return f"sum by (run) (({added}) and ignoring (source) {fresh}) > 0"
 
 
-ACCEPTED = per_kernel("logwatch_kernel_accepted")
+#: By every watcher: one that does not accept a kernel may have worse evidence.
+ACCEPTED = (
+    f"(min by ({KERNEL}) (logwatch_kernel_accepted{{{CHOSEN}}})"
+    f" or min by ({KERNEL}) ({last('logwatch_kernel_accepted')}))"
+)
 REGRESSED = f"{per_kernel('logwatch_kernel_regressed')} == 1"
 
 

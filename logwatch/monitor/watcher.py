@@ -18,6 +18,7 @@ from logwatch.monitor.series import Judged, Series, series_of
 from logwatch.monitor.settings import Settings
 from logwatch.monitor.snapshot import Health, RunViews, Snapshot
 from logwatch.monitor.store import FILE, LOCK, Saved, SaveError, Store
+from logwatch.monitor.stray_text import drop_stray_text
 from logwatch.monitor.tunings import Tunings
 from logwatch.monitor.verdicts import Verdicts
 from logwatch.parse.catalog import load_catalog
@@ -62,6 +63,7 @@ class Watcher:
         saved, self._store.saved = self._store.saved, Saved()
         saved.totals.first_start = saved.totals.first_start or clock()
         self._regressions.pins = {k: Pin.model_validate(v) for k, v in saved.totals.pins.items()}
+        drop_stray_text(saved.runs, catalog.anchors)
         self._ledger = Ledger(saved, settings.max_series)
         context = Context(
             catalog,

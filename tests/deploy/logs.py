@@ -2,7 +2,9 @@
 
 import time
 
+from tests.assertion_cases import as_pytest
 from tests.support import FUSION, encode, failed, kernel
+from tests.test_assertion_grouping import ROUNDED
 
 
 def block(samples, when=None):
@@ -25,6 +27,12 @@ def at_risk(seed=1, when=None):
 def dropped(seed=2, value=0.0, when=None):
     """The candidate, which XLA drops, gave one value throughout."""
     return block(failed(kernel(seed, start=64), lambda _: value), when)
+
+
+def rounded(numbers):
+    """Tests that failed by rounding alone, which is the one kind of mismatch that clears a run."""
+    sections = "".join(as_pytest(f"test_{number}", ROUNDED) for number in numbers)
+    return [*sections.splitlines(), "=========== 2 failed in 0.28s ==========="]
 
 
 def every_trouble(when=None):

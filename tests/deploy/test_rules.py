@@ -177,6 +177,42 @@ STORIES = {
         kernel(A, at=-DAY, **EVERYTHING) + info("yes", A) + kernel(B) + info("no", B),
         {"NewMismatch": ONCE},
     ),
+    "an old mismatch of a job that goes on writing": Story(
+        kernel(at=-DAY) + info("yes") + run("yes"), {"JobAtRisk": span(10, 49)}
+    ),
+    "the same, if it is harmless": Story(kernel(at=-DAY) + info("no") + run("yes"), {}),
+    "the same, if it is accepted": Story(
+        kernel(at=-DAY, accepted=1) + info("yes") + run("yes"), {}
+    ),
+    "a job that does its writing on another host": Story(
+        kernel(B, at=-DAY) + info("yes", B) + run("yes", B, active=-DAY) + run("yes", A),
+        {"JobAtRisk": span(10, 49)},
+    ),
+    "a finished job's last push, and a new job of that name": Story(
+        watcher(B, finished=1)
+        + kernel(B, at=-DAY)
+        + info("yes", B)
+        + run("yes", B, active=-DAY)
+        + run("yes", A),
+        {},
+    ),
+    "a watcher that runs once, while the job writes": Story(
+        watcher(B, finished=1) + kernel(B, at=-DAY) + info("yes", B) + run("yes", B),
+        {"JobAtRisk": span(10, 49)},
+    ),
+    "accepted where it is harmless, but at risk on another host": Story(
+        kernel(A, accepted=1) + info("no", A) + kernel(B) + info("yes", B), PAGED
+    ),
+    "accepted where it is at risk, and harmless on another host": Story(
+        kernel(A, accepted=1) + info("yes", A) + kernel(B) + info("no", B), {"NewMismatch": ONCE}
+    ),
+    "an acceptance that lapses in a new pod": Story(
+        kernel(A, span(10, 18), accepted=1)
+        + info("no", A, span(10, 18))
+        + kernel(B, LATE)
+        + info("yes", B, LATE),
+        dict.fromkeys(PAGED, span(20, 39)),
+    ),
     "a silent run, until its log stops": Story(run("no"), {"RunCannotReport": span(15, 49)}),
     "a silent run across a restart": Story(
         run("no", A, span(10, 20)) + run("no", B, span(25)), {"RunCannotReport": span(15, 49)}

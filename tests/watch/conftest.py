@@ -1,9 +1,7 @@
 import os
-import pickle
 
 import pytest
 
-from logwatch.monitor.worker import Worker
 from tests.watch.support import Rig
 
 
@@ -12,16 +10,6 @@ def rig(tmp_path):
     rig = Rig(tmp_path)
     yield rig
     rig.kill()
-
-
-@pytest.fixture
-def judge_in_process(monkeypatch):
-    """Slow judging in a thread, without the start and the low priority of its own process."""
-
-    def run(worker, request):
-        worker._result = pickle.loads(request).run()
-
-    monkeypatch.setattr(Worker, "_run", run)
 
 
 @pytest.fixture(autouse=True)

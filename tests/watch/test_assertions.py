@@ -1,9 +1,10 @@
 """The watcher on the logs of tests."""
 
+import pytest
+
 import logwatch
 from logwatch.monitor.records import unpack_report
 from tests.assertion_cases import as_pytest
-from tests.support import ROOT
 from tests.test_assertion_grouping import ROUNDED, WRONG
 from tests.watch.support import append
 
@@ -77,10 +78,18 @@ def test_the_rest_of_a_failure_replaces_its_start(rig):
     assert essence(reports(rig)[kernel.id]) == essence(kernel)
 
 
-def test_a_format_can_mark_a_run_as_one_of_tests(rig, tmp_path):
-    (tmp_path / "formats").mkdir()
-    page = (ROOT / "docs" / "assertions.md").read_text()
-    (tmp_path / "formats" / "runner.toml").write_text(page.split("```toml\n")[1].split("```")[0])
-    append(rig.log, b"=== test session starts ===\njaxlib: 0.10.2\n=== 2 passed in 0.1s ===\n")
-    metrics = rig.start(parsers=[str(tmp_path / "formats")])
-    assert metrics.by("reporting", "run_info") == {"yes": 1}
+@pytest.mark.parametrize("heading", [b"=== test session starts ===\n", b""])
+def test_a_run_of_passing_tests_reports_unless_it_goes_on_to_other_work(rig, heading):
+    append(rig.log, heading + b"jaxlib: 0.10.2\n2 passed, 1 skipped in 0.10s\n")
+    assert rig.start().by("reporting", "run_info") == {"yes": 1}
+    append(rig.log, b"cleaning up\n")
+    assert rig.settle(after=60).by("reporting", "run_info") == {"yes": 1}
+    append(rig.log, b"step=1 loss=9.1\n")
+    assert rig.settle(after=900).by("reporting", "run_info") == {"no": 1}
+
+
+def test_a_scripts_own_check_does_not_show_that_xla_reports(rig):
+    append(rig.log, f"jaxlib: 0.10.2\nAssertionError: {TORCH}".encode())
+    rig.start()
+    metrics = rig.settle(after=60)
+    assert (metrics.total(), metrics.by("reporting", "run_info")) == (1, {"no": 1})

@@ -2,6 +2,7 @@
 
 import pytest
 
+from logwatch.judge import ladder
 from logwatch.monitor import ledger, page
 from logwatch.monitor.page import report_of
 from logwatch.monitor.worker import Worker
@@ -71,10 +72,10 @@ def test_too_many_kernels_at_risk_still_leave_every_run_at_risk(rig, monkeypatch
 
 def test_forgotten_kernels_are_neither_harmless_nor_accepted(rig, monkeypatch):
     monkeypatch.setattr(ledger, "MIN_KERNELS", 20)
-    append(rig.log, harmless(range(10)))
+    append(rig.log, encode(logs.rounded(range(10))))
     assert (overflow(rig.start(max_series=5)), report(rig).at_risk) == (("no", 0), "no")
     assert overflow(rig.start(accept=accept_all(rig, report(rig).kernels))) == ("no", 1)
-    append(rig.log, harmless(range(10, 50)))
+    append(rig.log, encode(logs.rounded(range(10, 50))))
     rig.settle()
     assert overflow(rig.start(accept=accept_all(rig, report(rig).kernels))) == ("unknown", 0)
     assert report(rig).at_risk == "unknown"
@@ -135,7 +136,7 @@ def test_the_block_that_puts_a_kernel_at_risk_is_not_thinned_out(rig, monkeypatc
 
 def test_the_page_holds_every_kernel_at_risk(rig, monkeypatch):
     monkeypatch.setattr(page, "MAX_KERNELS", 3)
-    append(rig.log, harmless(range(5)))
+    append(rig.log, encode(logs.rounded(range(5))))
     rig.start()
     assert (risks(rig), report(rig).at_risk) == (["no"] * 3, "unknown")
     append(rig.log, at_risk(range(900, 906)))
@@ -149,6 +150,8 @@ def test_a_kernel_that_only_slow_judging_finds_at_risk_waits_on_disk(rig, monkey
     right = product(64, 96, 32)
     wrong_reference = encode(log_of(failures(right, right * 1.3)))
     monkeypatch.setattr(ledger, "MIN_KERNELS", 4)
+    # The search for the other kernels' matmuls would take seconds, and find none.
+    monkeypatch.setattr(ladder, "_has_values", lambda kernel: kernel.origin.line == 23)
     rig.start(max_series=2, quick=False)
     with monkeypatch.context() as patch:
         patch.setattr(Worker, "is_busy", True)  # so that nothing is examined during the flood

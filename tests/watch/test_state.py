@@ -3,9 +3,12 @@
 import json
 import sqlite3
 from contextlib import closing
+from zlib import crc32
 
 import pytest
 
+import logwatch
+from logwatch.judge import ladder
 from logwatch.model.errors import LogwatchError
 from logwatch.monitor.migration import VERSION
 from logwatch.monitor.page import report_of
@@ -56,6 +59,60 @@ def test_a_state_of_version_1_opens_whole(rig):
     rig.settle()
     metrics = rig.settle(after=5)
     assert (metrics.total(), len(metrics.by("kernel"))) == (18, 6)
+
+
+def stored(rig, query):
+    with closing(sqlite3.connect(rig.state / "state.sqlite")) as db:
+        return db.execute(query).fetchall()
+
+
+def with_verdicts(rig, **words):
+    """Restore a state of version 1 in which every kernel has been judged, with this outcome."""
+    restore(rig, "state-1.sql")
+    with closing(sqlite3.connect(rig.state / "state.sqlite")) as db, db:
+        for number, body in db.execute("SELECT id, body FROM reports").fetchall():
+            body = json.dumps(json.loads(body) | words)
+            values = (body, crc32(body.encode()), number)
+            db.execute("UPDATE reports SET body = ?, checksum = ? WHERE id = ?", values)
+
+
+def verdicts(metrics):
+    names = ("verdict", "wrong_side", "evidence", "at_risk")
+    return sorted(tuple(map(one.labels.get, names)) for one in metrics.series("kernel_info"))
+
+
+@pytest.mark.parametrize(("evidence", "risk"), [("log", "no"), ("hlo", "no"), ("log", "yes")])
+def test_the_verdicts_of_version_1_are_given_again(rig, evidence, risk):
+    with_verdicts(rig, kind="rounding", wrong_side="both", evidence=evidence, at_risk=risk)
+    again = verdicts(rig.start(expire="9999w"))
+    assert stored(rig, "PRAGMA user_version") == [(2,)]
+    assert verdicts(rig.start()) == again
+    append(log := rig.folder / "fresh.log", encode(mixed_log()))
+    kernels = logwatch.explain(log, quick=True).kernels
+    assert again == sorted(
+        (k.verdict.kind, k.verdict.wrong_side, "log", k.at_risk) for k in kernels
+    )
+
+
+@pytest.mark.usefixtures("judge_in_process")
+@pytest.mark.parametrize("has_dump", [False, True])
+def test_a_page_of_version_1_stands_only_if_its_dump_is_gone(rig, monkeypatch, has_dump):
+    monkeypatch.setattr(ladder, "_has_values", lambda kernel: False)  # nothing to search for
+    with_verdicts(rig, evidence="hlo", at_risk="yes")
+    if has_dump:
+        (rig.folder / "dump").mkdir()
+    metrics = rig.start(expire="9999w", quick=False, dump=[str(rig.folder / "dump")])
+    assert any(evidence == "hlo" for _, _, evidence, _ in verdicts(metrics)) != has_dump
+
+
+def test_a_state_of_version_1_opens_on_a_full_disk(rig):
+    restore(rig, "state-1.sql")
+    rig.watcher = Watcher(Settings(**rig.settings, expire="9999w"), str(rig.state), print)
+    rig.watcher._store._db.execute("PRAGMA max_page_count = 1")
+    metrics = rig.settle()
+    assert (metrics.total(), metrics.total("state_unsaved")) == (9, 1)
+    assert stored(rig, "PRAGMA user_version") == [(1,)]
+    assert rig.start(expire="9999w").total() == 9
 
 
 def test_a_second_watcher_is_refused(rig):

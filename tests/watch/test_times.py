@@ -1,15 +1,20 @@
 """Old logs page nobody, and new mismatches do, whatever their own clocks say."""
 
+import os
 import time
 from datetime import UTC, datetime
 
 import pytest
 
+from logwatch.monitor.settings import Settings
+from logwatch.monitor.watcher import Watcher
 from logwatch.parse.moments import moment_of
+from logwatch.read.follow.pipe import Pipe
 from tests.support import encode
-from tests.watch.support import age, append
+from tests.watch.support import age, append, eventually
 
 STAMP = "kernel_last_mismatch_timestamp_seconds"
+ACTIVITY = "run_last_activity_timestamp_seconds"
 DAY = 86_400
 STYLES = {
     "absl": lambda t: f"E{datetime.fromtimestamp(t):%m%d %H:%M:%S}.000001 7 a.cc:1] ",
@@ -28,8 +33,8 @@ def mismatch(seconds_ago, style="absl", value=30.1234, summary=True):
     )
 
 
-def ages(metrics):
-    return sorted(time.time() - sample.value for sample in metrics.series(STAMP))
+def ages(metrics, name=STAMP):
+    return sorted(time.time() - sample.value for sample in metrics.series(name))
 
 
 def about(*seconds):
@@ -66,6 +71,70 @@ def test_what_is_appended_is_new_even_from_another_time_zone(rig, down):
     append(rig.log, mismatch(8 * 3600))
     append(rig.logs / "new.log", mismatch(8 * 3600))
     assert ages(rig.start() if down else rig.settle()) == about(0, 0)
+
+
+@pytest.mark.parametrize("down", [False, True])
+@pytest.mark.parametrize("lag", [2400, -2400, 9 * DAY])
+def test_what_is_appended_is_new_whatever_the_file_servers_clock_says(rig, lag, down):
+    append(rig.log, b"step\n")
+    age(rig.log, lag)
+    rig.start()
+    if down:
+        rig.kill()
+    append(rig.log, mismatch(lag, "unix"))
+    age(rig.log, lag)
+    metrics = rig.start() if down else rig.settle()
+    assert (ages(metrics), ages(metrics, ACTIVITY)) == (about(0), about(0))
+
+
+def test_a_slow_servers_lag_is_allowed_for_in_the_runs_next_file(rig):
+    rig.start(run="job")
+    for path, text in (rig.log, b"a\n"), (rig.log, b"b\n"), (rig.logs / "rank1.log", mismatch(0)):
+        append(path, text)
+        age(path, 2400)
+        metrics = rig.settle()
+    assert ages(metrics) == about(0)
+
+
+def test_a_long_outage_does_not_make_a_finished_job_new(rig):
+    append(rig.log, b"step\n")
+    rig.start()
+    rig.kill()
+    append(rig.log, mismatch(0))
+    rig.ahead += 3 * DAY
+    metrics = rig.start()
+    assert (ages(metrics), ages(metrics, ACTIVITY)) == (about(0), about(0))  # three days ago
+
+
+@pytest.mark.parametrize(
+    ("ago", "style", "after", "expected"),
+    [
+        (3 * DAY, "tsl", b"", 3 * DAY),  # a copy
+        (5000, "tsl", b"", 5000),
+        (8 * 3600, "unix", b"", 8 * 3600),
+        (8 * 3600, "tsl", b"", 0),  # a running job in another zone
+        (3 * DAY, "tsl", b"step=9\n", 0),
+    ],
+)
+def test_a_new_files_last_line_tells_when_its_job_last_wrote(rig, ago, style, after, expected):
+    append(rig.log, mismatch(ago, style) + after)
+    assert ages(rig.start(), ACTIVITY) == about(expected)
+
+
+def test_a_pipe_is_new_once_its_writer_has_gone_on(rig):
+    os.mkfifo(path := rig.folder / "pipe")
+    pipe = Pipe(str(path), tee=False, wake=lambda: None, lasting=True)
+    settings = Settings(paths=[str(path)], quick=True)
+    rig.watcher = Watcher(settings, str(rig.state), print, [pipe])
+    append(path, mismatch(3 * DAY, "unix") + b"done\n")
+    metrics = eventually(lambda: rig.settle().total() and rig.metrics())
+    assert (ages(metrics), ages(metrics, ACTIVITY)) == (about(3 * DAY), about(3 * DAY))
+    eventually(lambda: append(path, b"step\n") or ages(rig.settle(), ACTIVITY) == about(0))
+    append(path, mismatch(2 * DAY, "unix", value=70.4321))
+    assert ages(eventually(lambda: rig.settle().total() == 2 and rig.metrics())) == about(
+        0, 3 * DAY
+    )
+    pipe.stop()
 
 
 def test_an_old_log_that_is_moved_in_stays_old(rig):
