@@ -7,6 +7,8 @@ from logwatch.xla.tuning.records import Config, Entry
 #: A word in ``selected_backend``, and the back end that it means.
 _SELECTED = {"triton": "Triton", "blas": "cuBLAS", "cudnn": "cuDNN", "custom": "custom kernel"}
 _MAX_TEXT = 400
+#: The unified autotuner gives up this much time for a configuration with less scratch memory.
+_SCRATCH_WINDOW_NS = 2000
 
 
 def tuning_of(entry: Entry, where: Location) -> Tuning:
@@ -58,10 +60,17 @@ def _winner(entry: Entry) -> Winner | None:
     if len(rivals) == 1:
         best = rivals[0]
     elif timed:
-        best = min(timed, key=lambda config: config.nanoseconds or 0)
+        best = _best_of(timed, entry)
     else:
         return Winner(backend, None, None, "stated") if backend else None
     basis: Basis = "fastest_passed"
     if backend:
         basis = "stated" if len(rivals) == 1 else "fastest_of_stated_backend"
     return Winner(best.backend, best.settings[:_MAX_TEXT], best.nanoseconds, basis)
+
+
+def _best_of(timed: list[Config], entry: Entry) -> Config:
+    fastest = min(config.nanoseconds or 0 for config in timed)
+    limit = fastest if entry.legacy else fastest + _SCRATCH_WINDOW_NS
+    close = [config for config in timed if (config.nanoseconds or 0) <= limit]
+    return min(close, key=lambda config: (config.scratch_bytes, config.nanoseconds or 0))

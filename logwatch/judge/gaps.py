@@ -11,7 +11,6 @@ from logwatch.xla.reporting import why_silent
 #: Any other is a gap, so that a new notice is on the safe side until it is listed here.
 _HARMLESS = (
     "This input is empty.",
-    "This file does not look like text. It was searched",
     "No configuration failed in this autotune log",
     "Every configuration of an operation failed.",
     "Every configuration failed to compile or run",
