@@ -43,9 +43,9 @@ class Planted(NamedTuple):
     #: The name of the operation that failed.
     name: str
     log: list
-    #: A module with that operation and its decoys, and one with the decoys alone.
+    #: A module with that operation and its decoys, and one with that operation alone.
     hlo: str
-    decoys: str
+    alone: str
 
 
 class Kernel:
@@ -242,5 +242,5 @@ def plant(seed):
         "other_form": Kernel("bias" if form == "plain" else "plain", dtype, sizes, orders),
     }
     kind = "rounding" if is_rounding else "bug"
-    hlo = module({**decoys, "culprit": kernel})
-    return Planted(dtype, fault, kind, side, "culprit", log, hlo, module(decoys)) if log else None
+    hlo, alone = module({**decoys, "culprit": kernel}), module({"culprit": kernel})
+    return Planted(dtype, fault, kind, side, "culprit", log, hlo, alone) if log else None

@@ -65,7 +65,9 @@ def said(report):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_generated_faults(fault, tmp_path):
     seeds = range(list(FAULTS).index(fault), 8 * len(FAULTS), len(FAULTS))
-    found = [(c, explained(c, tmp_path, c.hlo)) for c in filter(None, map(plant, seeds))]
+    cases = filter(None, map(plant, seeds))
+    # A side that left out a step is exactly one of the decoys, which leaves the side open.
+    found = [(c, explained(c, tmp_path, c.alone if "missing" in fault else c.hlo)) for c in cases]
     outcomes = [outcome(*pair) for pair in found]
     assert "wrong" not in outcomes
     named = [kernel.verdict.fault for _, kernel in found]
@@ -147,8 +149,11 @@ def test_a_side_that_left_out_a_step_is_not_taken_for_a_right_plain_matmul(judge
     log = log_lines(form, np.matmul(*kernel.factors()).ravel(), right(kernel))
     alone = said(judged(log, {"plain": matmul()}))
     assert (alone[0], alone[3]) == (None, "unknown")
+    fused = judged(log, {"fused": kernel})
+    assert said(fused) == ("fused", "hlo", "bug", "candidate", f"{form}_missing")
+    # With both there, the reference may as well hold the fused one's old output.
     both = judged(log, {"plain": matmul(), "fused": kernel})
-    assert said(both) == ("fused", "hlo", "bug", "candidate", f"{form}_missing")
+    assert said(both) == (None, "hlo", "bug", "unknown", None)
 
 
 def test_rows_that_come_from_later_may_be_a_slice_that_the_other_side_ignored():
@@ -252,8 +257,8 @@ def test_a_shortfall_that_nothing_reproduces_is_not_called_a_bug(judged):
     kernel = matmul(dtype="bf16", sizes=(4, 3000, 16))
     short = rounded(right(kernel) * np.random.default_rng(0).uniform(0.7, 0.8, 64), "bf16")
     report = judged(log_lines("plain", short, right(kernel)), {"layer": kernel})
-    assert said(report) == ("layer", "hlo", "undetermined", "candidate", None)
-    assert report.at_risk == "no"
+    assert said(report) == (None, "hlo", "undetermined", "unknown", None)
+    assert report.at_risk == "unknown"
 
 
 def test_silence_refutes_an_accumulator_that_would_have_failed_earlier(judged):

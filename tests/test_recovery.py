@@ -165,7 +165,7 @@ def test_blocks_together_fix_a_size_that_one_does_not():
 
 def test_a_stated_number_of_elements_fixes_the_sizes():
     output = product(64, 32, 128, layouts=("mk", "nk"))
-    samples = failures(unwritten(output, 16, 0.0), output)
+    samples = failures(unwritten(output, 16), output)
     assert sizes(only(samples)) == (64, 32, None)
     (found,) = recover(kernels_in(encode(Thread().unified(samples))), budget=SMALL).recoveries
     assert (sizes(found), said(found)[1]) == ((64, 32, 128), "candidate")
@@ -197,7 +197,7 @@ def test_the_explanation_that_accounts_for_both_sides_wins(fault, side):
     right = a @ b + fill(40) if fault == "bias_missing" else a @ b
     # The last two are perfect matmuls: 128 x 12 x 40, and the plain one.
     wrong = {
-        "unwritten_zero": unwritten(right, 160, 0.0),
+        "unwritten_zero": unwritten(right, 176, 0.0),
         "k_tail_dropped": a[:, :12] @ b[:12],
         "bias_missing": a @ b,
     }[fault]
@@ -253,10 +253,25 @@ def test_one_block_of_plausible_values_does_not_convict_the_candidate():
     assert said(found) == ("bug", "unknown", None)
 
 
-def test_stale_values_that_no_sum_gives_convict_the_candidate():
+def test_uneven_values_may_be_the_result_of_a_scaled_matmul():
     right = product(32, 128, 64)
     found = only(failures(unwritten(right, 64, Filler()(999)), right))
-    assert said(found)[:2] == ("bug", "candidate")
+    assert said(found)[:2] == ("bug", "unknown")
+
+
+@pytest.mark.parametrize("side", SIDES)
+@pytest.mark.parametrize("masked", [np.s_[:, 48:], np.s_[:, :16], np.s_[20:]])
+def test_zeros_where_a_mask_could_lie_blame_neither_side(masked, side):
+    unmasked = product(32, 16, 64)
+    right = unmasked.copy()
+    right[masked] = 0
+    assert said(only(against(unmasked, right, side))) == ("bug", "unknown", None)
+
+
+def test_zeros_from_several_edges_are_the_candidates():
+    right = product(32, 16, 64)
+    found = only(*(failures(unwritten(right, at, 0.0), right) for at in (16, 64)))
+    assert said(found) == ("bug", "candidate", "unwritten_zero")
 
 
 def test_stale_results_from_several_edges_are_the_candidates():

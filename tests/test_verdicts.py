@@ -40,7 +40,7 @@ def garbage(value):
 
 
 CASES = {
-    "zeros": (failed(WIDE, lambda _: 0), "bug", "candidate"),
+    "zeros": (failed(WIDE, lambda _: 0), "bug", "unknown"),
     "nan": (failed(WIDE, lambda _: NAN), "bug", "candidate"),
     "infinity": (failed(WIDE, lambda _: INF), "bug", "candidate"),
     "garbage": (failed(WIDE, garbage), "bug", "candidate"),
@@ -168,8 +168,10 @@ def test_no_finite_sample_gives_no_figures(judged):
 @pytest.mark.parametrize(
     ("name", "flip", "summary", "kept", "at_risk"),
     [
-        ("zeros", False, FUSION, "reference", "no"),
-        ("zeros", True, FUSION, "reference", "yes"),
+        ("nan", False, FUSION, "reference", "no"),
+        ("nan", True, FUSION, "reference", "yes"),
+        ("zeros", False, FUSION, "reference", "unknown"),
+        ("zeros", True, FUSION, "reference", "unknown"),
         ("saturated_accumulator", True, FUSION, "reference", "yes"),
         ("constant_offset", False, FUSION, "reference", "unknown"),
         ("zeros", False, GEMM, "either", "yes"),
@@ -191,7 +193,7 @@ def test_a_gemm_summary_without_samples_may_have_been_dropped(judged):
 
 
 def test_the_old_wording_names_a_side_only_in_a_convolution(judged):
-    samples = CASES["zeros"][0]
+    samples = CASES["nan"][0]
     assert judged(samples, FUSION, joint=" vs ").verdict.wrong_side == "unknown"
     assert judged(samples, CONV, joint=" vs ").verdict.wrong_side == "reference"
 
@@ -208,10 +210,10 @@ def test_a_defect_in_one_sample_does_not_clear_the_reference(judged):
 
 
 @pytest.mark.parametrize(
-    ("worst", "at_risk"), [((999, 0, 40.1), "no"), ((999, 16.2, 3.1e30), "unknown")]
+    ("worst", "at_risk"), [((999, NAN, 40.1), "no"), ((999, 16.2, 3.1e30), "unknown")]
 )
 def test_the_rest_of_the_tensor_must_clear_the_reference(explain_log, worst, at_risk):
-    assert explain_log(Thread().unified(CASES["zeros"][0], worst=worst)).at_risk == at_risk
+    assert explain_log(Thread().unified(CASES["nan"][0], worst=worst)).kernels[0].at_risk == at_risk
 
 
 @pytest.mark.parametrize(("stuck", "size"), [(128, 255), (32, 25_000), (300, 900)])

@@ -1,14 +1,14 @@
 """Rules for one side holding values that no sum of the test inputs gives.
 
 The autotuner's inputs are all positive and below 1, so a result is finite, of ordinary size, and
-differs from element to element. docs/verdicts.md states every threshold.
+differs from element to element. docs/rules.md states every threshold.
 """
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 from logwatch.judge.observation import TILE, Case, Observation, View, about
+from logwatch.model.kernel import Kernel
 from logwatch.numerics.formats import F8E4M3FN
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
@@ -22,8 +22,8 @@ GARBAGE_RATIO = 1e6
 AT_TILE_EDGE = (3.0, 1.25)
 ANYWHERE = (8.0, 2.0)
 MIN_UNRELATED = 4
-#: Gaps in ten zeros from a tile's edge on: a row ends, or a true value is too small to fail.
-MAX_BREAKS = 2
+#: An element that fails by this much, in XLA's measure, does not pass in another run by rounding.
+_CLEAR_FAILURE = 0.115
 
 _EITHER = "Rounding cannot do that, and either side may be output that was never written."
 _MASK = "Rounding cannot do that, but it may be the other side that has left out a mask or a ReLU."
@@ -81,13 +81,14 @@ def _zeros(case: Case, view: View) -> Observation | None:
         return Observation("zeros", "undetermined", "unknown", reason)
     if not look_like_results(others):
         return Observation("zeros", "bug", "unknown", f"{seen}. {_EITHER}")
-    # Only failures are printed, so a gap is an element that passed: the zeros of a ReLU or of
-    # dropout have gaps, and those of a triangular mask start at 1. Unwritten output is one stretch.
-    indices = case.trial.indices
-    breaks = sum(after - before > 1 for before, after in pairwise(indices))
-    allowed = MAX_BREAKS if _is_tile_edge(indices[0]) else 0
-    if breaks > allowed * len(indices) // PRINTED_FAILURES or indices[0] == 1 or min(others) < 0:
-        return Observation("zeros", "bug", "unknown", f"{seen}. {_MASK}")
+    # Zeros are the true result under a mask or in padding, and those too start at a tile's edge.
+    # Only an output that cannot have a mask, or that is zero throughout, rules that out.
+    if (case.may_be_masked and case.stated_share != 1) or min(others) < 0:
+        reason = (
+            f"{seen}. Rounding cannot do that. The zeros may be output that was never written, or "
+            "a mask or a ReLU that the other side left out: the kernel's HLO would show which."
+        )
+        return Observation("zeros", "bug", "unknown", reason)
     return _blame("zeros", case, view, seen)
 
 
@@ -138,6 +139,23 @@ def starts_at_tile_edge(indices: Sequence[int]) -> bool:
     """Say whether everything passes up to a multiple of 16, and everything printed fails after."""
     unbroken = len(indices) == PRINTED_FAILURES and indices[-1] - indices[0] == len(indices) - 1
     return unbroken and _is_tile_edge(indices[0])
+
+
+def is_seconded(kernel: Kernel) -> bool:
+    """Say whether some candidate agreed with the reference where another failed clearly.
+
+    Only blocks that start at a tile's edge count as having passed: a pasted log may be cut.
+    """
+    failed = min(
+        (
+            index
+            for trial in kernel.trials()
+            for index, one, other in trial.elements()
+            if not abs(one - other) < _CLEAR_FAILURE * (max(abs(one), abs(other)) + 1)
+        ),
+        default=math.inf,
+    )
+    return any(starts_at_tile_edge(b.indices) and b.indices[0] > failed for b in kernel.blocks)
 
 
 def _is_tile_edge(index: int) -> bool:

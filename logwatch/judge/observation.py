@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from logwatch.model.kernel import Trial
+from logwatch.model.kernel import Block, Trial
 from logwatch.model.words import Kind, Side
 from logwatch.numerics.formats import FORMATS, NARROW, FloatFormat
 
@@ -45,6 +45,13 @@ class Case:
     dtype: str | None
     #: The share of the whole tensor that failed, where the log states it.
     stated_share: float | None = None
+    #: False for a bare cuBLAS call, which has no mask, and gives no zeros on positive inputs.
+    may_be_masked: bool = True
+
+    @classmethod
+    def of(cls, block: Block, trial: Trial, dtype: str | None) -> "Case":
+        share = block.stated[0] / block.stated[1] if block.stated and block.stated[1] else None
+        return cls(trial, dtype, share, block.fields.get("component") != ("gemm",))
 
     @property
     def grid(self) -> FloatFormat | None:

@@ -2,7 +2,7 @@
 
 All take finite values. The inputs are all positive, so the usual square-root bound on rounding does
 not hold: a narrow accumulator stops growing once each term is below half its last place, and can
-end far short. docs/verdicts.md states every threshold.
+end far short. docs/rules.md states every threshold.
 """
 
 import math

@@ -62,7 +62,4 @@ def _established(recovery: Recovery, before: list[Established]) -> Established:
     found.details = {"matmul": [str(one) for one in (recovery.matmul, recovery.rival) if one]}
     if unsupported := {text for one in before for text in one.details.get("unsupported", ())}:
         found.details["unsupported"] = sorted(unsupported)
-    if recovery.rival:
-        # Each side is the truth of one of them.
-        found.truth, found.values = None, {}
     return found

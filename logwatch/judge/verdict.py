@@ -35,6 +35,10 @@ _OUT_OF_BOUNDS = Observation(
 _NO_VALUES = Observation(
     "no_values", "undetermined", "unknown", "The log reports the mismatch but prints no values."
 )
+_NO_SUMMARY = (
+    "No summary follows the samples: if they are a convolution's, the sides are the other way "
+    "round."
+)
 
 
 class Judgement(NamedTuple):
@@ -65,16 +69,23 @@ def judge(kernel: Kernel, dtype: str | None) -> Judgement:
     reason = lead.reason
     if side == "both":
         reason += " " + next(seen.reason for seen in gravest if seen.side != lead.side)
+    if side in ("candidate", "reference") and _may_be_swapped(kernel):
+        reason += f" {_NO_SUMMARY}"
     patterns = list(dict.fromkeys(seen.pattern for seen in [lead, *telling]))
     verdict = Verdict(kind, side, "log", _FAULTS.get(lead.pattern), patterns, reason)
     return Judgement(verdict, all(seen.side == side and seen.complete for seen in found))
 
 
+def _may_be_swapped(kernel: Kernel) -> bool:
+    """The convolution picker prints the reference first, which only its summary reveals."""
+    has_samples = any(block.indices and block.source == "xla" for block in kernel.blocks)
+    return has_samples and not kernel.values_of("component")
+
+
 def _observe_block(block: Block, dtype: str | None) -> list[Observation]:
     if block.check == "bounds":
         return [_OUT_OF_BOUNDS]
-    share = block.stated[0] / block.stated[1] if block.stated and block.stated[1] else None
-    found = [seen for trial in block.trials() for seen in observe(Case(trial, dtype, share))]
+    found = [seen for trial in block.trials() for seen in observe(Case.of(block, trial, dtype))]
     return [_checked(seen, block, dtype) for seen in found] or [_NO_VALUES]
 
 

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from logwatch.xla.coverage import INCOMPLETE_MARKER, Coverage, coverage, header_of, snapshot
 from logwatch.xla.hlo import HloError, Operation, operations_in
 
 MAX_FILE_BYTES = 96 << 20
@@ -46,6 +47,7 @@ class _File(NamedTuple):
     stamp: tuple[int, int, int]
     operations: tuple[Operation, ...]
     problem: str | None
+    header: tuple[str, bool] = ("", False)
 
 
 class Dump:
@@ -58,16 +60,19 @@ class Dump:
         self._distinct: dict[tuple[str, str | None], Operation] = {}
         self._held = 0
         self.skipped: list[Skipped] = []
+        self._is_marked = False
+        #: Whether it holds every GEMM fusion that was tested, and every library call.
+        self.of_fusions = self.of_calls = Coverage()
 
     @property
     def operations(self) -> list[Operation]:
         return list(self._distinct.values())
 
     def refresh(self) -> bool:
-        """Return whether the operations have changed."""
-        self.skipped = []
+        """Return whether the operations have changed, or what may be missing from them."""
+        self.skipped, self._is_marked = [], False
         stamps = dict(self._listing())
-        before = self.operations
+        before = self.operations, self.of_fusions, self.of_calls
         self._files = {p: file for p, file in self._files.items() if stamps.get(p) == file.stamp}
         self._distinct, self._held = {}, 0
         files = {}
@@ -78,13 +83,26 @@ class Dump:
             files[path] = file or self._read(path, stamp, seen)
         self._files = files
         self.skipped += [Skipped(p, file.problem) for p, file in files.items() if file.problem]
-        return before != self.operations
+        self.of_fusions, self.of_calls = self._coverage(True), self._coverage(False)
+        return before != (self.operations, self.of_fusions, self.of_calls)
+
+    def _coverage(self, of_fusions: bool) -> Coverage:
+        if self._is_marked:
+            return Coverage(f"it is marked with a file named {INCOMPLETE_MARKER}")
+        if self.skipped:
+            return Coverage("some of its files were skipped")
+        snapshots = (snapshot(p, file.header, file.operations) for p, file in self._files.items())
+        whole_folders = any(map(os.path.isdir, self._paths))
+        return coverage(snapshots, of_fusions=of_fusions, whole_folders=whole_folders)
 
     def _listing(self) -> Iterator[tuple[str, tuple[int, int, int]]]:
         for number, path in enumerate(path for top in self._paths for path in self._walk(top)):
             if number == MAX_FILES:
                 self.skipped.append(Skipped(path, f"it and the rest are past {MAX_FILES:,} files"))
                 return
+            if os.path.basename(path) == INCOMPLETE_MARKER:
+                self._is_marked = True
+                continue
             try:
                 status = os.stat(path)
             except (OSError, ValueError) as error:
@@ -122,7 +140,8 @@ class Dump:
             return _File(stamp, (), _cause(error))
         kept = self._kept(found)
         full = f"part of it is past the {MAX_TEXT >> 20} MB of HLO that logwatch holds"
-        seen[digest] = _File(stamp, kept, full if len(kept) < len(found) else None)
+        problem = full if len(kept) < len(found) else None
+        seen[digest] = _File(stamp, kept, problem, header_of(text or ""))
         return seen[digest]
 
     def _kept(self, operations: Sequence[Operation]) -> tuple[Operation, ...]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from logwatch.group.identity import content_order
-from logwatch.judge.defects import starts_at_tile_edge
+from logwatch.judge.defects import is_seconded, starts_at_tile_edge
 from logwatch.judge.recover import caution
 from logwatch.judge.recover.diagnosed import diagnosis_of
 from logwatch.judge.recover.matmul import Matmul
@@ -104,7 +104,7 @@ def _choose(
     if not whole and all(entry.reference is first for entry in entries):
         # Were the kernel the candidate's matmul, its reference would be right here and wrong there.
         is_another = all(reach.get(other, -1) >= _last_index(entries[0]) for other in options[1:])
-        if caution.is_seconded(kernel) or (is_another and _starts_at_edge(kernel)):
+        if is_seconded(kernel) or (is_another and _starts_at_edge(kernel)):
             return first, None
     return first, second
 
@@ -125,12 +125,6 @@ def _recovery(match: Match, rival: Match | None, entries: list[_Entry]) -> Recov
         return None
     if rival:
         found = caution.contested(found, match.matmul, rival.matmul)
-    elif any(entry.is_open for entry in entries) and not found.accounted:
-        found = caution.without_reference(found)
-    elif found.off == "candidate" and all(len(entry.options) == 1 for entry in entries):
-        found = caution.with_reference(found, kernel)
-    elif found.off == "candidate":
-        found = caution.seconded(found, kernel)
     return Recovery(
         kernels=sorted((e.kernel for e in entries), key=lambda one: content_order(one.blocks[0])),
         matmul=match.matmul,

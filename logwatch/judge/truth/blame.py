@@ -1,25 +1,21 @@
 """Judge the comparisons of one block against the truth."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from logwatch.judge.defects import starts_at_tile_edge
 from logwatch.judge.observation import Case, Observation
+from logwatch.judge.truth.doubt import Doubt, Standing, doubt
 from logwatch.judge.truth.faults import NAMING_BITS, Fault, Faults
 from logwatch.judge.truth.fuller import is_fuller
 from logwatch.judge.truth.silence import tolerance
 from logwatch.judge.truth.target import Target
-from logwatch.judge.truth.unexplained import is_sparse, may_be_masked, unexplained, unwritten
+from logwatch.judge.truth.unexplained import is_sparse, unexplained, unwritten
 from logwatch.judge.verdict import observe
 from logwatch.model.kernel import Block, Trial
 from logwatch.model.words import KIND_ORDER, Side
 
-#: How sure it is that the operation is what ran. "printed": the log says so. "dumped": the job
-#: compiled it, and the component that reported tests such operations. "likely": it was recovered,
-#: or it is a dot from before fusion, so what ran may have computed more.
-Standing = Literal["printed", "dumped", "likely"]
 #: Of two sides within tolerance, one is the less precise if its error is this many times larger.
 _LESS_PRECISE = 2.0
 #: A tolerance that everything passes. With both sides off, silence says nothing of either.
@@ -41,10 +37,16 @@ class Outcome(NamedTuple):
     accounted: bool
     #: Whether the side that is off is the true result of an operation with one more step.
     superseded: bool = False
+    #: Why the side that is off cannot be blamed.
+    doubt: Doubt | None = None
 
 
 class Examiner:
-    def __init__(self, target: Target, block: Block, standing: Standing, inputs: int) -> None:
+    def __init__(
+        self, target: Target, block: Block, standing: Standing, inputs: int, *, is_printed: bool
+    ) -> None:
+        """``is_printed`` says that the log itself prints the operation."""
+        self._is_printed = is_printed
         self.target = target
         self._block = block
         self._standing = standing
@@ -70,7 +72,7 @@ class Examiner:
         bug could as well be the right side of an operation that is not in the dump.
         """
         found = []
-        is_sure = self._standing == "printed"
+        is_sure = self._is_printed
         for trial, _ in self._trials:
             faults = []
             for side in (trial.candidate, trial.reference):
@@ -99,17 +101,19 @@ class Examiner:
         values = trial.candidate if off == "candidate" else trial.reference
         fault = self._explain(values, tolerance(self._block, trial), search)
         if not (fault and fault.bits) and self._is_superseded(values):
-            return Outcome(off, "unknown", _FULLER, bits, accounted=False, superseded=True)
+            return Outcome(off, "unknown", _FULLER, bits, False, superseded=True, doubt="result")
         if fault is None and both_fit and is_sparse(self.target):
             fault = Fault(None, "rounding", "is within what rounding allows, but farther off", 0)
-        seen = observe(Case(trial, self.target.dtype))
+        seen = observe(Case.of(self._block, trial, self.target.dtype))
         accounted = fault is not None
         fault = fault or self._unexplained(values, off, seen)
-        blamed = self._can_blame(off, fault, values, seen)
-        return Outcome(off, off if blamed else "unknown", fault, bits, accounted)
+        # The log's own rules name a side only if its values are no result of anything.
+        is_plain = both_fit or any(one.side == off for one in seen)
+        why = None if is_plain else doubt(self.target, self._standing, fault, values)
+        return Outcome(off, "unknown" if why else off, fault, bits, accounted, doubt=why)
 
     def _is_superseded(self, values: Sequence[float]) -> bool:
-        return self._standing != "printed" and is_fuller(self.target, values, self._inputs)
+        return not self._is_printed and is_fuller(self.target, values, self._inputs)
 
     def _both(self, trial: Trial, found: list[Fault | None]) -> Outcome:
         sides = (trial.candidate, trial.reference)
@@ -159,46 +163,3 @@ class Examiner:
                     0,
                 )
         return fault
-
-    def _can_blame(
-        self, off: Side, fault: Fault, values: Sequence[float], seen: list[Observation]
-    ) -> bool:
-        """Say whether the side that matches must be the right one.
-
-        It need not be: a side that forgot its bias is a perfect plain matmul, and one that read an
-        operand transposed is a perfect matmul of another layout.
-        """
-        if self._standing == "printed" or any(one.side == off for one in seen):
-            return True
-        name = fault.name or ""
-        if self._standing == "dumped":
-            return bool(name) or not self._may_be_fused(values)
-        if fault.is_reversible:
-            return False
-        if name == "unwritten_zero":
-            # Zeros with gaps may be those of a mask or a ReLU that the other side left out.
-            return starts_at_tile_edge(self.target.indices.tolist())
-        if name or fault.kind == "rounding" or fault.bits:
-            return True
-        # Output that was never written may hold another matmul's results, and so be the side that
-        # matches. The reference runs once and is rarely at fault so; each tile size can be.
-        at_edge = starts_at_tile_edge(self.target.indices.tolist())
-        return off == "candidate" and at_edge and self._is_unrelated(values)
-
-    def _may_be_fused(self, values: Sequence[float]) -> bool:
-        """Say whether values could be the true ones with a bias or a mask that the HLO lacks."""
-        target = self.target
-        if may_be_masked(target, values):
-            return True
-        with np.errstate(invalid="ignore"):
-            gaps = np.array(values) - target.truth
-        return bool(((gaps > 0) & (gaps <= 1 + target.spacing(target.truth))).all())
-
-    def _is_unrelated(self, values: Sequence[float]) -> bool:
-        """Say that no bias or scale of a row, and no row of another matmul, gives such values."""
-        with np.errstate(all="ignore"):
-            ratios = np.array(values) / self.target.truth
-            gaps = np.array(values) - self.target.truth
-            is_far = (np.abs(np.log2(np.abs(ratios))) > 1).mean() >= 0.5
-            varies = np.ptp(ratios) > 0.02 * np.abs(ratios).max()
-            return bool(is_far and varies and np.ptp(gaps) > 0.002 * np.abs(gaps).max())

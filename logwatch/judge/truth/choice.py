@@ -11,8 +11,9 @@ TIE_BITS = 6.0
 _FAR_BITS = 12.0
 _SOLID_BITS = 30.0
 _DISPUTED = (
-    "Each side is the true result of another operation, and the other side's values do not show "
-    "which of them ran."
+    "Each side is the true result of a different operation. One of them ran, and the faulty side "
+    "miscomputed it or still holds the other's output, but the values do not show which. "
+    "`logwatch replay` of each on the GPU would settle it."
 )
 
 
@@ -47,7 +48,10 @@ def _opened(diagnosis: Diagnosis, side: bool, kind: bool) -> Diagnosis:
     verdict = replace(diagnosis.verdict, fault=None)
     if side:
         verdict.wrong_side, verdict.reason = "unknown", _DISPUTED
+    if side and verdict.kind == "rounding":
+        verdict.kind = "undetermined"
     if kind:
         verdict.kind = "undetermined"
         verdict.reason += " The operations that fit disagree on whether rounding can do that."
-    return replace(diagnosis, verdict=verdict, covers_all=diagnosis.covers_all and not side)
+    covers_all, in_doubt = diagnosis.covers_all and not side, diagnosis.in_doubt or side
+    return replace(diagnosis, verdict=verdict, covers_all=covers_all, in_doubt=in_doubt)

@@ -6,14 +6,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from logwatch.judge.truth.blame import Examiner, Outcome, Standing
-from logwatch.judge.truth.faults import Fault
+from logwatch.judge.defects import is_seconded
+from logwatch.judge.truth.blame import Examiner, Outcome
+from logwatch.judge.truth.doubt import Standing
+from logwatch.judge.truth.faults import NAMING_BITS, Fault
 from logwatch.judge.truth.target import Target, holds
-from logwatch.judge.truth.wording import reason
+from logwatch.judge.truth.wording import caveat, reason
 from logwatch.judge.verdict import judge
 from logwatch.model.kernel import Block, Kernel
 from logwatch.model.report import SideError, Verdict
 from logwatch.model.words import KIND_ORDER, Evidence, Side
+from logwatch.xla.coverage import Coverage
 from logwatch.xla.hlo.errors import UnsupportedError
 from logwatch.xla.hlo.graph import Program, Reading
 from logwatch.xla.hlo.operation import Operation, Role
@@ -29,6 +32,9 @@ TESTED_BY: dict[str, Role] = {
 #: Faults are simulated for this many terms of a kernel's blocks; the rest are only measured.
 _SEARCH_TERMS = 1 << 16
 _MIN_SEARCHED, _MAX_SEARCHED = 6, 32
+#: What NaN or zeros in the place of results are worth as a sign of a fault.
+_UNWRITTEN_BITS = 2 * NAMING_BITS
+_UNKNOWN = Coverage()
 _OUT_OF_BOUNDS = Outcome(
     "candidate",
     "candidate",
@@ -64,6 +70,11 @@ class Diagnosis:
     #: Whether the side that is off is the true result of this operation with one more step, so
     #: that the kernel is probably that one.
     superseded: bool
+    #: Whether the side that is off could be the right one, of another operation. The kernel is
+    #: then not known to be this one.
+    in_doubt: bool
+    #: How well faults reproduce the side that is off, in the comparison where they do worst.
+    fault_bits: float
 
 
 class _Examined(NamedTuple):
@@ -77,6 +88,7 @@ def diagnose(
     operation: Operation,
     kernel: Kernel,
     evidence: Evidence,
+    coverage: Coverage = _UNKNOWN,
     *,
     simulate: bool = True,
     both_wrong: bool = False,
@@ -85,16 +97,19 @@ def diagnose(
 
     Returns None when no side of any comparison fits, or the operation cannot be evaluated. A fit
     alone proves little: weigh ``bits`` against the operations tried, and pass all that remain to
-    ``settle``. With the evidence ``recovered``, a side is blamed only if a fault reproduces it that
-    would not as well make it the right side of another matmul, or if it is no result at all.
+    ``settle``. ``coverage`` is that of the dump which holds the operation: the less it rules out
+    other operations, the more it takes to blame a side.
 
     Without ``simulate``, no fault is tried. ``both_wrong`` also tries faults on both sides where
     neither fits, which is slow.
     """
     try:
-        standing = _standing(operation, kernel, evidence)
-        examined = _examined(operation.program(), kernel, standing, simulate, both_wrong)
-        return _diagnosis(operation, kernel, evidence, examined) if examined else None
+        standing = _standing(operation, kernel, evidence, coverage)
+        examined = _examined(operation, kernel, standing, simulate, both_wrong)
+        gap = coverage.gap if is_tested(operation, kernel) else None
+        return (
+            _diagnosis(operation, kernel, evidence, examined, standing, gap) if examined else None
+        )
     except UnsupportedError:
         return None
 
@@ -112,23 +127,29 @@ def can_hold(reading: Reading, block: Block) -> bool:
     return last < size and (not block.stated or block.stated[1] == size)
 
 
-def _standing(operation: Operation, kernel: Kernel, evidence: Evidence) -> Standing:
+def _standing(
+    operation: Operation, kernel: Kernel, evidence: Evidence, coverage: Coverage
+) -> Standing:
     if evidence == "recovered" or not is_tested(operation, kernel):
-        return "likely"
-    return "printed" if kernel.hlo and operation.file is None else "dumped"
+        return "partial"
+    if coverage.is_complete or (kernel.hlo and operation.file is None):
+        return "certain"
+    return "partial" if coverage.gap else "dumped"
 
 
 def _examined(
-    program: Program, kernel: Kernel, standing: Standing, simulate: bool, both_wrong: bool
+    operation: Operation, kernel: Kernel, standing: Standing, simulate: bool, both_wrong: bool
 ) -> list[_Examined]:
     """Judge every block with values, or return nothing if the operation is not this kernel."""
+    program = operation.program()
+    is_printed = standing == "certain" and operation.file is None
     by_picker = "gemm" in kernel.values_of("component")
     readings = sorted(program.readings, key=lambda reading: reading.by_picker != by_picker)
     searched = min(_MAX_SEARCHED, max(_MIN_SEARCHED, _SEARCH_TERMS // readings[0].terms))
     examiners = []
     for block in kernel.blocks:
         if block.indices:
-            if not (examiner := _examiner(program, readings, block, standing)):
+            if not (examiner := _examiner(program, readings, block, standing, is_printed)):
                 return []
             examiners.append((block, examiner))
     found = []
@@ -143,22 +164,40 @@ def _examined(
 
 
 def _diagnosis(
-    operation: Operation, kernel: Kernel, evidence: Evidence, examined: list[_Examined]
+    operation: Operation,
+    kernel: Kernel,
+    evidence: Evidence,
+    examined: list[_Examined],
+    standing: Standing,
+    gap: str | None,
 ) -> Diagnosis:
     outcomes = [outcome for one in examined for outcome in one.outcomes]
+    fault_bits = min(map(_fault_bits, outcomes))
+    # Two kernels that agree with each other and with the operation are not both stale.
+    seconded = any(o.doubt and o.off == "candidate" for o in outcomes) and is_seconded(kernel)
+    if seconded:
+        outcomes = [
+            o._replace(side=o.off, doubt=None) if o.off == "candidate" else o for o in outcomes
+        ]
+    in_doubt = any(o.doubt for o in outcomes) and all(o.side == "unknown" for o in outcomes)
     outcomes += [_OUT_OF_BOUNDS for block in kernel.blocks if block.check == "bounds"]
     lead, side, off = _lead(outcomes)
     # The convolution picker prints the reference first, which only its summary reveals.
     cut_off = operation.role == "conv" and not kernel.values_of("component")
     sides_known = all(one.block.sides_known for one in examined) and not cut_off
     whole = all(one.outcomes and _holds_elsewhere(one, lead) for one in examined)
+    sentences = [
+        reason(lead, outcomes, sides_known=sides_known, whole=whole, seconded=seconded),
+        caveat(lead, standing, gap, evidence),
+    ]
+    is_settled = lead.fault.kind == "bug" or (whole and not any(o.doubt for o in outcomes))
     verdict = Verdict(
-        kind=lead.fault.kind if whole or lead.fault.kind == "bug" else "undetermined",
+        kind=lead.fault.kind if is_settled else "undetermined",
         wrong_side=side if sides_known or side == "both" else "unknown",
         evidence=evidence,
         fault=lead.fault.name if lead.side != "unknown" else None,
         patterns=judge(kernel, examined[0].target.dtype).verdict.patterns,
-        reason=reason(lead, outcomes, sides_known=sides_known, whole=whole),
+        reason=" ".join(filter(None, sentences)),
     )
     truth = {
         index: value
@@ -175,19 +214,35 @@ def _diagnosis(
         candidate=_error((e.candidate, truth[e.position]) for e in elements),
         reference=_error((e.reference, truth[e.position]) for e in elements),
         accounted=all(one.outcomes for one in examined) and all(o.accounted for o in outcomes),
-        covers_all=whole and not silent and all(o.off in (side, "unknown") for o in outcomes),
+        covers_all=whole
+        and not (silent or in_doubt)
+        and all(o.off in (side, "unknown") for o in outcomes),
         off=off,
         superseded=any(outcome.superseded for outcome in outcomes),
         dtype=examined[0].target.dtype,
+        in_doubt=in_doubt,
+        fault_bits=fault_bits,
     )
 
 
+def _fault_bits(outcome: Outcome) -> float:
+    if outcome.accounted and not outcome.fault.bits:
+        return _UNWRITTEN_BITS
+    return outcome.fault.pattern_bits
+
+
 def _examiner(
-    program: Program, readings: list[Reading], block: Block, standing: Standing
+    program: Program, readings: list[Reading], block: Block, standing: Standing, is_printed: bool
 ) -> Examiner | None:
     """Return the reading that fits a block best, the first that could, or None if none could."""
     examiners = [
-        Examiner(Target(reading, block.indices), block, standing, program.input_elements)
+        Examiner(
+            Target(reading, block.indices),
+            block,
+            standing,
+            program.input_elements,
+            is_printed=is_printed,
+        )
         for reading in readings
         if can_hold(reading, block) and holds(reading.root.shape.dtype, block.identity)
     ]

@@ -43,6 +43,8 @@ class Fault(NamedTuple):
     bits: float
     #: See ``Guess.is_reversible``.
     is_reversible: bool = False
+    #: The part of ``bits`` that is for how the values vary, and not for their size.
+    pattern_bits: float = 0.0
 
 
 class Faults:
@@ -79,9 +81,8 @@ class Faults:
             return None
         for rival in found:
             if rival.kind != best.kind and rival.bits > best.bits - _RIVAL_BITS:
-                return Fault(
-                    None, "undetermined", f"either {best.story}, or {rival.story}", best.bits
-                )
+                story = f"either {best.story}, or {rival.story}"
+                return best._replace(name=None, kind="undetermined", story=story)
         return best
 
     def _guesses(
@@ -144,7 +145,8 @@ def _weighed(guess: Guess, values: Sequence[float], rtol: float) -> Fault | None
     bits = float(each[version]) + silence_bits(guess, version, rtol)
     if not guess.fault.endswith(("misplaced", "transposed")):
         bits += _level_bits(target, predicted)
-    return Fault(guess.fault, guess.kind, guess.tell(version), bits, guess.is_reversible(version))
+    story, is_reversible = guess.tell(version), guess.is_reversible(version)
+    return Fault(guess.fault, guess.kind, story, bits, is_reversible, float(each[version]))
 
 
 def _level_bits(target: Target, predicted: Values) -> float:

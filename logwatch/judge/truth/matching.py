@@ -3,14 +3,17 @@
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from weakref import WeakSet
 
-from logwatch.judge.truth.choice import disputed, settle
+from logwatch.judge.defects import is_seconded
+from logwatch.judge.truth.choice import TIE_BITS, disputed, settle
 from logwatch.judge.truth.diagnosis import TESTED_BY, Diagnosis, diagnose, is_tested
 from logwatch.judge.truth.screen import MAX_WORK, Screen, Shortlist, scattered
 from logwatch.judge.truth.target import holds
 from logwatch.model.kernel import Kernel
+from logwatch.xla.coverage import Coverage
+from logwatch.xla.dumps import Dump
 from logwatch.xla.hlo import HloError, Operation, UnsupportedError, operations_in
 from logwatch.xla.hlo.elementwise import FUNCTIONS
 from logwatch.xla.hlo.evaluator import Evaluator
@@ -47,6 +50,8 @@ class Match:
     complete: bool = True
     #: Whether the log prints the operation, so that no dump was needed.
     is_printed: bool = False
+    #: Whether every operation that the kernel could be was tried.
+    coverage: Coverage = field(default_factory=Coverage)
 
 
 def match_printed(kernel: Kernel) -> Match | None:
@@ -65,9 +70,10 @@ def match_printed(kernel: Kernel) -> Match | None:
     return Match([found], [[operation]]) if found else Match(is_printed=True)
 
 
-def match_dumped(kernels: Sequence[Kernel], operations: Sequence[Operation]) -> list[Match]:
+def match_dumped(kernels: Sequence[Kernel], dump: Dump) -> list[Match]:
     """Return a match for each kernel, which must have values."""
-    matches = _Search(kernels, [one for one in operations if one.contracts]).matches()
+    operations = dump.operations
+    matches = _Search(kernels, [one for one in operations if one.contracts], dump).matches()
     rest = [one for one in operations if not one.contracts]
     waiting = [
         number
@@ -75,7 +81,7 @@ def match_dumped(kernels: Sequence[Kernel], operations: Sequence[Operation]) -> 
         if not matches[number].fits and rest and (len(rest) <= _FEW or _tests_anything(kernel))
     ]
     if waiting:
-        further = _Search([kernels[number] for number in waiting], rest).matches()
+        further = _Search([kernels[number] for number in waiting], rest, dump).matches()
         for number, match in zip(waiting, further, strict=True):
             if match.fits:
                 matches[number] = match
@@ -91,7 +97,12 @@ def _tests_anything(kernel: Kernel) -> bool:
 
 
 class _Search:
-    def __init__(self, kernels: Sequence[Kernel], operations: Sequence[Operation]) -> None:
+    def __init__(
+        self, kernels: Sequence[Kernel], operations: Sequence[Operation], dump: Dump
+    ) -> None:
+        self._dump = dump
+        self._names = {one.name for one in dump.operations}
+        self._contracts = all(one.contracts for one in operations)
         self._kernels = kernels
         self._screen = Screen(kernels)
         self._copies: defaultdict[Program, list[Operation]] = defaultdict(list)
@@ -123,24 +134,52 @@ class _Search:
         rivals = self._rivals(kernel, shortlist)
         self._simulations_left -= len(rivals)
         simulate = self._simulations_left >= 0
-        tried_all = [diagnose(one[0], kernel, "hlo", simulate=simulate) for one in rivals]
-        found = _believed(tried_all, needed)
-        weak = [one for one in tried_all if one and one.bits < needed] if found else []
-        if not found:
-            rivals = self._short_of(kernel, shortlist)
-            tries = (diagnose(one[0], kernel, "hlo", both_wrong=True) for one in rivals)
-            found = _believed(tries, needed)
         unsupported = [pair for pair in self._unsupported.values() if _could_be(pair[0], kernel)]
+        coverage = self._coverage(kernel, unsupported)
+
+        def examine(copies: list[Operation], *, both_wrong: bool = False) -> Diagnosis | None:
+            own = _as_named(coverage, copies[0], kernel)
+            return diagnose(
+                copies[0],
+                kernel,
+                "hlo",
+                own,
+                simulate=simulate or both_wrong,
+                both_wrong=both_wrong,
+            )
+
+        fitting = _admissible(list(filter(None, map(examine, rivals))), kernel, needed)
+        found = _believed(fitting, needed)
+        if not found:
+            rivals, fitting = self._short_of(kernel, shortlist), []
+            found = _believed((examine(one, both_wrong=True) for one in rivals), needed)
         fits = _distinct(settle(_preferred(found, kernel)))
-        fits = _with_weak_rivals(fits, [one for one in weak if is_tested(one.operation, kernel)])
+        fits = _with_rivals(fits, [o for o in fitting if is_tested(o.operation, kernel)], needed)
         copies = {one[0]: one for one in rivals}
         return Match(
-            [_doubted(fit, unsupported) for fit in fits],
+            fits,
             [copies[fit.operation] for fit in fits],
             tried,
             unsupported,
             self._screen.work <= MAX_WORK,
+            coverage=coverage,
         )
+
+    def _coverage(self, kernel: Kernel, unsupported: list[tuple[Operation, str]]) -> Coverage:
+        """Say whether all that a kernel could be is in the dump, and was tried."""
+        components = set(kernel.values_of("component"))
+        is_call = bool(components) and components <= {"gemm", "conv"}
+        dumped = self._dump.of_calls if is_call else self._dump.of_fusions
+        if dumped.gap:
+            return dumped
+        if self._screen.work > MAX_WORK:
+            return Coverage("it was not searched to its end")
+        if unsupported:
+            return Coverage(f"{unsupported[0][0].name or 'one in it'} cannot be evaluated")
+        if (name := _name(kernel)) and name not in self._names:
+            return Coverage("it has no operation of the name in the log")
+        # Operations with and without a dot are searched apart, so neither search rules out both.
+        return dumped if self._contracts and not _tests_anything(kernel) else Coverage()
 
     def _rivals(self, kernel: Kernel, shortlist: Shortlist) -> list[list[Operation]]:
         """Return the computations that fit either side best, each as its operations."""
@@ -178,17 +217,42 @@ def _believed(tries: Iterable[Diagnosis | None], needed: float) -> list[Diagnosi
     return [one for one in tries if one and one.bits >= needed and not one.superseded]
 
 
-def _with_weak_rivals(fits: list[Diagnosis], weak: list[Diagnosis]) -> list[Diagnosis]:
-    """An operation whose values prove little, as saturated ones do, may still be the kernel."""
+def _as_named(coverage: Coverage, operation: Operation, kernel: Kernel) -> Coverage:
+    """A name in the log rules out the other operations, unless its namesake may be missing."""
+    is_named = operation.name == _name(kernel) is not None
+    return Coverage(is_complete=True) if is_named and not coverage.gap else coverage
+
+
+def _admissible(fitting: list[Diagnosis], kernel: Kernel, needed: float) -> list[Diagnosis]:
+    """Drop the operations that the log rules out: by a name, or by candidates that disagree."""
+    named = [one for one in fitting if one.operation.name == _name(kernel) is not None]
+    if _believed(named, needed):
+        return named
+    if any(one.off == "candidate" for one in fitting) and is_seconded(kernel):
+        return [one for one in fitting if one.off != "reference"]
+    return fitting
+
+
+def _with_rivals(fits: list[Diagnosis], fitting: list[Diagnosis], needed: float) -> list[Diagnosis]:
+    """Add the operations that may be the kernel although they fit by fewer bits.
+
+    The bits say how much a side's values vary, not how likely it is to be the right one: stale
+    output of a short sum outscores the true result of a long one. So an operation that gives the
+    other side disputes the blame, unless a simulated fault gives that side much more closely.
+    """
     if not fits:
         return fits
     best = fits[0]
-    if not best.accounted and (
-        opposed := [one for one in weak if one.off not in (best.off, "both")]
-    ):
+    others = [one for one in fitting if all(one.operation != fit.operation for fit in fits)]
+    opposed = [
+        one
+        for one in others
+        if one.off not in (best.off, "both") and one.bits >= best.fault_bits - TIE_BITS
+    ]
+    if opposed:
         return disputed([*fits, *opposed])
-    closer = [one for one in weak if one.off == best.off and _miss(one) < _miss(best) / 2]
-    return [*fits, *closer]
+    weak = [one for one in others if one.bits < needed and one.off == best.off]
+    return [*fits, *(one for one in weak if _miss(one) < _miss(best) / 2)]
 
 
 def _miss(fit: Diagnosis) -> float:
@@ -211,9 +275,7 @@ def _rank(operation: Operation, kernel: Kernel) -> tuple[bool, bool, int, bool]:
 
 
 def _preferred(found: list[Diagnosis], kernel: Kernel) -> list[Diagnosis]:
-    """Let what the log says of a kernel choose between the operations whose values fit."""
-    named = [one for one in found if one.operation.name == _name(kernel) is not None]
-    found = named or found
+    """Put first the operations of the kind that the reporting component tests."""
     # A dot from before fusion, or the cuBLAS call that took a fusion's place, repeats that fusion.
     sides = {one.off for one in found if is_tested(one.operation, kernel)}
     best = max((one.bits for one in found if is_tested(one.operation, kernel)), default=0.0)
@@ -247,13 +309,3 @@ def _could_be(operation: Operation, kernel: Kernel) -> bool:
         all(b.indices[-1] < shape.size and holds(shape.dtype, b.identity) for b in blocks)
         for shape in operation.result.arrays()
     )
-
-
-def _doubted(fit: Diagnosis, unsupported: list[tuple[Operation, str]]) -> Diagnosis:
-    """The side that nothing explains may be the right one of a twin that cannot be evaluated."""
-    twins = [one for one, _ in unsupported if one.result == fit.operation.result]
-    if fit.accounted or not twins or fit.verdict.wrong_side == "unknown":
-        return fit
-    doubt = f" But it may be the true result of {twins[0].name}, which cannot be evaluated."
-    verdict = replace(fit.verdict, wrong_side="unknown", reason=fit.verdict.reason + doubt)
-    return replace(fit, verdict=verdict, covers_all=False)

@@ -3,10 +3,10 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from logwatch.group.joining import joined
+from logwatch.judge.defects import is_seconded
 from logwatch.judge.established import Established
 from logwatch.judge.remembered import Remembered
 from logwatch.judge.truth import telling
@@ -15,6 +15,7 @@ from logwatch.judge.truth.matching import Match, match_dumped, match_printed
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import Notice
 from logwatch.model.words import Side
+from logwatch.xla.coverage import Coverage
 from logwatch.xla.dumps import Dump
 from logwatch.xla.hlo import Operation
 
@@ -52,6 +53,7 @@ class _Member(NamedTuple):
     fit: Diagnosis
     copies: list[Operation]
     tried: int
+    coverage: Coverage
 
 
 class HloRung:
@@ -65,32 +67,33 @@ class HloRung:
         if self._dump and self._dump.refresh():
             self._matches, self._together = Remembered(), Remembered()
         matches = self._matches.of_all(kernels, self._match)
-        sure = {(_key(m.fits[0]), m.fits[0].off) for m in matches if len(m.fits) == 1}
+        sure = _sure(kernels, matches)
         groups: defaultdict[tuple[str, str], list[_Member]] = defaultdict(list)
         climbed = Climbed([], [], self._notices(matches))
         for kernel, match in zip(kernels, matches, strict=True):
             chosen = _chosen(match, sure)
             if chosen is not None:
-                member = _Member(kernel, match.fits[chosen], match.copies[chosen], match.tried)
+                member = _Member(
+                    kernel, match.fits[chosen], match.copies[chosen], match.tried, match.coverage
+                )
                 groups[kernel.blocks[0].source, _key(member.fit)].append(member)
             elif match.fits:
                 odds = match.fits[0].bits - math.log2(match.tried)
-                climbed.settled.append((kernel, telling.one_of(match.fits, odds)))
+                found = telling.one_of(match.fits, odds)
+                is_weak = _is_weak(match.fits, kernel)
+                (climbed.unsettled if is_weak else climbed.settled).append((kernel, found))
             else:
                 climbed.unsettled.append((kernel, self._unsettled(match)))
         for (_, key), members in groups.items():
             kernel, found = self._as_one(members, key)
-            # A dot from before fusion may be just the part that a faulty side computed.
-            is_weak = not any(
-                m.fit.accounted or is_tested(m.fit.operation, kernel) for m in members
-            )
+            is_weak = _is_weak([member.fit for member in members], kernel)
             (climbed.unsettled if is_weak else climbed.settled).append((kernel, found))
         return climbed
 
     def _match(self, kernels: Sequence[Kernel]) -> list[Match]:
         printed = [match_printed(kernel) for kernel in kernels]
         rest = [kernel for kernel, match in zip(kernels, printed, strict=True) if match is None]
-        dumped = iter(match_dumped(rest, self._dump.operations) if self._dump and rest else ())
+        dumped = iter(match_dumped(rest, self._dump) if self._dump and rest else ())
         return [match or next(dumped, Match()) for match in printed]
 
     def _as_one(self, members: list[_Member], key: str) -> tuple[Kernel, Established]:
@@ -98,11 +101,9 @@ class HloRung:
         kernel, fit = joined([member.kernel for member in members], key, by_hlo=True), best.fit
         if len(members) > 1:
             whole = self._together.of(
-                kernel, lambda: diagnose(fit.operation, kernel, "hlo", both_wrong=True)
+                kernel,
+                lambda: diagnose(fit.operation, kernel, "hlo", best.coverage, both_wrong=True),
             )
-            # What one member's rivals put in doubt stays in doubt, unless another's values tell.
-            if whole and all(member.fit.verdict.wrong_side == "unknown" for member in members):
-                whole = replace(whole, verdict=fit.verdict, covers_all=False)
             fit = whole or fit
         found = telling.named(fit, best.copies, fit.bits - math.log2(best.tried))
         found.had_dump = self._dump is not None
@@ -128,13 +129,18 @@ class HloRung:
             "rests on lower evidence."
             for what, _ in unsupported.most_common(MAX_NAMED)
         ]
+        gaps = []
         if self._dump:
             skipped = self._dump.skipped
-            messages += [
+            causes = [
                 f"Skipped {file} in the dump: {cause}." for file, cause in skipped[:MAX_NAMED]
             ]
             if skipped[MAX_NAMED:]:
-                messages.append(f"Skipped {len(skipped) - MAX_NAMED:,} more files in the dump.")
+                causes.append(f"Skipped {len(skipped) - MAX_NAMED:,} more files in the dump.")
+            messages += causes
+            # What was skipped matters only while it could settle some kernel.
+            if missed or any(fit.in_doubt for match in matches for fit in match.fits):
+                gaps = causes
             if not all(match.complete for match in matches):
                 messages.append(_UNFINISHED)
             elif missed and not self._dump.operations:
@@ -143,24 +149,45 @@ class HloRung:
                 messages.append(
                     _NOT_FOUND.format("one kernel" if len(missed) == 1 else "some kernels")
                 )
-        return [Notice(message, 1, None) for message in messages]
+        return [Notice(message, 1, None, gap=message in gaps) for message in messages]
 
 
 def _key(fit: Diagnosis) -> str:
     return fit.operation.program().key
 
 
+def _is_weak(fits: list[Diagnosis], kernel: Kernel) -> bool:
+    """A dot from before fusion may be just the part that a faulty side computed."""
+    return not any(fit.accounted or is_tested(fit.operation, kernel) for fit in fits)
+
+
+def _sure(kernels: Sequence[Kernel], matches: list[Match]) -> set[tuple[str, Side]]:
+    """Return the computations that are known to have failed, each with the side that is off."""
+    sure = set()
+    by_reference: defaultdict[str, list[Kernel]] = defaultdict(list)
+    for kernel, match in zip(kernels, matches, strict=True):
+        if len(match.fits) == 1 and not match.fits[0].in_doubt:
+            sure.add((_key(match.fits[0]), match.fits[0].off))
+        keys = [_key(fit) for fit in match.fits if fit.off == "candidate"]
+        if len(keys) == 1:
+            by_reference[keys[0]].append(kernel)
+    # Each tile size starts to fail at another index, so one kernel's blocks come as several.
+    for key, alike in by_reference.items():
+        if len(alike) > 1 and is_seconded(joined(alike, None, by_hlo=False)):
+            sure.add((key, "candidate"))
+    return sure
+
+
 def _chosen(match: Match, sure: set[tuple[str, Side]]) -> int | None:
     """Return the only fit, or the only one of several that another kernel is known to be.
 
-    Where each side fits another operation, the reference decides: it is the same in all of a
+    Where either side could be the right one, the reference decides: it is the same in all of a
     kernel's comparisons, while an unwritten candidate holds the results of an earlier kernel.
     """
-    is_disputed = len({fit.off for fit in match.fits}) > 1
     shown = [
         number
         for number, fit in enumerate(match.fits)
-        if (_key(fit), fit.off) in sure and (fit.off == "candidate" or not is_disputed)
+        if (_key(fit), fit.off) in sure and (fit.off == "candidate" or not fit.in_doubt)
     ]
     return shown[0] if len(shown) == 1 else None
 

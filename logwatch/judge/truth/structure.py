@@ -1,5 +1,6 @@
 """Faults that compute another program: a step left out or repeated, an operand misread."""
 
+import math
 from collections.abc import Iterator
 from itertools import combinations, islice
 
@@ -8,7 +9,7 @@ from logwatch.judge.truth.target import Target
 from logwatch.xla.hlo import elementwise, movement
 from logwatch.xla.hlo.evaluator import Evaluator, Override
 from logwatch.xla.hlo.graph import CONTRACTIONS, Node, below
-from logwatch.xla.hlo.places import Place, Values, reinterpreted
+from logwatch.xla.hlo.places import Place, Values, in_buffer, ravel, reinterpreted
 from logwatch.xla.hlo.shapes import Shape
 
 #: Of each family, in a large fusion.
@@ -16,7 +17,7 @@ MAX_GUESSES = 24
 
 
 def structural(target: Target) -> Iterator[Guess]:
-    for family in (_epilogues, _slices, _transposes):
+    for family in (_epilogues, _slices, _transposes, _batch_strides):
         yield from islice(family(target), MAX_GUESSES)
 
 
@@ -141,5 +142,38 @@ def _reread(node: Node, read_as: Shape, stored_as: Shape) -> Override:
     def read(evaluator: Evaluator, place: Place) -> Values:
         coords = reinterpreted(place.coords, read_as, stored_as)
         return evaluator.as_written(node, place.moved(coords))
+
+    return read
+
+
+def _batch_strides(target: Target) -> Iterator[Guess]:
+    """Step from one batch of an operand to the next by nothing, one row, or half or two batches."""
+    dots = [node for node in target.reading.sums if node.opcode == "dot"]
+    for node in dots:
+        for operand, batch in zip(node.operands, node.spec.batch, strict=True):
+            if not batch or set(batch) != set(operand.shape.order[: len(batch)]):
+                continue
+            matrix = operand.shape.physical_dims[len(batch) :]
+            right = math.prod(matrix)
+            for stride in sorted({0, *matrix, right // 2, right * 2} - {right}):
+                story = (
+                    f"stepped through the batches of the operand {operand.shape} by {stride:,} "
+                    f"elements instead of {right:,}"
+                )
+                override = {operand: _restrided(operand, right, stride)}
+                guess = changed(target, "wrong_batch_stride", override, story, 4)
+                if not stride:
+                    # That is a matmul whose batches share the operand.
+                    guess.is_reversible = lambda _: True
+                yield guess
+
+
+def _restrided(node: Node, right: int, stride: int) -> Override:
+    shape = node.shape
+
+    def read(evaluator: Evaluator, place: Place) -> Values:
+        flat = ravel([place.coords[axis] for axis in shape.order], shape.physical_dims)
+        moved = (flat // right * stride + flat % right) % shape.size
+        return evaluator.as_written(node, place.moved(in_buffer(moved, shape)))
 
     return read

@@ -16,14 +16,16 @@ _MAX_LISTED = 16
 def established(diagnosis: Diagnosis, odds_bits: float) -> Established:
     """Return the verdict and the true values, which every rung above ``log`` gives."""
     nodes = diagnosis.operation.program().readings[0].nodes
-    odds = round(odds_bits, 1)
-    return Established(
+    found = Established(
         judgement=Judgement(diagnosis.verdict, diagnosis.covers_all),
-        truth=Truth(diagnosis.candidate, diagnosis.reference, diagnosis.accounted, odds),
-        values=diagnosis.truth,
         dtype=diagnosis.dtype,
         is_convolution=any(node.opcode == "convolution" for node in nodes),
     )
+    if not diagnosis.in_doubt:
+        odds = round(odds_bits, 1)
+        found.truth = Truth(diagnosis.candidate, diagnosis.reference, diagnosis.accounted, odds)
+        found.values = diagnosis.truth
+    return found
 
 
 def named(diagnosis: Diagnosis, copies: list[Operation], odds_bits: float) -> Established:
@@ -57,8 +59,8 @@ def one_of(fits: list[Diagnosis], odds_bits: float) -> Established:
     )
     if lines := _listed(fit.operation.source_line for fit in fits):
         found.details["source_line"] = lines
-    if len({fit.off for fit in fits}) > 1:
-        # They do not even agree on the true values.
+    if any(fit.in_doubt for fit in fits):
+        # Neither the true values nor the sizes are known.
         found.truth, found.values = None, {}
         return found
     matmuls = [as_matmul(fit.operation) for fit in fits]

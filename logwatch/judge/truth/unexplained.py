@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from logwatch.judge.defects import MAX_BREAKS, look_like_results, starts_at_tile_edge
+from logwatch.judge.defects import look_like_results, starts_at_tile_edge
 from logwatch.judge.precision import MAX_ROUNDING_SHARE
 from logwatch.judge.truth.faults import Fault
 from logwatch.judge.truth.target import Target
@@ -20,6 +20,8 @@ _STEADY = 0.3
 #: In XLA's measure.
 _CLEAR_FAILURE = 0.2
 _TOO_SMALL_TO_FAIL = 0.12
+#: Gaps in ten zeros from a tile's edge on: a row ends, or a true value is too small to fail.
+_MAX_BREAKS = 2
 _JUMPS = (
     "ceil",
     "compare",
@@ -37,18 +39,18 @@ def unwritten(target: Target, values: Sequence[float]) -> Fault | None:
         return None
     if all(map(math.isnan, values)) and not _may_overflow(target):
         return Fault("unwritten_nan", "bug", "is NaN there, as output that was never written is", 0)
-    if not any(values) and not may_be_masked(target, values):
+    if not any(values) and not _may_be_masked(target, values):
         return Fault("unwritten_zero", "bug", "is 0 there, as output that was never written is", 0)
     return None
 
 
-def may_be_masked(target: Target, values: Sequence[float]) -> bool:
+def _may_be_masked(target: Target, values: Sequence[float]) -> bool:
     """Say whether zeros have the gaps of a mask or a ReLU. Unwritten output is a few stretches."""
     if any(values):
         return False
     indices = target.indices
     after_gaps = indices[:-1][np.diff(indices) > 1] + 1
-    if len(after_gaps) <= 1 or (len(after_gaps) <= MAX_BREAKS and not indices[0] % 8):
+    if len(after_gaps) <= 1 or (len(after_gaps) <= _MAX_BREAKS and not indices[0] % 8):
         return False
     # An element whose true value is near zero passes although it was not written.
     return int((np.abs(target.evaluate({}, after_gaps)) > _TOO_SMALL_TO_FAIL).sum()) > 1
