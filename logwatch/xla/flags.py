@@ -79,9 +79,7 @@ def additions(
 ) -> dict[str, str]:
     """Return the flags to add to the user's ``own``, of those that this XLA has ``known``."""
     wanted = {}
-    # Dump flags without a folder print to standard output, which is the user's choice too.
-    to_folder = own.get(DUMP, "-") not in ("", "-")
-    if dump and DUMP in known and (to_folder or not any(map(_is_dump_flag, own))):
+    if dump and DUMP in known and not _dumps_to_output(own):
         wanted = {DUMP: dump, PASSES: "triton-gemm-rewriter", FUSIONS: "true"}
     names = [name for name in AUTOTUNE_LOG if name in known]
     if names and autotune_log and not any(own.get(name) for name in AUTOTUNE_LOG):
@@ -89,8 +87,19 @@ def additions(
     return {name: value for name, value in wanted.items() if name in known and not own.get(name)}
 
 
-def _is_dump_flag(name: str) -> bool:
-    return name == DUMP or name.startswith("xla_dump_hlo_")
+def _dumps_to_output(own: Mapping[str, str]) -> bool:
+    """Dump flags without a folder print to standard output, which is the user's choice too."""
+    has_dump_flag = any(name == DUMP or name.startswith("xla_dump_hlo_") for name in own)
+    return has_dump_flag and own.get(DUMP, "-") in ("", "-")
+
+
+def limits_dump(own: Mapping[str, str]) -> bool:
+    """Say whether the user's flags keep some modules, or all, out of a dump folder."""
+    return (
+        _dumps_to_output(own)
+        or bool(own.get("xla_dump_hlo_module_re"))
+        or own.get("xla_dump_max_hlo_modules", "-1") != "-1"
+    )
 
 
 def check_skippers(own: Mapping[str, str], version: str) -> list[str]:

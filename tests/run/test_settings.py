@@ -150,6 +150,21 @@ def test_the_report_has_the_dump_attached_and_the_users_is_kept(wrapper, jax, ow
     assert len(list(wrapper.folder.glob("mine/*"))) == (2 if own else 0)
 
 
+@pytest.mark.parametrize(
+    ("code", "marked"),
+    [
+        ("jax.compile()", False),
+        ("jax.compile(xla_dump_to='mine', xla_dump_hlo_module_re='step')", True),
+        ("os.statvfs = lambda _: os.statvfs_result([0] * 10); print(jax.compile())", True),
+    ],
+)
+def test_a_dump_that_may_lack_modules_is_marked(wrapper, jax, code, marked):
+    done = wrapper.run(python(f"import jax, os; {code}"), "--keep", env=jax)
+    assert flags.DUMP.encode() not in done.stdout
+    assert bool(list(wrapper.runs.glob("*/ranks/*/hlo/logwatch-incomplete"))) == marked
+    assert ("The dump may lack modules" in wrapper.notices) == marked
+
+
 @pytest.mark.parametrize(("output", "checked"), [(VERBOSE, "yes"), ("jaxlib: 0.10.2", "unknown")])
 def test_silence_counts_only_if_the_autotuner_was_heard(wrapper, jax, output, checked):
     wrapper.run(python(f"import jax; jax.compile(); print({output!r})"), "--keep", env=jax)

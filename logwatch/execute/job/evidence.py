@@ -66,16 +66,16 @@ def gather(folder: RunFolder, outputs: list[OutputFilter], cap: DumpCap) -> Evid
 
 
 def _dump(process: Path, record: Mapping[str, object]) -> list[Path]:
-    """Return the process's dump, if it has one, marked if it lacks modules."""
+    """Return the process's dump, if it has one. One that may lack modules is marked so."""
     dump = process / layout.HLO
-    if not any(dump.glob("*")):
-        return []
-    if not record or record["dump_skipped"] or record["compiling"]:
+    lacking = record["dump_incomplete"] or record["compiling"] if record else dump.is_dir()
+    if lacking:
         try:
+            dump.mkdir(exist_ok=True)
             (dump / layout.INCOMPLETE).touch()
         except OSError:  # and without the mark it would be taken for whole
             return []
-    return [dump]
+    return [dump] if any(dump.glob("*")) else []
 
 
 def _own_paths(records: list[Record], folder: RunFolder) -> Iterator[str]:

@@ -52,7 +52,7 @@ class _Process:
             "compiling": 0,
             "cache_hits": 0,
             "platforms": [],
-            "dump_skipped": False,
+            "dump_incomplete": False,
             # The dump folders and autotune logs that the job's own flags name.
             "own_paths": [],
             # Sentences for the report: what went unchecked or unread, and what else limits it.
@@ -202,7 +202,7 @@ class Recorder:
             return self._compile_safely(compile_with, options, added)
         finally:
             with suppress(Exception):
-                self._finish(process, pipe)
+                self._finish(process, pipe, flags.DUMP in added)
 
     def _compile_safely(
         self, compile_with: Callable[[Any], Any], options: Any, added: dict[str, str]
@@ -232,7 +232,7 @@ class Recorder:
         return compile_with(options)
 
     def _note_failure(self, error: Exception) -> None:
-        self._process.record["dump_skipped"] = True
+        self._process.record["dump_incomplete"] = True
         self._process.note(
             "gaps", f"A compilation ran without a dump or autotune log ({type(error).__name__})."
         )
@@ -251,6 +251,8 @@ class Recorder:
         for name in (flags.DUMP, *flags.AUTOTUNE_LOG):
             if own.get(name, "-") not in ("", "-"):
                 process.note("own_paths", os.path.abspath(own[name]))
+        if flags.limits_dump(own):
+            self._note_missing_modules("the job's own dump flags leave some out")
         if platform != "gpu":
             return
         version = process.record["jaxlib"]
@@ -281,9 +283,12 @@ class Recorder:
         if writable and layout.free_bytes(process.folder) >= layout.MIN_FREE:
             return os.path.join(process.folder, layout.HLO)
         if not own.get(flags.DUMP):
-            process.record["dump_skipped"] = True
-            process.note("limits", "Some modules were not dumped, as the disk was nearly full.")
+            self._note_missing_modules("the disk was nearly full")
         return None
+
+    def _note_missing_modules(self, reason: str) -> None:
+        self._process.record["dump_incomplete"] = True
+        self._process.note("limits", f"The dump may lack modules, as {reason}.")
 
     def _additions(
         self, own: Mapping[str, str], options: Any, dump: str | None, pipe: LogPipe | None
@@ -294,7 +299,11 @@ class Recorder:
         known = self._known - {new if has_old else old}
         return flags.additions(own, known, dump, pipe.path if pipe else None)
 
-    def _finish(self, process: _Process, pipe: LogPipe | None) -> None:
+    def _finish(self, process: _Process, pipe: LogPipe | None, dumped: bool) -> None:
+        # XLA only logs it when a file of the dump cannot be written.
+        with suppress(OSError):
+            if dumped and layout.free_bytes(process.folder) < layout.MIN_FREE:
+                self._note_missing_modules("the disk was nearly full")
         try:
             if pipe and (text := pipe.finish()):
                 process.append_log(text)
