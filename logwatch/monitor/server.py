@@ -16,12 +16,10 @@ from logwatch.monitor.access import Access, Refusal
 from logwatch.monitor.live import Query, Reports
 from logwatch.monitor.metrics import exposition
 from logwatch.monitor.settings import Settings
-from logwatch.monitor.snapshot import Snapshot
+from logwatch.monitor.snapshot import STALLED_SECONDS, Snapshot
 from logwatch.read.sources import describe
 from logwatch.report.forms import Form
 
-#: With no poll for this long the watcher hangs, on a dead mount for instance.
-STALLED_SECONDS = 120.0
 _TEXT = "text/plain; charset=utf-8"
 _METRICS = "text/plain; version=0.0.4; charset=utf-8"
 _EXPORTS = {

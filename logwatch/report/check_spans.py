@@ -50,6 +50,9 @@ def spans_of(rule: Rule, hit: "regex.Match[str]", own: Mapping[str, str]) -> lis
             fitting = syntax.match(hit.string, *hit.span(name))
             if not fitting or fitting.end() < hit.end(name):
                 end = min(end, fitting.end() if fitting else hit.start(name))
+    # Any JSON on the line can have an "id", and only one names the result.
+    if decoder == "kernelbench" and (groups.get("problem") or "") not in own.get("name", ""):
+        return []
     if decoder and groups.get("message") not in (None, own.get("message")):
         end = min(end, hit.start("message"))
     return [(hit.start(), end)] if end > hit.start() else []

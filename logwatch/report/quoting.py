@@ -136,7 +136,8 @@ class _Picker:
         fields = self._comparison.fields
         fits = all(fields.get(k) == v for k, v in match.fields.items() if k not in _REVISED)
         # A later line of the message can replace what its first line has said.
-        if fits or (line == self._comparison.line and not (self._rules or self._awaited)):
+        is_head = line == self._comparison.line and match.anchored
+        if fits or (is_head and not (self._rules or self._awaited)):
             self._rules.add(match.rule)
             return True
         return False
