@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+from zlib import crc32
 
 from logwatch.execute.replay.options import Options as ReplayOptions
 from logwatch.group.merge import group
@@ -32,7 +33,7 @@ from logwatch.parse.numbering import Numbering
 from logwatch.parse.parser import Parser
 from logwatch.parse.remarks import Remarks
 from logwatch.read.chunks import peek
-from logwatch.read.copies import copies_among
+from logwatch.read.copies import ALIKE, copies_among
 from logwatch.read.documents import Document, Parts
 from logwatch.read.log import open_log
 from logwatch.read.sources import STDIN, Source, expand, is_special, total_size
@@ -62,6 +63,8 @@ class _Log:
     #: Of an autotune log: its entries with a mismatch, and whether none was damaged or cut off.
     tuned: list["Tuned"] = field(default_factory=list)
     is_whole: bool = True
+    #: A checksum of its start, if it has a mismatch.
+    head_sum: int | None = None
 
     def locate(self, line: int) -> Location:
         return Location(self.entry.file, *self.parts.locate(self.numbering.true_line(line)))
@@ -164,7 +167,9 @@ def _read(source: Source, catalog: Catalog, tally: Tally, on_read: Callable[[int
             if opens_autotune_log(head):
                 _read_entries(log, document, catalog)
             else:
+                before, head_sum = tally.comparisons, crc32(head)
                 _read_lines(log, document, catalog, tally)
+                log.head_sum = head_sum if tally.comparisons > before else None
     except InputError as error:
         log.entry.error = log.entry.error or str(error)
     return log
@@ -255,6 +260,11 @@ def _notices(logs: list[_Log], omitted: int) -> list[Notice]:
         for message, (count, line) in log.remarks.notices.items():
             first = Notice(message, 0, log.locate(line), gap=is_gap(message))
             notices.setdefault(message, first).count += count
+    seen = set()
+    for log in logs:
+        if log.head_sum is not None and (log.entry.bytes, log.head_sum) in seen:
+            notices.setdefault(ALIKE, Notice(ALIKE, 0, Location(log.entry.file, 1))).count += 1
+        seen.add((log.entry.bytes, log.head_sum))
     if omitted:
         message = (
             f"The logs hold more distinct blocks than logwatch keeps ({MAX_BLOCKS:,}), so "

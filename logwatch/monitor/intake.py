@@ -6,12 +6,15 @@ import stat
 import time
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
+from zlib import crc32
 
+from logwatch.model.report import Notice
 from logwatch.monitor.feed import Context, Feed, Progress
 from logwatch.monitor.settings import Settings
 from logwatch.monitor.timing import Writing
 from logwatch.parse.reflow import MAX_PASTE, reflowed
 from logwatch.read.chunks import narrowed
+from logwatch.read.copies import ALIKE
 from logwatch.read.documents import opens_document
 from logwatch.read.follow.cursor import Cursor, Place
 from logwatch.read.follow.cursors import OPEN_SECONDS, Cursors
@@ -77,6 +80,8 @@ class Intake:
         self._awake = {n: 0.0 for n, feed in self._feeds.items() if feed.is_waiting}
         self._changed: set[int] = set()
         self._file_count = 0
+        #: By the length and the checksum of a file with a mismatch: the first such file's cursor.
+        self._first_with: dict[tuple[int, int], int] = {}
         self._autotune_logs = {c for c in self._cursors.by_id.values() if c.place.is_autotune_log}
         for number in saved.keys() - places.keys():  # what an earlier watcher's pipe left open
             Feed(context, STDIN, saved[number][1]).end(clock(), cut=True)
@@ -170,6 +175,7 @@ class Intake:
 
     def expire(self, before: float) -> None:
         self._follower.expire(before)
+        self._first_with = {text: n for text, n in self._first_with.items() if n in self._feeds}
 
     def close(self) -> None:
         self._follower.close()
@@ -232,6 +238,17 @@ class Intake:
                 self._note(cursor, _DOCUMENT, now)
             if place.unasked:
                 self._note(cursor, _UNASKED, now)
+            if is_new:
+                self._note_likeness(cursor, (place.offset + cursor.behind, crc32(first)), now)
+
+    def _note_likeness(self, cursor: Cursor, text: tuple[int, int], now: float) -> None:
+        twin = self._cursors.by_id.get(self._first_with.get(text, 0))
+        if twin is None or twin is cursor or twin.place.lost_at:
+            self._first_with[text] = cursor.id
+            return
+        context, shown = self._context, cursor.place.shown
+        run = context.ledger.run_for(context.naming.of(shown), cursor.modified, now)
+        run.facts.note_from_judge(Notice(ALIKE, 1, None))
 
     def _note(self, cursor: Cursor, message: str, now: float) -> None:
         """Say in the run's report, and once on standard error, what may be wrong with a count."""

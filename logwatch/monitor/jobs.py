@@ -11,11 +11,10 @@ import time
 import zlib
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Protocol
 
 from logwatch.execute.replay.options import Options
 from logwatch.judge.ladder import Ladder
-from logwatch.model.comparison import Comparison
 from logwatch.model.errors import InputError
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import KernelReport, Location, Notice
@@ -43,10 +42,6 @@ class Case(NamedTuple):
 class Result:
     #: By the number of each case. Cases that prove to be one kernel get the same.
     verdicts: dict[int, tuple[Summary, bytes]] = field(default_factory=dict)
-    #: Those of an autotune log, by keys that stay the same when it is written again.
-    comparisons: dict[str, Comparison] = field(default_factory=dict)
-    #: Those of the reading of an autotune log, and those of judging.
-    notices: list[str] = field(default_factory=list)
     judge_notices: list[Notice] = field(default_factory=list)
     failure: str | None = None
 
@@ -83,23 +78,12 @@ class Judge(NamedTuple):
         from logwatch.judge.tuning import join_tunings
 
         paths = {input_of(path): path for path in self.autotune_logs}
-        entries = {number: _read_tuning(path, self.parsers)[0] for number, path in paths.items()}
+        entries = {number: read_tuning(path, self.parsers)[0] for number, path in paths.items()}
         join_tunings(judged, entries, lambda n, line: Location(Source(paths[n]).shown, line))
 
 
-class ReadTuning(NamedTuple):
-    path: str
-    parsers: list[str]
-
-    def run(self) -> Result:
-        entries, remarks, error = _read_tuning(self.path, self.parsers)
-        found = {key: one for tuned in entries for key, one in tuned.comparisons.items()}
-        # The other notices describe a moment in the life of a file that is still being written.
-        notices = [message for message in remarks.notices if "damaged" in message]
-        return Result(comparisons=found, notices=notices, failure=error)
-
-
-Job = Judge | ReadTuning
+class Job(Protocol):
+    def run(self) -> Result: ...
 
 
 def input_of(autotune_log: str) -> int:
@@ -107,7 +91,7 @@ def input_of(autotune_log: str) -> int:
     return -1 - zlib.crc32(os.fsencode(autotune_log))
 
 
-def _read_tuning(path: str, parsers: list[str]) -> tuple[list["Tuned"], Remarks, str | None]:
+def read_tuning(path: str, parsers: list[str]) -> tuple[list["Tuned"], Remarks, str | None]:
     from logwatch.parse.tuning import parse_entries
     from logwatch.xla.tuning.reader import read_autotune_log
 

@@ -190,6 +190,22 @@ class Ledger:
         if block.subject:
             self.totals.observe_stated(new, old)
 
+    def take_back(self, run: Run, comparison: Comparison) -> None:
+        """Remove an autotune log's failure that the job's log has now reported and counted too."""
+        block = run.tally.find(comparison)
+        if block is None:  # its kernel has been forgotten since
+            return
+        kernel = self._changed(block)
+        block.comparisons -= 1
+        block.non_finite -= largest_errors(comparison.candidate, comparison.reference)[3]
+        kernel.comparisons -= 1
+        run.facts.samples -= len(comparison.indices)
+        self.totals.comparisons -= 1
+        if kernel.comparisons <= 0:
+            self._forget(kernel)
+        elif block.comparisons <= 0 and len(kernel.blocks) > 1:
+            self._drop_block(block)
+
     def expire(self, before: float) -> None:
         """Forget the runs of which nothing has been read since some time."""
         for run in [run for run in self.runs.values() if run.facts.read_at < before]:

@@ -170,7 +170,14 @@ class TuningFile:
     path: str
     run: str = ""
     stamp: tuple[int, int, int] | None = None
+    #: Its failures so far, and those of them that were counted because no log reported them.
     keys: list[str] = field(default_factory=list)
+    counted: list[str] = field(default_factory=list)
+    #: The time of its earliest entries, and its lines that were not understood.
+    since: float = 0.0
+    unparsed: int = 0
+    #: Whether the logs have gone on since it was last joined to them.
+    is_stale: bool = False
 
 
 class Summary(NamedTuple):

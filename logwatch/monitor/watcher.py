@@ -161,7 +161,7 @@ class Watcher:
         now, unsaved = time.monotonic(), self._ledger.unsaved
         if len(unsaved.shelf) >= _MAX_UNSAVED_SHELF and self.is_saved:
             return True
-        if now < self._commit_at:
+        if now < self._commit_at or self._tunings.may_take_back:
             return False
         if unsaved.kernels or self._stale:
             return not behind or now >= self._backlog_at

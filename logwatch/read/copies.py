@@ -14,6 +14,11 @@ from logwatch.read.compression import decompressed
 from logwatch.read.follow.names import related_pairs
 
 _READ = 64 << 10
+#: For files of unrelated names, whose text cannot show whether one is a copy.
+ALIKE = (
+    "A log has the length and the start of another. Both are counted, as two ranks or jobs can "
+    "print the same. If it is a copy, its mismatches are counted twice."
+)
 
 
 class Overlap(Enum):
