@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator, Sequence
 
 from logwatch.monitor.records import Doubt, RunFacts
-from logwatch.monitor.series import PageRow
 from logwatch.monitor.snapshot import STALLED_SECONDS, Health, Snapshot
 from logwatch.report.phrases import count
 
@@ -16,10 +15,10 @@ DOUBTS: dict[Doubt, str] = {
 }
 
 
-def blind_spots(
-    snapshot: Snapshot, runs: Sequence[RunFacts], rows: Sequence[PageRow]
-) -> Iterator[str]:
-    """Yield a sentence for each, on some of the runs and their kernels."""
+def blind_spots(snapshot: Snapshot, runs: Sequence[RunFacts]) -> Iterator[str]:
+    """Yield a sentence for each that concerns some of the runs."""
+    names = {run.name for run in runs}
+    rows = [row for row in snapshot.series.pages if row.doubt and row.run in names]
     yield from watcher_troubles(snapshot.health)
     if unjudged := sum(snapshot.series.unjudged[run.name] for run in runs):
         yield f"No verdict has been given yet on {count(unjudged, 'comparison')}."

@@ -57,7 +57,7 @@ def report_of(
         Totals(comparisons, sum(f.samples for f in facts), len(kernels), unparsed, omitted),
         [Input(entry.name, entry.read_bytes, None, entry.environment) for entry in facts],
         (UnparsedLine(Location(file, number), text) for file, number, text in lines),
-        _notices(snapshot, facts, rows, omitted),
+        _notices(snapshot, facts, omitted),
         is_whole=not snapshot.health.unreadable_files,
     )
     report.changes = _changes(groups, against, factor)
@@ -102,10 +102,8 @@ def _without_rows(facts: RunFacts, snapshot: Snapshot) -> int:
     return sum(facts.forgotten.values()) - shown + snapshot.series.unjudged[facts.name]
 
 
-def _notices(
-    snapshot: Snapshot, facts: list[RunFacts], rows: list[PageRow], omitted: int
-) -> list[Notice]:
-    gaps = list(blind_spots(snapshot, facts, rows))
+def _notices(snapshot: Snapshot, facts: list[RunFacts], omitted: int) -> list[Notice]:
+    gaps = list(blind_spots(snapshot, facts))
     if omitted:
         gaps.append(f"{omitted:,} comparisons of further kernels are counted but not shown.")
     elif any(any(entry.forgotten.values()) for entry in facts):

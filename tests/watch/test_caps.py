@@ -1,5 +1,7 @@
 """No limit on series, kernels, blocks or rows loses a kernel at risk, or clears what it drops."""
 
+import re
+
 import pytest
 
 from logwatch.judge import ladder
@@ -7,8 +9,8 @@ from logwatch.monitor import ledger, page
 from logwatch.monitor.page import report_of
 from logwatch.monitor.worker import Worker
 from tests.deploy import logs
-from tests.matmuls import failures, log_of, product
-from tests.support import Thread, encode, failed, kernel
+from tests.reports.support import EXAMPLE_HLO
+from tests.support import EXAMPLE, Thread, encode, failed, kernel
 from tests.watch.support import append
 
 NAN = float("nan")
@@ -147,12 +149,13 @@ def test_the_page_holds_every_kernel_at_risk(rig, monkeypatch):
 @pytest.mark.parametrize("restart", [False, True])
 @pytest.mark.usefixtures("judge_in_process")
 def test_a_kernel_that_only_slow_judging_finds_at_risk_waits_on_disk(rig, monkeypatch, restart):
-    right = product(64, 96, 32)
-    wrong_reference = encode(log_of(failures(right, right * 1.3)))
+    wrong_reference = re.sub(
+        rb": (\S+), expected (\S+)", rb": \2, expected \1", EXAMPLE.read_bytes()
+    )
     monkeypatch.setattr(ledger, "MIN_KERNELS", 4)
     # The search for the other kernels' matmuls would take seconds, and find none.
     monkeypatch.setattr(ladder, "_has_values", lambda kernel: kernel.origin.line == 23)
-    rig.start(max_series=2, quick=False)
+    rig.start(max_series=2, quick=False, dump=[str(EXAMPLE_HLO)])
     with monkeypatch.context() as patch:
         patch.setattr(Worker, "is_busy", True)  # so that nothing is examined during the flood
         append(rig.log, harmless(range(2)) + wrong_reference + undecided(range(2, 6)))
@@ -161,7 +164,7 @@ def test_a_kernel_that_only_slow_judging_finds_at_risk_waits_on_disk(rig, monkey
     assert rig.metrics().by("at_risk", "kernel_info") == {"no": 2, "unknown": 1}
     assert 23 not in {kernel.first_seen.line for kernel in report(rig).kernels}, "it was kept"
     metrics = rig.start() if restart else rig.settle()
-    assert metrics.series("kernel_info", at_risk="yes", evidence="recovered")
+    assert metrics.series("kernel_info", at_risk="yes", evidence="hlo")
     assert (metrics.total(), risks(rig).count("yes")) == (7, 1)
     assert rig.start().total() == 7
     assert not rig.watcher._ledger.shelved

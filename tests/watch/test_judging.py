@@ -1,14 +1,17 @@
 """Slow judging and autotune logs, which a second process handles."""
 
+import re
 import subprocess
 import sys
 
 import pytest
 
+from logwatch.judge.ladder import Ladder
 from logwatch.monitor import worker
 from logwatch.monitor.page import report_of
 from tests.autotune_logs import FORMS, Try, entry, value_report
 from tests.matmuls import failures, log_of, product, unwritten
+from tests.reports.support import EXAMPLE_HLO
 from tests.support import EXAMPLE, Thread, encode, failed, kernel
 from tests.watch.support import append, block
 
@@ -56,6 +59,18 @@ def test_the_a100_kernel_is_named_from_its_dump(rig, shared):
     dump = shared / "cases" / "dumps" / "positional-jax-0.5.1"
     labels = info(rig.start(quick=False, dump=[str(dump)]))
     assert (labels["wrong_side"], labels["at_risk"]) == ("candidate", "no")
+
+
+@pytest.mark.usefixtures("judge_in_process")
+def test_a_deleted_dump_does_not_end_a_page(rig, monkeypatch):
+    monkeypatch.setattr(Ladder, "_by_search", lambda self, unsettled, taken: unsettled)
+    (dump := rig.folder / "module.hlo").write_bytes(EXAMPLE_HLO.read_bytes())
+    swapped = re.sub(rb": (\S+), expected (\S+)", rb": \2, expected \1", EXAMPLE.read_bytes())
+    append(rig.log, swapped)
+    found = info(rig.start(quick=False, dump=[str(dump)]))
+    assert (found["at_risk"], found["evidence"]) == ("yes", "hlo")
+    dump.unlink()
+    assert info(rig.settle()) == found
 
 
 def test_a_judge_that_dies_costs_only_the_better_verdict(rig, monkeypatch):
