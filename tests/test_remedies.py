@@ -2,7 +2,10 @@
 
 import pytest
 
+from logwatch.judge.fallback import tuning_of
+from logwatch.model.report import Location
 from logwatch.xla.remedies import REMEDIES, Problem, Versions, steps_for
+from logwatch.xla.tuning.records import Config, Entry
 from tests.support import GEMM, Thread, kernel
 
 NAN_REFERENCE = [(index, value, float("nan")) for index, value in kernel(1)]
@@ -59,3 +62,10 @@ def test_a_majority_is_not_taken_for_cublas(explain_log):
     report = explain_log([line.replace("trusted=1", "trusted=0") for line in lines], quick=True)
     assert by_version(report) == []
     assert "KEPT THE MAJORITY'S RESULT" in report.kernels[0].risk_reason
+
+
+@pytest.mark.parametrize(("legacy", "winner"), [(True, "fast"), (False, "lean")])
+def test_the_unified_autotuner_trades_two_microseconds_for_memory(legacy, winner):
+    tried = {"fast": (8000, 4096), "lean": (9900, 16), "slow": (10_100, 0)}
+    configs = [Config(None, name, time, scratch_bytes=size) for name, (time, size) in tried.items()]
+    assert tuning_of(Entry(1, legacy, configs), Location("log", 1)).winner.config == winner

@@ -27,6 +27,9 @@ def assess(kernel: Kernel, judgement: Judgement) -> Assessment:
     )
     components = kernel.values_of("component")
     if verdict.kind == "rounding" and verdict.wrong_side == "unknown":
+        if not judgement.covers_all:
+            reason = "One side may be less precise than the other, and the log does not show which."
+            return Assessment(kept, "unknown", reason)
         return Assessment(kept, "no", "Whichever side XLA kept, the two are as good as each other.")
     if kept == "reference":
         return Assessment(kept, *_when_dropped(judgement, components, _kept_for(kernel)))

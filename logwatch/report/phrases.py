@@ -207,7 +207,7 @@ def size(kernel: KernelReport) -> str | None:
         parts.append(f"XLA's measure {error.max_xla:.3g}")
     if error.max_ulps is not None:
         units = "unit" if error.max_ulps == 1 else "units"
-        parts.append(f"{error.max_ulps:.3g} {units} in the last place of {kernel.dtype}")
+        parts.append(f"{error.max_ulps:.3g} {units} in the last place of {kernel.dtype or 'f32'}")
     if error.non_finite:
         parts.append(f"NaN or infinity in {count(error.non_finite, 'sample')}")
     return ", ".join(parts)
@@ -253,6 +253,8 @@ def failing(found: Failing | None) -> str | None:
         return "the only element"
     if found.whole_tensor:
         return f"{found.count:,} of all {count(found.among, 'element')} ({share(found.share)})"
+    if found.first_index is None:
+        return f"{found.count:,} of {found.among:,} elements in one chunk ({share(found.share)})"
     if found.first_index and found.count > 1 and found.among - found.first_index == found.count:
         return f"none before index {found.first_index}, then {found.count} in a row"
     return f"{found.count} of the first {count(found.among, 'element')} ({share(found.share)})"
