@@ -268,6 +268,14 @@ def test_zeros_where_a_mask_could_lie_blame_neither_side(masked, side):
     assert said(only(against(unmasked, right, side))) == ("bug", "unknown", None)
 
 
+@pytest.mark.parametrize(("side", "blamed"), [("candidate", "candidate"), ("reference", "unknown")])
+def test_unwritten_candidates_of_other_kernels_corroborate_only_a_candidate(side, blamed):
+    right, other = product(32, 16, 64), product(32, 64, 32)
+    blocks = against(unwritten(right, 48, 0.0), right, side), failures(unwritten(other, 16), other)
+    found = recover(kernels_of(*blocks), budget=SMALL).recoveries
+    assert {one.recovered.k: said(one)[1] for one in found} == {16: blamed, 64: "candidate"}
+
+
 def test_zeros_from_several_edges_are_the_candidates():
     right = product(32, 16, 64)
     found = only(*(failures(unwritten(right, at, 0.0), right) for at in (16, 64)))

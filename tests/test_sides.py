@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
+from logwatch.judge.verdict import judge
 from logwatch.xla.coverage import INCOMPLETE_MARKER
 from logwatch.xla.dumps import Dump
 from tests.hlo_modules import filled
+from tests.matmuls import kernels_of
 from tests.planting import Kernel, log_lines, module
 from tests.stale_cases import DUMPS, FUSED, OPTIMISED, outcome, plant, result
 from tests.support import GEMM, Thread
@@ -171,3 +173,11 @@ def test_samples_without_a_summary_say_that_the_sides_may_be_swapped(explain_log
     samples = [(n, np.nan, 3.1 + n / 7) for n in range(10)]
     (found,) = explain_log(Thread().block(samples, summary=None), quick=True).kernels
     assert "the other way round" in found.verdict.reason
+
+
+@pytest.mark.parametrize(("places", "is_tie"), [(1, True), (2, False)])
+def test_sides_more_than_one_last_place_apart_are_not_equally_good(places, is_tie):
+    values = {8: 312, 79: 310, 199: 278, 332: 342}
+    samples = [(i, v, v + 2 * places * (-1) ** i) for i, v in values.items()]
+    judgement = judge(*kernels_of(samples), "bf16")
+    assert (judgement.verdict.kind, judgement.covers_all) == ("rounding", is_tie)

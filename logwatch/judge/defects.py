@@ -7,6 +7,7 @@ differs from element to element. docs/rules.md states every threshold.
 import math
 from collections.abc import Iterator, Sequence
 
+from logwatch.judge.estimate import output_dtype
 from logwatch.judge.observation import TILE, Case, Observation, View, about
 from logwatch.model.kernel import Kernel
 from logwatch.numerics.formats import F8E4M3FN
@@ -23,7 +24,9 @@ AT_TILE_EDGE = (3.0, 1.25)
 ANYWHERE = (8.0, 2.0)
 MIN_UNRELATED = 4
 #: An element that fails by this much, in XLA's measure, does not pass in another run by rounding.
+#: The tolerance is 0.1, and two right results differ by 0.001 in f32 or by 0.008 in bf16.
 _CLEAR_FAILURE = 0.115
+_CLEAR_FAILURE_IN_F32 = 0.105
 
 _EITHER = "Rounding cannot do that, and either side may be output that was never written."
 _MASK = "Rounding cannot do that, but it may be the other side that has left out a mask or a ReLU."
@@ -146,12 +149,13 @@ def is_seconded(kernel: Kernel) -> bool:
 
     Only blocks that start at a tile's edge count as having passed: a pasted log may be cut.
     """
+    clear = _CLEAR_FAILURE_IN_F32 if output_dtype(kernel) == "f32" else _CLEAR_FAILURE
     failed = min(
         (
             index
             for trial in kernel.trials()
             for index, one, other in trial.elements()
-            if not abs(one - other) < _CLEAR_FAILURE * (max(abs(one), abs(other)) + 1)
+            if not abs(one - other) < clear * (max(abs(one), abs(other)) + 1)
         ),
         default=math.inf,
     )

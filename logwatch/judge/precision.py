@@ -85,7 +85,8 @@ def last_place(case: Case) -> Observation | None:
         and math.gcd(*(index - indices[0] for index in indices)) < MIN_COLUMNS
     ):
         reason = f"{seen}, both ways and in few elements, as when a sum is taken in another order."
-        return Observation("last_place", "rounding", "unknown", reason)
+        # Two results that are each rounded once are neighbours. Beyond that, one is less precise.
+        return Observation("last_place", "rounding", "unknown", reason, complete=ulps <= 1.01)
     reason = f"{seen}. Rounding can do that, but a type this coarse would hide a small bug too."
     return Observation("last_place", "undetermined", "unknown", reason)
 

@@ -1,9 +1,10 @@
-"""A match does not prove a side right: the verdict when the sides are two recovered matmuls."""
+"""A match does not prove a side right: verdicts that take more than one recovered matmul."""
 
 from dataclasses import replace
 
 from logwatch.judge.recover.matmul import Matmul
 from logwatch.judge.truth import Diagnosis
+from logwatch.model.kernel import Kernel
 
 
 def contested(found: Diagnosis, matmul: Matmul, rival: Matmul) -> Diagnosis:
@@ -15,3 +16,16 @@ def contested(found: Diagnosis, matmul: Matmul, rival: Matmul) -> Diagnosis:
     )
     verdict = replace(found.verdict, kind="bug", wrong_side="unknown", fault=None, reason=reason)
     return replace(found, verdict=verdict, covers_all=False, in_doubt=True)
+
+
+def unwritten_like_others(found: Diagnosis, kernel: Kernel) -> Diagnosis:
+    """Blame a candidate that fails from a tile's edge, in a job where others are known to."""
+    reason = (
+        "The reference has the true values. The candidate fails from a tile's edge on, and other "
+        "candidates in this log are shown to leave their output unwritten."
+    )
+    is_zero = not any(value for trial in kernel.trials() for value in trial.candidate)
+    fault = "unwritten_zero" if is_zero else None
+    verdict = replace(found.verdict, wrong_side="candidate", fault=fault, reason=reason)
+    shows_all = all(block.indices and not block.extreme for block in kernel.blocks)
+    return replace(found, verdict=verdict, covers_all=shows_all, in_doubt=False)

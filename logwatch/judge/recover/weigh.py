@@ -88,7 +88,31 @@ def weigh(kernels: Iterable[tuple[Kernel, Sides]], matches: Sequence[Match]) -> 
         else:
             homes[options[0], None] += [e for e in entries if not _is_leftover(e, reach)]
     found = (_recovery(*home, entries) for home, entries in homes.items() if entries)
-    return sorted(filter(None, found), key=lambda recovery: recovery.key)
+    recoveries = sorted(filter(None, found), key=lambda recovery: recovery.key)
+    _corroborate(recoveries)
+    return recoveries
+
+
+def _corroborate(recoveries: list[Recovery]) -> None:
+    """What makes one kernel's candidates skip tiles, such as a bad build, does so to others."""
+    affected = {
+        kernel.origin.input
+        for one in recoveries
+        for kernel in one.kernels
+        if one.diagnosis.verdict.wrong_side == "candidate"
+        and (one.diagnosis.verdict.fault or "").startswith("unwritten")
+    }
+    for one in recoveries:
+        found, blocks = one.diagnosis, [b for kernel in one.kernels for b in kernel.blocks]
+        is_open = found.in_doubt and not one.rival and found.verdict.kind == "bug"
+        if (
+            is_open
+            and found.off == "candidate"
+            and any(kernel.origin.input in affected for kernel in one.kernels)
+            and all(b.sides_known and starts_at_tile_edge(b.indices) for b in blocks if b.indices)
+        ):
+            whole = replace(one.kernels[0], blocks=blocks)
+            one.diagnosis = caution.unwritten_like_others(found, whole)
 
 
 def _choose(
