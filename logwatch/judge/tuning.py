@@ -91,7 +91,8 @@ def join(
     kept, repeats, notices = join_tunings(judged, entries, locate, fusion_names)
     for number, tuned in repeats:
         for key, comparison in tuned.comparisons.items():
-            if not comparison.indices and counted.pop((number, key), None):
+            if not comparison.indices and (number, key) in counted:
+                del counted[number, key]
                 tally.comparisons -= 1
     return Joined(kept, counted, notices)
 

@@ -135,6 +135,7 @@ def test_what_the_jobs_log_reports_is_not_counted_again(rig):
     tries = [Try(0, 8200)] + [Try(32, 0, "wrong", value_report(s)) for s in (samples, others)]
     (rig.folder / "new.txt").write_text(entry("profiles", tries=tries))
     (rig.folder / "legacy.txt").write_text(entry("legacy"))
-    assert (
-        rig.start(dump=[str(rig.folder / name) for name in ("new.txt", "legacy.txt")]).total() == 3
-    )
+    # Nothing ties the two failures without values to the log, so they count, and the page says so.
+    assert rig.start(dump=[str(rig.folder / n) for n in ("new.txt", "legacy.txt")]).total() == 5
+    notices = report_of(rig.watcher.snapshot, "", 2, None, None).notices
+    assert any("counted twice" in notice.message for notice in notices)
