@@ -7,7 +7,7 @@ import pytest
 import logwatch
 from logwatch.group import tally
 from logwatch.numerics.formats import BF16
-from tests.support import CONV_HLO, EXAMPLE, Thread, essence, failed, kernel
+from tests.support import CONV_HLO, EXAMPLE, GEMM, Thread, essence, failed, kernel
 
 pytestmark = pytest.mark.usefixtures("no_search")
 
@@ -150,3 +150,20 @@ def test_past_the_limit_comparisons_are_still_counted(explain_log, monkeypatch):
     assert (totals.comparisons, totals.samples, totals.kernels, totals.omitted) == (6, 60, 3, 2)
     assert report.at_risk == "unknown"
     assert "counted but not explained" in report.notices[0].message
+
+
+@pytest.mark.parametrize("limit", ["MAX_BLOCKS", "MAX_TEXT"])
+@pytest.mark.parametrize("risk", ["nan", "garbage", "kept"])
+def test_past_the_limit_a_kernel_at_risk_is_still_judged(explain_log, monkeypatch, limit, risk):
+    monkeypatch.setattr(tally, limit, 3)
+    monkeypatch.setattr(tally, "RESERVED_BLOCKS", 2)
+    safe = blocks(*(failed(kernel(seed), lambda _: NAN) for seed in range(8)))
+    cut = blocks(*(failed(kernel(seed)) for seed in range(10, 18)), summary=None)
+    risky = {
+        "nan": blocks([(index, value, NAN) for index, value in kernel(20)]),
+        "garbage": blocks([(index, value, value * 1e25) for index, value in kernel(20)]),
+        "kept": blocks(failed(kernel(20), lambda value: value + 9), summary=GEMM),
+    }
+    report = explain_log([*safe, *cut, *risky[risk]])
+    assert (report.totals.comparisons, report.at_risk) == (17, "yes")
+    assert report.totals.omitted == 17 - report.totals.kernels >= 11

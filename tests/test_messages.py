@@ -272,3 +272,22 @@ def test_a_value_report_without_its_record_does_not_say_what_was_kept(explain_lo
     assert explain_log(whole).kernels[0].at_risk == "no"
     (found,) = explain_log([head, *whole[1:-1]]).kernels
     assert (found.kept_side, found.at_risk) == ("unknown", "unknown")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["=== short test summary info ===", "FAILED tests/test_a.py::test_dot - AssertionError: "],
+        ["=== short test summary info ===", "FAILED tests/test_a.py::test_dot - Asser..."],
+        [
+            "Traceback (most recent call last):",
+            '  File "test_a.py", line 7, in test_dot',
+            "    self.assertTrue(",
+            "AssertionError: array(False, dtype=bool) is not true",
+        ],
+    ],
+)
+def test_a_failed_assertion_that_may_be_a_mismatch_is_pointed_out(explain_log, lines):
+    report = explain_log(lines)
+    assert report.totals.comparisons == 0
+    assert "does not show enough" in report.notices[0].message

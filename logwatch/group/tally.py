@@ -8,27 +8,33 @@ a checksum of the values, so the result does not depend on the order of the comp
 
 import math
 from array import array
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from struct import Struct
 from zlib import crc32
 
 from logwatch.group import failures
 from logwatch.group.subject import is_assertion, subject_of
+from logwatch.group.warning_signs import warning_sign
 from logwatch.model.comparison import Comparison
 from logwatch.model.kernel import Block, Origin
 from logwatch.numerics.measures import largest_errors, relative_error
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
-#: Comparisons of further blocks are counted but not explained.
+#: Comparisons of further blocks are counted but not explained, unless they look risky.
 MAX_BLOCKS = 15_000
 #: The same for the characters of HLO and other text that the blocks hold.
 MAX_TEXT = 32 << 20
+#: The blocks past either limit for each kind of warning sign. One kind cannot crowd out another.
+RESERVED_BLOCKS = 250
 DRAWN = 16
 MAX_FIELD_VALUES = 32
 #: Fields that a block holds in attributes of its own.
 _TAKEN = frozenset(
     {"source", "check", "name", "hlo", "sides", "failing", "elements", "kept_without_samples"}
 )
+#: Short fields that the risk depends on. They are kept however much text the blocks hold.
+_DECISIVE = frozenset({"kept", "component", "reference_trusted", "nan_count", "inf_count"})
 #: Values are compared as bytes, since NaN does not equal itself.
 _PACKERS = [Struct(f"{count}d").pack for count in range(PRINTED_FAILURES + 1)]
 
@@ -42,6 +48,7 @@ class Tally:
         #: The fields last merged into each block. A storm shares one mapping among its blocks.
         self._merged: dict[int, Mapping[str, str]] = {}
         self._text = 0
+        self._reserved: Counter[str] = Counter()
         #: The number of the input that comparisons now come from.
         self.input = 0
         self.comparisons = 0
@@ -117,7 +124,7 @@ class Tally:
         fields = comparison.fields
         key = (fields["source"], subject_of(comparison))
         if (block := self._blocks.get(key)) is None:
-            if self._is_full():
+            if self._is_full() and not self._reserve("assertion"):
                 self.omitted += 1
                 return None
             origin, name = self._origin(comparison), fields.get("name")
@@ -136,12 +143,19 @@ class Tally:
     def _is_full(self) -> bool:
         return self._bounded and (len(self._blocks) >= MAX_BLOCKS or self._text > MAX_TEXT)
 
+    def _reserve(self, sign: str | None) -> bool:
+        """Take one of the places that are kept for blocks with this sign, if any is left."""
+        if sign is None or self._reserved[sign] >= RESERVED_BLOCKS:
+            return False
+        self._reserved[sign] += 1
+        return True
+
     def _origin(self, comparison: Comparison) -> Origin:
         return Origin(self.input, comparison.line, comparison.stream, comparison.clock)
 
     def _new_block(self, key: Hashable, comparison: Comparison, featureless: bool) -> Block | None:
         fields = comparison.fields
-        if self._is_full():
+        if self._is_full() and not self._reserve(warning_sign(comparison)):
             return None
         self._text += sum(map(len, fields.values()))
         reference = array("d", comparison.reference)
@@ -163,7 +177,9 @@ class Tally:
         self._merged[id(block)] = fields
         for name, value in fields.items():
             values = block.fields.get(name, ())
-            if name not in _TAKEN and value not in values and (not values or self._text < MAX_TEXT):
+            if name in _TAKEN or value in values:
+                continue
+            if not values or self._text < MAX_TEXT or name in _DECISIVE:
                 block.fields[name] = tuple(sorted((*values, value))[:MAX_FIELD_VALUES])
                 self._text += len(value) if 0 < len(values) < MAX_FIELD_VALUES else 0
         failing, elements = fields.get("failing", ""), fields.get("elements", "")

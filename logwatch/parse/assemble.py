@@ -1,21 +1,30 @@
 """Lines in, comparisons out: hands each message to the lane of the process that wrote it."""
 
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from logwatch.model.comparison import Comparison
 from logwatch.parse.catalog import Catalog, Match, Rule
-from logwatch.parse.lane import Lane
-from logwatch.parse.lines import Writer, read_line
+from logwatch.parse.lane import FULL_NOTICE, Lane
+from logwatch.parse.lines import Record, Writer, read_line
 from logwatch.parse.remarks import Remarks
 from logwatch.parse.scan import scanner_for
+from logwatch.parse.timing import time_of
 
 if TYPE_CHECKING:
     from logwatch.parse.python.transcripts import Transcripts
 
-#: With more writers than this in one file, the one that has been silent longest is finished.
-_MAX_LANES = 4096
+#: The messages that may wait for the rest of their blocks: some 20,000 ranks' worth, in 100 MB.
+MAX_HELD = 1 << 18
+#: A lane itself takes the memory of so many messages.
+_LANE_SIZE = 2
+#: Details follow each other within this many lines. Their cues are common words, so the search for
+#: them stops there. Each message that is held adds some lines, which its writer may put between.
+DETAIL_LINES = 1000
+_LINES_FOR_EACH_HELD = 2
 _MAX_UNLABELLED = 3
+_MAX_DIGITS = 12
 #: A longer line may hold several messages, of any formats.
 _ONE_MESSAGE = 400
 _ZEROS = bytes.maketrans(b"123456789", b"000000000")
@@ -24,6 +33,10 @@ _MAX_IDLE_LENGTH = 1000
 _BACKWARDS_AFTER = 8
 _BACKWARDS_NOTICE = (
     "The lines seem to run newest first, which breaks every block apart. Reverse them, as with tac."
+)
+_NUMBERED_NOTICE = (
+    "The lines seem to start with line numbers, which pass for ranks and break every block apart. "
+    "Remove them."
 )
 _RAY_NOTICE = (
     "Ray dropped lines that it took for repeats, so comparisons and samples are missing. "
@@ -35,7 +48,9 @@ class Assembler:
     def __init__(self, catalog: Catalog, send: Callable[[Comparison], object]) -> None:
         self._catalog = catalog
         self._send = send
-        self._lanes: dict[str, Lane] = {}
+        #: The lanes that hold anything, the longest silent first, and their size in all.
+        self._lanes: OrderedDict[str, Lane] = OrderedDict()
+        self._held = 0
         #: The line and the label of the latest message.
         self._latest = (0, "")
         self.remarks = Remarks()
@@ -72,6 +87,7 @@ class Assembler:
         """Finish every comparison that is still open."""
         for lane in self._lanes.values():
             lane.flush()
+        self._recount()
         if self._transcripts:
             self._transcripts.flush()
 
@@ -118,7 +134,9 @@ class Assembler:
             Transcripts,  # most of XLA's logs do without it
         )
 
-        self._transcripts = Transcripts(self._catalog, self._send, self._add_unparsed)
+        self._transcripts = Transcripts(
+            self._catalog, self._send, self._add_unparsed, self._add_notice
+        )
         return self._transcripts
 
     def _add_unparsed(self, number: int, text: str) -> None:
@@ -137,9 +155,9 @@ class Assembler:
                 if match.rule.role == "sample":
                     self._count_sample(number, record.writer, match)
                 self.remarks.add_match(number, match)
-                lane = self._lane(self._label_for(number, record.writer, match))
-                lane.add(record.writer, number, record.clock, match)
-                self.details_until = max(self.details_until, lane.details_until)
+                self._add_to_lane(
+                    self._label_for(number, record.writer, match), number, record, match
+                )
         if unparsed:
             self._add_unparsed(number, unparsed)
         return taken
@@ -153,14 +171,59 @@ class Assembler:
         self._latest = (number, label)
         return label
 
-    def _lane(self, label: str) -> Lane:
-        lane = self._lanes.pop(label, None)
+    def _add_to_lane(self, label: str, number: int, record: Record, match: Match) -> None:
+        lane = self._lanes.get(label)
         if lane is None:
-            lane = Lane(label, self._send, self._catalog.repeated)
-            if len(self._lanes) >= _MAX_LANES:
-                self._lanes.pop(next(iter(self._lanes))).flush()
-        self._lanes[label] = lane
-        return lane
+            if label and match.rule.role == "closes" and self._follows_lone_samples(label):
+                self._add_notice(number, _NUMBERED_NOTICE)
+            lane = self._lanes[label] = Lane(label, self._catalog, self._send, self._add_notice)
+            self._held += _LANE_SIZE
+        self._lanes.move_to_end(label)
+        before, reach = lane.size, DETAIL_LINES + _LINES_FOR_EACH_HELD * self._held
+        lane.add(record.writer, number, record.clock, match, reach)
+        size = lane.size
+        self._held += size - before
+        if not size:
+            self._forget(label)
+        elif match.rule.spec.then or (match.rule.spec.group and not match.rule.spec.last):
+            self.details_until = max(self.details_until, number + reach)
+        if self._held > MAX_HELD:
+            self._make_room(lane, number, record.clock)
+
+    def _follows_lone_samples(self, label: str) -> bool:
+        """Say whether a label is a number, and the two before it have each printed one sample."""
+        digits = label.strip("[]")
+        if not digits.isdecimal() or len(digits) > _MAX_DIGITS:
+            return False
+        before = (label.replace(digits, str(int(digits) - back)) for back in (1, 2))
+        return all(name in self._lanes and self._lanes[name].size == 1 for name in before)
+
+    def _make_room(self, latest: Lane, number: int, clock: str) -> None:
+        """Thin out a lane that takes most of the room. Failing that, end the longest silent."""
+        if (before := latest.size) > MAX_HELD // 2:
+            latest.shed()
+            self._held += latest.size - before
+            # Thinning out takes time, so it has to last.
+            if latest.size < before * 3 // 4:
+                return
+        while self._held > MAX_HELD * 3 // 4:
+            label, lane = next(iter(self._lanes.items()))
+            if not lane.is_over(number, time_of(clock)):
+                self._add_notice(number, FULL_NOTICE)
+            self._held -= lane.size
+            lane.flush()
+            self._forget(label)
+
+    def _forget(self, label: str) -> None:
+        del self._lanes[label]
+        self._held -= _LANE_SIZE
+
+    def _recount(self) -> None:
+        self._lanes = OrderedDict(item for item in self._lanes.items() if item[1].size)
+        self._held = sum(lane.size + _LANE_SIZE for lane in self._lanes.values())
+
+    def _add_notice(self, number: int, message: str) -> None:
+        self.remarks.add_notice(number, message)
 
     def _count_sample(self, number: int, writer: Writer, match: Match) -> None:
         self.samples += 1

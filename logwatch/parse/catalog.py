@@ -148,6 +148,11 @@ class Catalog:
         #: Searched for everywhere; and only while a comparison waits for its details.
         self.literals = _shortest(everywhere)
         self.detail_literals = sorted({cue for cue, detail in cues if detail} - own)
+        #: The rules of each group of details, in the formats without a decoder.
+        self.detail_rules: dict[str, list[Rule]] = {}
+        for rule in self.rules:
+            if rule.spec.group and not rule.owner.decoder:
+                self.detail_rules.setdefault(rule.spec.group, []).append(rule)
         #: The components whose reports come back a second time.
         self.repeated = {rule.spec.repeats for rule in self.rules if rule.spec.repeats}
         self._remembered = lru_cache(maxsize=1024)(self._find)

@@ -1,214 +1,291 @@
-"""Sort one lane's samples into runs, and give each run its summary.
+"""Hold one lane's samples and summaries until it is clear which comparisons they make.
 
-Several threads or processes can write to one lane. Samples usually carry a thread id, but the
-summary often does not, and old versions print none at all. A summary that could belong to several
-runs is therefore held until all but one of them have gone on or have found their own.
+Mostly one block is printed at a time, and its summary ends it. But several threads or processes
+can write to one lane. Samples usually carry a thread id, which need not be unique, and the summary
+often has none. Blocks that overlap are held until all have ended, and then read together.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from itertools import takewhile
+from operator import attrgetter
 
-from logwatch.model.clock import seconds_apart
-from logwatch.model.comparison import Element
-from logwatch.parse.drafts import Draft, Run
+from logwatch.parse.drafts import Draft, Rivals, Run, Sample, doubt_sides
+from logwatch.parse.overlap import Overlap, is_shared
+from logwatch.parse.streams import Stream
+from logwatch.parse.timing import FAR_SECONDS, NEAR_SECONDS, are_near, elapsed
+from logwatch.parse.untangle import content
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
-#: A block's lines are never further apart than this, whatever other writers put between them.
+#: So many lines after a message, only the time can show that the next one continues it.
 WINDOW_LINES = 5000
-#: Lines of one block are microseconds apart; a search through a large tensor takes longer.
-_NEAR_SECONDS = 1.0
-#: Running another configuration takes at least this long, and far longer than printing a line.
-_PAUSE_SECONDS = 0.002
-_PAUSE_FACTOR = 20
-_MAX_OPEN = 256
+#: Where blocks overlap without end, the finished ones are let go once so many messages are held.
+_THIN_OUT_AT = 2000
+#: The latest messages always stay, as what follows may show that their thread id is shared.
+_RECENT = 500
 
-
-@dataclass(slots=True, eq=False)
-class _Loose:
-    """A summary, and the runs that it may belong to."""
-
-    draft: Draft
-    runs: list[Run]
-    #: It names a thread that printed none of them, so it may as well stand alone.
-    foreign: bool
+_Pair = tuple[Run | None, Draft | None]
 
 
 class Pairing:
-    def __init__(self, on_unsummarised: Callable[[Run], None]) -> None:
-        self._on_unsummarised = on_unsummarised
-        self.runs: list[Run] = []
-        self._loose: list[_Loose] = []
-        #: Summaries that had more than one run to choose from.
-        self._contested: list[Draft] = []
+    """The samples and summaries of one lane that are in no comparison yet.
 
-    def add_sample(
-        self, thread: str, line: int, clock: str, fields: Mapping[str, str], element: Element
+    Args:
+        on_unsummarised: takes a run that has no summary.
+        on_doubt: told the line of summaries that are unlike, and could be each other's.
+    """
+
+    def __init__(
+        self, on_unsummarised: Callable[[Run], None], on_doubt: Callable[[int], None]
     ) -> None:
-        self.expire(line)
-        run = self._run_for(thread, clock, element)
-        if run is None:
-            run = Run(thread, line, fields)
-            self.runs.append(run)
-        run.thread = run.thread or thread
-        run.elements.append(element)
-        run.clocks.append(clock)
-        run.last_line = line
-        if self._loose:
-            self._rule_out(run)
+        self._on_unsummarised, self._on_doubt = on_unsummarised, on_doubt
+        self._thin_out_at = _THIN_OUT_AT
+        self._clear()
+
+    def _clear(self) -> None:
+        self._streams: dict[str, Stream] = {}
+        self._summaries: list[Draft] = []
+        self._latest: Sample | None = None
+        #: The samples, the fewest blocks that they need, and the summaries that can be theirs.
+        self._samples = self._blocks = self._closers = 0
+        #: The samples and summaries that are held.
+        self.size = 0
+
+    def add_sample(self, thread: str, sample: Sample) -> None:
+        latest = self._latest
+        all_closed = self._closers >= self._blocks and self._summaries
+        if latest and all_closed and self._summaries[-1].order > latest.order:
+            silence = elapsed(self._summaries[-1].time, sample.time)
+            if silence > NEAR_SECONDS and not self._may_go_on(thread, sample):
+                self.flush()
+        self._hold_sample(thread, sample)
+        self._thin_out_if_due()
 
     def add_summary(self, draft: Draft) -> None:
-        self.expire(draft.line)
-        runs = self.runs
-        if draft.thread:
-            runs = [run for run in runs if run.thread == draft.thread]
-            runs = runs or [run for run in self.runs if not run.thread]
-        foreign = not runs
-        runs = runs or self.runs
-        near = [run for run in runs if _near(run, draft.clock)]
-        runs = near or ([] if foreign else list(runs))
-        if len(runs) > 1:
-            self._contested.append(draft.hold())
-        self._loose.append(_Loose(draft.hold(), runs, foreign))
-        self._settle()
+        if not self._streams:
+            return
+        if not self._summaries and self._ends_plain_block(draft):
+            return
+        self._hold_summary(draft.hold())
+        if self._has_come_to_rest():
+            self.flush()
+        else:
+            self._thin_out_if_due()
+
+    def end_block(self, thread: str, order: int) -> None:
+        """Note that a thread has moved on to something else."""
+        if (stream := self._streams.get(thread)) and stream.breaks[-1:] < [
+            stream.samples[-1].order
+        ]:
+            stream.breaks.append(order)
+
+    def is_crowded(self, thread: str) -> bool:
+        """Say whether several writers seem to be printing samples under a thread id."""
+        stream = self._streams.get(thread)
+        return stream is not None and (stream.is_hasty or stream.runs_backwards)
 
     def end_thread(self, thread: str) -> None:
-        """End the runs of a thread that has moved on to something else."""
-        for run in list(self.runs):
-            if not thread or run.thread in (thread, ""):
-                self._end(run)
+        """Let go the runs of a thread that will print no summary for them."""
+        if not thread:
+            self.flush()
+            return
+        own = {name: self._streams[name] for name in (thread, "") if name in self._streams}
+        if not own:
+            return
+        first = min(stream.samples[0].order for stream in own.values())
+        later = takewhile(lambda summary: summary.order > first, reversed(self._summaries))
+        if any(is_shared(summary, self._streams) or summary.thread in own for summary in later):
+            self._let_go(lambda run, _: run is not None and run.thread in own)
+        else:
+            self._let_go_streams(own)
 
-    def first_lines(self) -> list[int]:
-        """Return the line at which each thing that is held starts."""
-        drafts = [*(loose.draft for loose in self._loose), *self._contested]
-        return [*(run.line for run in self.runs), *(draft.first_line for draft in drafts)]
+    def lines(self) -> list[int]:
+        return [sample.line for stream in self._streams.values() for sample in stream.samples]
 
     def flush(self) -> None:
-        # A run that was left open long ago must not take the summary of a later one.
-        for run in sorted(self.runs, key=lambda run: -run.last_line):
-            self._end(run, latest=True)
+        if self.size:
+            self._let_go(lambda run, summary: True, ended=True)
 
-    def _run_for(self, thread: str, clock: str, element: Element) -> Run | None:
-        """Return the run that a sample continues, ending the one that it cannot."""
-        own = [run for run in self.runs if run.thread == thread]
-        if not own:
-            # One block can mix prefixes with and without a thread id.
-            if len(self.runs) == 1 and not (thread and self.runs[0].thread):
-                run = self.runs[0]
-                return run if _fits(run, element) and _near(run, clock) else None
-            return None
-        if not thread and clock and (twin := _lagging_twin(own, element)):
-            return twin
-        going = [run for run in own if _fits(run, element) and not self._has_paused(run, clock)]
-        if going:
-            return max(going, key=lambda run: len(run.elements))
-        # Versions that print no thread id always print a summary, so a block that starts again
-        # before it is another process testing the same kernel.
-        twins = not thread and clock and any(_same(run.elements[0], element) for run in own)
-        if not twins or not _near(own[-1], clock):
-            for run in own:
-                self._end(run)
-        return None
+    def shed(self) -> None:
+        """Let go every block that has ended, without waiting to see if its thread id is shared."""
 
-    def _has_paused(self, run: Run, clock: str) -> bool:
-        """Say whether a waiting summary is this run's, going by the silence since."""
-        if not any(run in loose.runs for loose in self._loose):
+        def has_ended(run: Run | None, summary: Draft | None) -> bool:
+            if run is None or run.then_paused:
+                return True
+            return bool(summary) and (run.deadline < math.inf or run.untangled)
+
+        if before := self.size:
+            self._let_go(has_ended)
+        if self.size > before // 2:
+            self._let_go(lambda run, summary: bool(run and summary and _is_full(run)))
+
+    def let_go_all_but_latest(self) -> None:
+        """Hold only each thread's latest run, and only if it has no summary."""
+        if self.size:
+            self._let_go(lambda run, summary: bool(summary or (run and run.deadline < math.inf)))
+
+    def _ends_plain_block(self, summary: Draft) -> bool:
+        """Give a summary the block just before it, if no other writer can have had a part in it."""
+        stream = self._streams.get(summary.thread) if summary.thread else None
+        if len(self._streams) == 1 and is_shared(summary, self._streams):
+            (stream,) = self._streams.values()
+        if stream is None:
             return False
-        gap = seconds_apart(run.clocks[-1], clock) or 0.0
-        pace = (seconds_apart(run.clocks[0], run.clocks[-1]) or 0.0) / len(run.clocks)
-        return len(run.clocks) > 1 and gap > max(_PAUSE_SECONDS, _PAUSE_FACTOR * pace)
-
-    def _end(self, run: Run, *, latest: bool = False) -> None:
-        if run not in self.runs:  # settled along with an earlier one
-            return
-        options = [loose for loose in self._loose if run in loose.runs]
-        options = [loose for loose in options if not loose.foreign] or options
-        if options:
-            self._pair(options[-1 if latest else 0], run)
+        blocks = stream.fewest_blocks
+        if stream.is_one_block:
+            samples = self._streams.pop(stream.thread).samples
+            self._blocks -= blocks
+        elif samples := stream.take_last_block(summary):
+            self._blocks -= blocks - stream.fewest_blocks
         else:
-            self.runs.remove(run)
-            self._on_unsummarised(run)
-        self._rule_out(run)
+            return False
+        self._samples -= len(samples)
+        self.size -= len(samples)
+        summary.run = Run(stream.thread, samples, samples[0].line)
+        return True
 
-    def _pair(self, loose: _Loose, run: Run) -> None:
-        self.runs.remove(run)
-        self._loose.remove(loose)
-        for other in self._loose:
-            if run in other.runs:
-                other.runs.remove(run)
-        loose.draft.run = run
-        loose.draft.release()
+    def _may_go_on(self, thread: str, sample: Sample) -> bool:
+        """Another host's clock may be ahead, so the silence may be none for this thread."""
+        stream = self._streams.get(thread)
+        return stream is not None and are_near(stream.samples[-1].time, sample.time)
 
-    def _rule_out(self, run: Run) -> None:
-        for loose in self._loose:
-            if run in loose.runs:
-                loose.runs.remove(run)
-        self._settle()
+    def _hold_sample(self, thread: str, sample: Sample) -> None:
+        stream = self._streams.get(thread) or self._stream_for(thread, sample)
+        self._blocks -= stream.fewest_blocks
+        stream.add(sample)
+        self._blocks += stream.fewest_blocks
+        self._samples += 1
+        self.size += 1
+        self._latest = sample
 
-    def _settle(self) -> None:
-        """Make every pairing that has become certain."""
-        while loose := self._next_certain():
-            if loose.runs:
-                self._pair(loose, min(loose.runs, key=lambda run: run.last_line))
+    def _stream_for(self, thread: str, sample: Sample) -> Stream:
+        """One block can mix prefixes with and without a thread id."""
+        if len(self._streams) == 1:
+            (only,) = self._streams.values()
+            last = only.samples[-1]
+            has_room = only.is_one_block and len(only.samples) < PRINTED_FAILURES
+            goes_on = last.element.position < sample.element.position
+            if (
+                not (thread and only.thread)
+                and has_room
+                and goes_on
+                and are_near(last.time, sample.time)
+            ):
+                only.thread = only.thread or thread
+                self._streams = {only.thread: only}
+                return only
+        stream = self._streams[thread] = Stream(thread)
+        return stream
+
+    def _hold_summary(self, draft: Draft) -> None:
+        self._summaries.append(draft)
+        self.size += 1
+        if is_shared(draft, self._streams):
+            self._closers += 1
+            if len(self._streams) == 1:
+                next(iter(self._streams.values())).count_summary(draft)
+        elif stream := self._streams.get(draft.thread):
+            self._closers += 1
+            stream.count_summary(draft)
+
+    def _has_come_to_rest(self) -> bool:
+        """Say whether every block has ended: all are full, or all are the same."""
+        if self._closers < self._blocks:
+            return False
+        if self._samples == PRINTED_FAILURES * self._closers:
+            return True
+        if self._closers > self._blocks or self._samples % self._closers:
+            return False
+        each, distinct = self._samples // self._closers, set()
+        for stream in self._streams.values():
+            for sample in stream.samples:
+                distinct.add(content(sample))
+                if len(distinct) > each:
+                    return False
+        return True
+
+    def _thin_out_if_due(self) -> None:
+        if self.size < self._thin_out_at or not self._latest:
+            return
+        now = self._latest
+        samples = (sample for stream in self._streams.values() for sample in stream.samples)
+        recent = [sample.time for sample in samples if sample.order > now.order - _RECENT]
+        # Hosts' clocks differ, so a block is old only by the slowest of them.
+        slowest = min(recent, key=lambda time: elapsed(now.time, time))
+
+        def is_finished(run: Run | None, summary: Draft | None) -> bool:
+            if run is None:
+                return summary is not None and summary.order < now.order - _RECENT
+            last = run.samples[-1]
+            if last.order >= now.order - _RECENT:
+                return False
+            # Until a thread goes on, its summary may still come, and this one be another's.
+            is_whole = _is_full(run) and run.deadline < math.inf
+            if (summary and is_whole) or (run.then_paused and (summary or is_whole)):
+                return True
+            return elapsed(last.time, slowest) > FAR_SECONDS
+
+        self._let_go(is_finished)
+
+    def _let_go(
+        self, is_due: Callable[[Run | None, Draft | None], bool], *, ended: bool = False
+    ) -> None:
+        """Read all that is held, pass on the comparisons that are due, and hold the rest again."""
+        overlap = Overlap(self._streams, self._summaries, ended=ended)
+        due: list[_Pair] = []
+        rest: list[_Pair] = []
+        for pair in overlap.comparisons():
+            (due if is_due(*pair) else rest).append(pair)
+        if due:
+            self._hold_only(rest)
+            self._pass_on(due, overlap.rivals)
+        self._thin_out_at = max(_THIN_OUT_AT, 2 * self.size)
+
+    def _let_go_streams(self, streams: dict[str, Stream]) -> None:
+        """Pass on some streams that have no summaries, without reading the others."""
+        for thread, stream in streams.items():
+            del self._streams[thread]
+            self._blocks -= stream.fewest_blocks
+            self._samples -= len(stream.samples)
+            self.size -= len(stream.samples)
+        self._pass_on(Overlap(streams, [], ended=True).comparisons(), [])
+        if not self._streams:
+            self._latest = None
+            self.flush()
+
+    def _hold_only(self, pairs: list[_Pair]) -> None:
+        breaks = {thread: stream.breaks for thread, stream in self._streams.items()}
+        threads = {s.order: run.thread for run, _ in pairs if run for s in run.samples}
+        messages: list[Sample | Draft] = [s for run, _ in pairs if run for s in run.samples]
+        messages += [summary for _, summary in pairs if summary]
+        self._clear()
+        for message in sorted(messages, key=attrgetter("order")):
+            if isinstance(message, Draft):
+                self._hold_summary(message)
             else:
-                self._loose.remove(loose)
-                loose.draft.release()
-        if self._contested and (not self._loose or len(self._contested) > _MAX_OPEN):
-            self._release_contested()
+                thread = threads[message.order]
+                if thread not in self._streams:
+                    self._streams[thread] = Stream(thread)
+                self._hold_sample(thread, message)
+        for thread, stream in self._streams.items():
+            stream.breaks = [order for order in breaks[thread] if order > stream.samples[0].order]
 
-    def _next_certain(self) -> _Loose | None:
-        """Return a summary with no run left, or the first of as many summaries as have runs."""
-        if len(self._loose) > _MAX_OPEN:
-            return self._loose[0]
-        earlier: list[_Loose] = []
-        for loose in self._loose:
-            if not loose.runs:
-                return loose
-            if not loose.foreign:
-                earlier.append(loose)
-                if len(loose.runs) <= len(earlier):
-                    rivals = [other for other in earlier if set(other.runs) <= set(loose.runs)]
-                    if len(rivals) >= len(loose.runs):
-                        return rivals[0]
-        return None
-
-    def _release_contested(self) -> None:
-        # A wrong pairing of like summaries changes nothing. Of unlike ones, it can swap the sides.
-        for name in ("sides", "kept"):
-            if len({draft.fields.get(name) for draft in self._contested}) > 1:
-                for draft in self._contested:
-                    draft.fields[name] = "unknown"
-        for draft in self._contested:
-            draft.release()
-        self._contested = []
-
-    def expire(self, line: int) -> None:
-        for run in [run for run in self.runs if run.last_line < line - WINDOW_LINES]:
-            self._end(run)
-        if len(self.runs) > _MAX_OPEN:
-            self._end(self.runs[0])
+    def _pass_on(self, pairs: list[_Pair], groups: list[list[Draft]]) -> None:
+        leaving = {summary for _, summary in pairs}
+        for group in groups:
+            if drafts := [draft for draft in group if draft in leaving]:
+                if doubt_sides(group):
+                    self._on_doubt(group[0].line)
+                rivals = Rivals(drafts, len(drafts))
+                for draft in drafts:
+                    draft.rivals = rivals
+        for run, summary in pairs:
+            if summary:
+                summary.run = run
+                summary.release()
+            elif run:
+                self._on_unsummarised(run)
 
 
-def _fits(run: Run, element: Element) -> bool:
-    return len(run.elements) < PRINTED_FAILURES and element.position > run.elements[-1].position
-
-
-def _near(run: Run, clock: str) -> bool:
-    return (seconds_apart(run.clocks[-1], clock) or 0.0) <= _NEAR_SECONDS
-
-
-def _same(one: Element, other: Element) -> bool:
-    """Say whether two samples could come from two processes that test the same kernel."""
-    return one.position == other.position and (
-        one.reference == other.reference or one.candidate == other.candidate
-    )
-
-
-def _lagging_twin(runs: list[Run], element: Element) -> Run | None:
-    """Return a run for which another has already printed this sample as its next."""
-    for run in runs:
-        size = len(run.elements)
-        for leader in runs:
-            ahead = leader.elements[size - 1 : size + 1]
-            if len(ahead) == 2 and _same(ahead[0], run.elements[-1]) and _same(ahead[1], element):
-                return run
-    return None
+def _is_full(run: Run) -> bool:
+    return len(run.samples) == PRINTED_FAILURES

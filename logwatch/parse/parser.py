@@ -53,7 +53,7 @@ class Parser:
         self._scanner = scanner_for(catalog)
         self._tuned = False
         self._assembler = Assembler(catalog, send)
-        self._joiner = Joiner()
+        self._joiner = Joiner(lambda line, message: self.remarks.add_notice(line, message))
         #: The unfinished line, and its number.
         self._held = bytearray()
         self._line = 1

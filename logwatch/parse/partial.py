@@ -1,7 +1,7 @@
 """Join the lines that a container runtime has cut into pieces. A cut can fall inside an anchor."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -19,7 +19,11 @@ _ENDS_LINE = re.compile(rb"(?<!\\)(?:\\\\)*\\n\Z")
 #: Past any of these, the pieces so far are let go: a line that never ends must not fill the memory.
 _MAX_BYTES = 8 << 20
 _MAX_PIECES = 4096
-_MAX_STREAMS = 4096
+_MAX_STREAMS = 20_000
+_UNJOINED_NOTICE = (
+    "Some lines that a container runtime had cut were too many or too long to be joined. A message "
+    "that lay across a cut may have been missed."
+)
 
 
 class _Piece(NamedTuple):
@@ -52,9 +56,14 @@ class _Held:
 
 
 class Joiner:
-    """Holds the pieces of Kubernetes CRI and Docker json-file lines, for each stream."""
+    """Holds the pieces of Kubernetes CRI and Docker json-file lines, for each stream.
 
-    def __init__(self) -> None:
+    Args:
+        notice: told the line and a message where pieces could not be joined.
+    """
+
+    def __init__(self, notice: Callable[[int, str], None] = lambda line, message: None) -> None:
+        self._notice = notice
         self._held: dict[tuple[bytes, bytes], _Held] = {}
         self._size = 0
 
@@ -102,12 +111,19 @@ class Joiner:
         if final and key not in self._held:
             return None
         crowded = len(self._held) >= _MAX_STREAMS
-        ready = self.release() if crowded and key not in self._held else []
+        ready = []
+        if crowded and key not in self._held:
+            self._notice(number, _UNJOINED_NOTICE)
+            ready = self.release()
         held = self._held.setdefault(key, _Held(is_docker=found.re is _DOCKER))
         held.pieces.append(piece)
         held.size += len(raw)
         self._size += len(raw)
         if final or self._size > _MAX_BYTES or len(held.pieces) >= _MAX_PIECES:
             self._size -= self._held.pop(key).size
+            # A cut between progress bars loses nothing, and an export may strip every newline.
+            is_export = held.is_docker and len(held.pieces) >= _MAX_PIECES
+            if not (final or is_export or b"\r" in raw[:-1] or b"\\r" in raw):
+                self._notice(number, _UNJOINED_NOTICE)
             ready += [held.joined()] if final else held.unfinished()
         return ready

@@ -1,4 +1,4 @@
-"""Undo the line wrapping that a terminal or an editor has put into a pasted log."""
+"""Undo the line wrapping and numbering that a terminal or an editor has put into a pasted log."""
 
 import re
 from itertools import pairwise
@@ -14,6 +14,16 @@ _LOG_START = re.compile(r"[IWEF]\d{4} \d\d:\d\d:\d|\d-\d\d-\d\d \d\d:\d\d:[\d.]+
 _QUOTING = re.compile(r"^(?:> ?)+")
 _ENDS_IN_VALUE = re.compile(r" (?:expected|vs) [-+\dni][-+.\denaif]*\s*$")
 _REST_OF_VALUE = re.compile(r"[-+.\denaif]+\s*")
+#: A line number in a form that is also a rank's label.
+_NUMBERED = re.compile(rb"^[ \t>]*+(?:(\d{1,9}): |\[(\d{1,9})\] )", re.MULTILINE)
+_MIN_NUMBERED = 3
+
+
+def _unnumbered(data: bytes) -> bytes:
+    """Remove numbers that rise with every line. A rank would have printed a second line."""
+    numbers = [int(plain or bracketed) for plain, bracketed in _NUMBERED.findall(data)]
+    is_rising = all(before < after for before, after in pairwise(numbers))
+    return _NUMBERED.sub(b"", data) if len(numbers) >= _MIN_NUMBERED and is_rising else data
 
 
 def reflowed(data: bytes, catalog: Catalog) -> bytes:
@@ -21,6 +31,7 @@ def reflowed(data: bytes, catalog: Catalog) -> bytes:
 
     Each joined line is followed by empty ones, so that line numbers stay as they are.
     """
+    data = _unnumbered(data)
     lines = data.decode(errors="ignore").replace("\r\n", "\n").split("\n")
     from_xla = (line for line in lines if _LOG_START.search(line) or catalog.mentioned_in(line))
     width = max(map(len, from_xla), default=0)

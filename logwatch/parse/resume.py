@@ -1,25 +1,25 @@
 """A parser that can be saved at any byte and taken up again, and that can be looked into.
 
 What is saved is text, not the parser's insides: the lines that unfinished comparisons depend on.
-Reading them again, with the output muted, gives the same parser back. It needs no file, so it works
-for a pipe and across a rotation, and a later release can read it however its parser has changed.
+Reading them again gives the same parser back. It needs no file, so it works for a pipe and across
+a rotation, and a later release can read it however its parser has changed.
 
 Test runners' output is the exception, as a summary depends on reports that may lie far back. Its
 state is saved as JSON, and a release that cannot read that starts afresh at the next report.
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from logwatch.model.comparison import Comparison
 from logwatch.parse.assemble import Assembler
-from logwatch.parse.catalog import Catalog
+from logwatch.parse.catalog import Catalog, Match
+from logwatch.parse.lines import Record
 from logwatch.parse.parser import Parser
 from logwatch.parse.remarks import Remarks
 
-#: Where blocks overlap without end, the lines are kept from this far before the first open one.
-_LEAD_IN = 1000
 #: A progress bar's line never ends. Past this length, only its last state is held.
 _MAX_BAR = 64 << 10
 _HEAD = 400
@@ -42,6 +42,8 @@ class Checkpoint:
     holds_message: bool = False
     #: The state of the formats with a decoder, or "" if they are at rest.
     transcripts: str = ""
+    #: False for an earlier release's, whose ``lines`` also hold comparisons that have been sent.
+    only_unsent: bool = False
 
     @property
     def is_open(self) -> bool:
@@ -63,8 +65,8 @@ class _Journal(Assembler):
         #: The start of each line, or of the one block that is being sent.
         self.heads: dict[int, bytes] = {}
         self.block_head = b""
-        #: The last line at which nothing was open, and the lines of the contexts that held there.
-        self._rest: tuple[int, set[int]] = (0, set())
+        #: While saved lines are read again: how many messages each holds.
+        self._restored: Counter[int] | None = None
 
     def add_line(self, number: int, raw: bytes) -> None:
         self._keep(number, raw)
@@ -78,14 +80,27 @@ class _Journal(Assembler):
         self.lines.append((number, raw))
         self.heads.setdefault(number, raw)
 
-    def restore(self, saved: Checkpoint) -> None:
+    def _add_to_lane(self, label: str, number: int, record: Record, match: Match) -> None:
+        if self._restored is not None:
+            self._restored[number] += 1
+        super()._add_to_lane(label, number, record, match)
+
+    def restore(self, saved: Checkpoint) -> set[int]:
+        """Read saved lines again. Return those that cannot be part of anything that was sent."""
+        messages = self._restored = Counter()
         for number, raw in saved.lines:
             self._keep(number, raw)
             self._add_matches(number, raw)
+        self._restored = None
+        if not saved.only_unsent:
+            for lane in self._lanes.values():
+                lane.send_ended_blocks()
+            self._recount()
         if saved.transcripts:
             transcripts = self._start_transcripts()
             transcripts.load(saved.transcripts)
             self.follow_until, self.watch_until = transcripts.needs()
+        return {line for line, count in messages.items() if count == 1 and saved.only_unsent}
 
     def saved_transcripts(self) -> str:
         return self._transcripts.dump() if self._transcripts else ""
@@ -97,18 +112,12 @@ class _Journal(Assembler):
     def prune(self, line: int) -> int:
         """Drop what lines from this one on cannot depend on. Return the first line still open."""
         lanes = self._lanes.values()
-        for lane in lanes:
-            lane.expire(line)
-        first = min([line, *(n for lane in lanes for n in lane.first_lines())])
-        needed = min([first, *(n for lane in lanes for n in lane.remembered_lines())])
-        contexts = {n for lane in lanes for n in lane.context_lines.values()}
-        pending = set(self._transcripts.first_lines(line) if self._transcripts else ())
-        if needed == line:
-            self._rest = (line, contexts)
-        start, contexts = max(self._rest[0], needed - _LEAD_IN), contexts | self._rest[1] | pending
-        self.lines = [(n, raw) for n, raw in self.lines if n >= start or n in contexts]
+        unsent = {n for lane in lanes for n in lane.open_lines()}
+        unsent.update(self._transcripts.first_lines(line) if self._transcripts else ())
+        needed = unsent.union(*(lane.context_lines() for lane in lanes))
+        self.lines = [(n, raw) for n, raw in self.lines if n in needed]
         self.heads = dict(reversed(self.lines))
-        return min([first, *pending])
+        return min([line, *unsent])
 
 
 class ResumableParser(Parser):
@@ -118,15 +127,18 @@ class ResumableParser(Parser):
         self, catalog: Catalog, send: Callable[[Comparison], object], saved: Checkpoint
     ) -> None:
         super().__init__(catalog, send)
-        self._send = send
-        self._sent_before: float = float("inf")
+        #: What the saved lines finish when they are read again. The caller is not ready for it yet.
+        self._finished_early: list[Comparison] = []
+        self._send: Callable[[Comparison], object] = self._finished_early.append
+        self._sent_before = 0
         self._assembler = self._journal = _Journal(catalog, self._send_once)
-        self._journal.restore(saved)
+        unsent = self._journal.restore(saved)
         for number, raw in saved.pieces:
             self._read_unscrubbed(raw, number)
         self._held, self._line = bytearray(saved.held), saved.line
         self._prune()
-        self._sent_before = saved.sent_before
+        self._finished_early = [early for early in self._finished_early if early.line in unsent]
+        self._send, self._sent_before = send, saved.sent_before
         self.take_remarks()
 
     @property
@@ -148,10 +160,21 @@ class ResumableParser(Parser):
         """Return what is needed to go on from here. It may send what has waited long enough."""
         if len(self._held) > _MAX_BAR and (cut := self._held.rfind(b"\r")) > 0:
             self._read_held_up_to(cut)
+        self._send_finished_early()
         first = self._prune()
         held, lines, pieces = bytes(self._held), list(self._journal.lines), self._joiner.pieces()
         holds_message, transcripts = self._scanner.search(held), self._journal.saved_transcripts()
-        return Checkpoint(self._line, held, first, lines, pieces, bool(holds_message), transcripts)
+        return Checkpoint(
+            self._line, held, first, lines, pieces, bool(holds_message), transcripts, True
+        )
+
+    def close(self, *, truncated: bool = False) -> None:
+        self._send_finished_early()
+        super().close(truncated=truncated)
+
+    def _send_finished_early(self) -> None:
+        while self._finished_early:
+            self._send(self._finished_early.pop())
 
     def abandon_line(self) -> None:
         """End the unfinished line, as its writer never will."""
@@ -175,8 +198,6 @@ def unfinished(catalog: Catalog, saved: Checkpoint, *, ended: bool) -> list[Comp
     """
     found: list[Comparison] = []
     held = b"" if not ended and _IN_NUMBER.search(saved.held[-8:]) else saved.held
-    whole = Checkpoint(
-        saved.line, held, saved.sent_before, saved.lines, transcripts=saved.transcripts
-    )
+    whole = replace(saved, held=held, pieces=[])
     ResumableParser(catalog, found.append, whole).close()
     return found

@@ -59,7 +59,7 @@ def test_a_checkpoint_stays_small_when_blocks_never_end():
     data = encode(x for n in range(1500) for x in thread.block(failed(kernel(n, start=0)), None))
     found, saved = resumed(data, range(0, len(data), len(data) // 4))
     assert repr(found) == repr(parse(data)[0])
-    assert len(saved.lines) < 4000
+    assert len(saved.lines) < 5000
 
 
 def test_a_progress_bar_is_not_kept_whole():

@@ -23,6 +23,14 @@ _MAX_OTHER = 300
 #: statement is a check; and after nothing but the names of exceptions.
 _LEAD_LINES = 4
 _LEAD = re.compile(r"(?:[\w.]*(?:Error|Exception): *)*")
+_UNSEEN_NOTICE = (
+    "A test failed with an assertion, but the log does not show enough of it to tell whether it is "
+    "a mismatch. Run it again with full tracebacks, as pytest's --tb=short gives."
+)
+_FORGOTTEN_NOTICE = (
+    "One run of pytest has more failures than logwatch remembers, so its summary may count the "
+    "earliest a second time."
+)
 
 
 class Failures:
@@ -34,7 +42,9 @@ class Failures:
         catalog: Catalog,
         send: Callable[[Comparison], object],
         unparsed: Callable[[int, str], None],
+        notice: Callable[[int, str], None],
     ) -> None:
+        self._notice = notice
         self._story = story
         self._formats = catalog.formats
         self._matcher = matcher_for(catalog)
@@ -169,9 +179,23 @@ class Failures:
         """End an exception's text. One without a message can be a mismatch by its statement."""
         story = self._story
         self.close()
-        if story.raised and not story.raised.explained and (fields := self._bare()):
-            self._hold(Failure(story.raised.line, fields))
+        if story.raised and not story.raised.explained:
+            if fields := self._bare():
+                self._hold(Failure(story.raised.line, fields))
+            elif self._may_hide_a_mismatch(story.raised.text.strip()):
+                self._notice(story.raised.line, _UNSEEN_NOTICE)
         story.raised = None
+
+    def _may_hide_a_mismatch(self, text: str) -> bool:
+        """NumPy's message starts on a second line, and only its statement tells MLX's apart."""
+        story = self._story
+        if story.summarised and (story.repeat or story.session.had_failures):
+            return False
+        if "array(False, dtype=bool)" in text:
+            statement = story.trace.own_statement or story.trace.statement
+            return not statement or statement.count("(") > statement.count(")")
+        is_cut = text.endswith("...") and "AssertionError: ".startswith(text.removesuffix("..."))
+        return story.summarised and (is_cut or text == "AssertionError:")
 
     def _bare(self) -> Fields | None:
         trace, raised = self._story.trace, self._story.raised
@@ -213,6 +237,7 @@ class Failures:
         if fields.get("runner") == "pytest" and not story.summarised:
             session.told[fields["key"]] = session.told[subtest_key(fields)] = True
             while len(session.told) > _MAX_TOLD:
+                self._notice(failure.line, _FORGOTTEN_NOTICE)
                 del session.told[next(iter(session.told))]
         elif (story.summarised or session.part == "summary") and _take_like(
             session.headless, figures

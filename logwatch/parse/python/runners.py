@@ -41,7 +41,8 @@ _SUMMARY = (
 )
 _UNITTEST = (
     r"(?<!\S)(?:FAIL|ERROR)(?: \[[\d.]+s\])?: (?P<title>(?P<function>\w++)"
-    r"(?P<before> ?[(\[].{0,1000}?)?? \((?P<path>\w++(?:\.\w++)++)\)(?P<after> [(\[].*)?)$"
+    r"(?P<before> ?[(\[].{0,1000}?)?? \((?P<path>\w++(?:\.\w++)++)\)"
+    r"(?P<after> \[.*\]| (?:\[.*\] )?\(.*\))?)$"
 )
 #: Each has a literal that its lines hold, to spare the others the pattern.
 _MARKS: tuple[tuple[Kind, str, re.Pattern[str]], ...] = (

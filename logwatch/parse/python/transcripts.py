@@ -19,7 +19,13 @@ from logwatch.parse.python.narrator import Narrator
 from logwatch.parse.python.story import Story
 from logwatch.parse.scan import scanner_for
 
-_MAX_WRITERS = 4096
+_MAX_WRITERS = 20_000
+#: Each writer that is in a traceback may put this many more lines between two of another's.
+_LINES_FOR_EACH_WRITER = 20
+_CROWDED_NOTICE = (
+    "More writers were printing test failures at once than logwatch can follow, so some failures "
+    "may lack figures or names, or count twice. Give each rank or host a file."
+)
 _MAX_UNLABELLED = 3
 _Saved = tuple[str, dict[str, Story]]
 
@@ -32,7 +38,9 @@ class Transcripts:
         catalog: Catalog,
         send: Callable[[Comparison], object],
         unparsed: Callable[[int, str], None],
+        notice: Callable[[int, str], None],
     ) -> None:
+        self._notice = notice
         self._catalog, self._send, self._unparsed = catalog, send, unparsed
         self._mentioned_in = matcher_for(catalog).mentioned_in
         self._has_mark = scanner_for(catalog).search_report
@@ -48,7 +56,7 @@ class Transcripts:
         """Return the last line needed in any case, and the last that is if it may be a heading."""
         follow = watch = 0
         if self._following:
-            follow = next(reversed(self._following.values())).line + WINDOW_LINES
+            follow = next(reversed(self._following.values())).line + self._patience()
         if self._reporting:
             watch = next(reversed(self._reporting.values())).session.until
         return follow, max(follow, watch)
@@ -71,6 +79,10 @@ class Transcripts:
                     self._latest, meant = key, True
         return meant
 
+    def _patience(self) -> int:
+        """Return how many lines of others may stand between two lines of a traceback."""
+        return max(WINDOW_LINES, _LINES_FOR_EACH_WRITER * len(self._following))
+
     def _key(self, number: int, piece: Printed) -> str:
         """Some launchers label only the first line of a message that has several."""
         key = f"{piece.label}\n{piece.stream}"
@@ -83,10 +95,14 @@ class Transcripts:
     def _narrator(self, story: Story) -> Narrator:
         if len(self._narrators) >= _MAX_WRITERS:
             key, oldest = next(iter(self._narrators.items()))
+            if oldest.story.follows or oldest.story.session.part:
+                self._notice(oldest.story.line, _CROWDED_NOTICE)
             oldest.finish()
             oldest.story.contexts.clear()
             self._file(key, oldest)
-        return Narrator(story, Failures(story, self._catalog, self._send, self._unparsed))
+        return Narrator(
+            story, Failures(story, self._catalog, self._send, self._unparsed, self._notice)
+        )
 
     def _file(self, key: str, narrator: Narrator, *, moved: bool = False) -> None:
         """Put a writer where its state belongs. Each table stays in the order of expiry."""
@@ -106,7 +122,7 @@ class Transcripts:
     def _expire(self, line: int) -> None:
         while self._following:
             key, story = next(iter(self._following.items()))
-            if line <= story.line + WINDOW_LINES:
+            if line <= story.line + self._patience():
                 break
             self._narrators[key].pause()
             self._file(key, self._narrators[key])
