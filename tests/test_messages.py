@@ -101,16 +101,16 @@ def test_processes_without_any_id_that_test_one_kernel_at_once():
 
 
 def test_sides_are_unknown_when_unlike_summaries_cannot_be_told_apart(explain_log):
-    one = Thread(1).block(failed(kernel(1, start=16), lambda _: 0), FUSION)
-    other = Thread(2).block(failed(kernel(2, start=16), lambda _: 0), CONV)
+    one = Thread(1).block(failed(kernel(1, start=16), lambda _: math.nan), FUSION)
+    other = Thread(2).block(failed(kernel(2, start=16), lambda _: math.nan), CONV)
     report = explain_log([line for pair in zip(one, other, strict=True) for line in pair])
     assert counts(report) == (2, 20, 2, 0)
     assert {(k.verdict.wrong_side, k.kept_side) for k in report.kernels} == {("unknown", "unknown")}
 
 
 def test_times_tell_unlike_summaries_apart(explain_log):
-    one = Thread(1, second=0).block(failed(kernel(1, start=16), lambda _: 0), FUSION)
-    other = Thread(2, second=30).block(failed(kernel(2, start=16), lambda _: 0), CONV)
+    one = Thread(1, second=0).block(failed(kernel(1, start=16), lambda _: math.nan), FUSION)
+    other = Thread(2, second=30).block(failed(kernel(2, start=16), lambda _: math.nan), CONV)
     report = explain_log([*one[:10], *other, one[10]])
     found = {(*k.components, k.verdict.wrong_side) for k in report.kernels}
     assert found == {("gemm_fusion", "candidate"), ("conv", "reference")}
@@ -171,7 +171,10 @@ def test_an_anchor_without_a_pattern_is_counted_and_shown(explain_log, text):
 
 def test_unparsed_lines_are_all_counted_but_few_are_kept(explain_log):
     report = explain_log(
-        [*Thread().block(failed(kernel(0, start=16), lambda _: 0)), *["Difference at 1!"] * 500]
+        [
+            *Thread().block(failed(kernel(0, start=16), lambda _: math.nan)),
+            *["Difference at 1!"] * 500,
+        ]
     )
     assert (report.totals.unparsed, len(report.unparsed)) == (500, 20)
     assert (report.kernels[0].at_risk, report.at_risk) == ("no", "unknown")

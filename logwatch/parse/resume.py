@@ -42,7 +42,7 @@ class Checkpoint:
     holds_message: bool = False
     #: The state of the formats with a decoder, or "" if they are at rest.
     transcripts: str = ""
-    #: False for an earlier release's, whose ``lines`` also hold comparisons that have been sent.
+    #: Whether ``lines`` leaves out the comparisons that were sent. The first release's did not.
     only_unsent: bool = False
 
     @property
@@ -165,7 +165,7 @@ class ResumableParser(Parser):
         held, lines, pieces = bytes(self._held), list(self._journal.lines), self._joiner.pieces()
         holds_message, transcripts = self._scanner.search(held), self._journal.saved_transcripts()
         return Checkpoint(
-            self._line, held, first, lines, pieces, bool(holds_message), transcripts, True
+            self._line, held, first, lines, pieces, bool(holds_message), transcripts, bool(lines)
         )
 
     def close(self, *, truncated: bool = False) -> None:

@@ -51,7 +51,7 @@ class Stream:
             gap = elapsed(last.time, sample.time)
             if gap < 0:
                 self.runs_backwards = True
-            if abs(gap) > FAR_SECONDS:
+            if abs(gap) > FAR_SECONDS and sample.line > last.line + 1:
                 self.breaks.append(sample.order)
             if sample.element.position <= last.element.position:
                 self.is_hasty = self.is_hasty or not is_pause(gap, 0.0)
