@@ -35,6 +35,16 @@ def rows(page):
     return re.findall(r'<tbody id="(\w+)"', page)
 
 
+def test_it_stays_live_behind_a_password(visit, tmp_path):
+    log, password = written(tmp_path / "job.log", many_kernels(1)), tmp_path / "password"
+    password.write_text("open sesame\n")
+    with Running(log, "--quick", "--state", tmp_path / "s", "--password-file", password) as watcher:
+        login = {"username": "me", "password": "open sesame"}
+        page = visit(f"{watcher.url}/", may_fail=True, http_credentials=login)
+        append(log, block(7))
+        expect(page.locator("#table > tbody")).to_have_count(2, **SOON)
+
+
 def test_it_follows_the_log_and_keeps_the_readers_place(visit, tmp_path):
     log = written(tmp_path / "job.log", many_kernels(25))
     with Running(log, "--quick", "--state", tmp_path / "state") as watcher:

@@ -112,7 +112,9 @@ def test_markup_in_a_log_a_file_name_and_hlo_shows_as_text(show, tmp_path):
     page = show(report, f"#{kernel.id}")
     for part in ("[data-key=hlo] pre", "dl >> nth=0"):
         expect(page.locator(f"#{kernel.id} {part}")).to_contain_text(MARKUP)
-    expect(page.locator(".lines", has_text="custom-call")).to_contain_text(MARKUP)
+    convolution = page.locator("#table > tbody", has_text="convForward")
+    convolution.locator(".name button").click()
+    expect(convolution.locator(".lines")).to_contain_text(MARKUP)
     expect(page.locator("#unparsed")).to_contain_text("<img src=x onerror=alert(1)>")
     expect(page.locator(f"#{kernel.id} .seen")).to_contain_text(name.replace("\u202e", "\\u202e"))
     expect(page.locator("#inputs .trouble")).to_contain_text("no such file")
