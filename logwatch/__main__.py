@@ -56,7 +56,7 @@ def _prefer_own_modules() -> None:
 
 def _holds_distributions(folder: str) -> bool:
     try:
-        return any(name.endswith(".dist-info") for name in os.listdir(folder))
+        return any(name.endswith((".dist-info", ".egg-info")) for name in os.listdir(folder))
     except OSError:
         return False
 

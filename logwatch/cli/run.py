@@ -88,7 +88,7 @@ def run_command(
     Examples:
       logwatch run -- python train.py
       logwatch run --report report.html --dir /scratch/me -- srun ./train.sh
-      logwatch run --fail-on risk --fail-on unchecked -- python train.py
+      logwatch run --fail-on risk -- python train.py
       logwatch run --print-env --format kubernetes
 
     Exit status: the command's; 1 if that is 0 and --fail-on is met or cannot be decided; 126 or 127

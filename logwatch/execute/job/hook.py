@@ -8,9 +8,9 @@ This file must be valid in Python 3.9, and may import only what is loaded when P
 other module could hide one of the job's, or be hidden by it.
 """
 
-import _thread
 import os
 import sys
+from _thread import allocate_lock, start_new_thread
 
 from logwatch.execute.job import variables
 
@@ -147,8 +147,6 @@ class _RecorderLoader:
     def __init__(self, run: str) -> None:
         self._run = run
         self._package = sys.modules[str(__package__)]
-        # Taken now, before gevent can replace it with one that starts no real thread.
-        self._start_thread = _thread.start_new_thread
         self._recorder: Any = None
 
     def attach(self, module: "ModuleType") -> None:
@@ -159,8 +157,26 @@ class _RecorderLoader:
                 recorder = __import__(f"{name}.recorder", fromlist=["Recorder"])
             finally:
                 forget_package(name)
-            self._recorder = recorder.Recorder(self._run, self._start_thread)
+            self._recorder = recorder.Recorder(self._run, _start_thread)
         self._recorder.attach(module)
+
+
+def _start_thread(work: "Callable[[], None]") -> "Callable[[], object]":
+    """Run ``work`` in a real thread, and return a function that waits for it.
+
+    This module took its two functions from ``_thread`` before gevent could replace them.
+    """
+    running = allocate_lock()
+    running.acquire()
+
+    def run() -> None:
+        try:
+            work()
+        finally:
+            running.release()
+
+    start_new_thread(run, ())
+    return running.acquire
 
 
 def forget_package(name: str) -> None:

@@ -9,11 +9,10 @@ This file is copied into the job's Python: see ``recorder`` for what it may impo
 from __future__ import annotations
 
 import os
-from _thread import allocate_lock
 from collections.abc import Callable
-from contextlib import suppress
 
-StartThread = Callable[[Callable[[], None], tuple[()]], object]
+#: Runs a function in a thread, and returns another that waits for it.
+StartThread = Callable[[Callable[[], None]], Callable[[], object]]
 #: Ends the reading, and cannot occur in a text proto. The end of the pipe would not do, as a
 #: process that is forked meanwhile holds it open.
 _END = b"\0"
@@ -27,12 +26,10 @@ class LogPipe:
         self._source, self._sink = os.pipe()
         self.path = f"/dev/fd/{self._sink}"
         self._chunks: list[bytes] = []
-        self._reading = allocate_lock()
-        self._reading.acquire()
         try:
             # Without /proc, the path leads nowhere.
             os.close(os.open(self.path, os.O_WRONLY))
-            start_thread(self._read, ())
+            self._join = start_thread(self._read)
         except Exception:
             os.close(self._source)
             os.close(self._sink)
@@ -40,19 +37,17 @@ class LogPipe:
 
     def _read(self) -> None:
         try:
-            with suppress(Exception):
-                while chunk := os.read(self._source, _READ_BYTES):
-                    self._chunks.append(chunk)
-                    if chunk.endswith(_END):
-                        break
-                os.close(self._source)
+            while chunk := os.read(self._source, _READ_BYTES):
+                self._chunks.append(chunk)
+                if chunk.endswith(_END):
+                    break
         finally:
-            self._reading.release()
+            os.close(self._source)
 
     def finish(self) -> bytes:
         try:
             os.write(self._sink, _END)
         finally:
             os.close(self._sink)
-        self._reading.acquire()
+        self._join()
         return b"".join(self._chunks).removesuffix(_END)
