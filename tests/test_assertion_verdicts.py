@@ -121,6 +121,17 @@ def test_small_faults_are_never_cleared(library, name, explain_log):
     assert {kernel.at_risk for kernel in kernels} == {"unknown"}
 
 
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("test_mm[fp8]", "undetermined"), ("test_quantized", "undetermined"), ("test_mm", "bug")],
+)
+def test_quantised_inputs(name, kind, explain_log):
+    a, b = (one.astype(ml_dtypes.float8_e5m2).astype(np.float32) for one in (NORMAL, NOISE))
+    (kernel,) = explain_log(as_pytest(name, message(a @ b, NORMAL @ NOISE))).kernels
+    assert kernel.verdict.kind == kind
+    assert "quantised" in kernel.verdict.reason
+
+
 def test_a_message_that_was_cut_before_its_maxima_is_not_cleared(explain_log):
     noisy = NORMAL + 2e-7 * NOISE
     noisy[-1, -1] += 1
@@ -170,6 +181,12 @@ ROWS = {
     ),
     "widened bf16, and n - 1": (narrow(NORMAL * 1.002), NORMAL, "undetermined", None),
     "0 is due": (2e-8 * NOISE, 0 * NOISE, "undetermined", "near_zero"),
+    "a divisor for each row": (
+        NORMAL * (1 + NOISE[:, :1] / 25),
+        NORMAL,
+        "undetermined",
+        "ratio_by_row",
+    ),
     "shapes": (NORMAL[:3], NORMAL, "bug", "shape_mismatch"),
 }
 

@@ -95,3 +95,17 @@ def test_a_warning_of_a_bug_on_other_shapes_withholds_the_tolerance():
     assert result.gates["CMP-03"].warning
     assert result.search.failing
     assert result.search.suggested is None
+
+
+def test_another_way_to_break_ties_is_told():
+    def last(x):
+        return x.shape[-1] - 1 - x[:, ::-1].argmax(-1)
+
+    def away_from_zero(x):
+        return np.trunc(x + np.copysign(x.dtype.type(0.5), x))
+
+    for sides in ((last, partial(np.argmax, axis=-1)), (away_from_zero, np.rint)):
+        result = verify(*sides, inputs(np.float32))
+        assert "break ties differently" in result.gates["CMP-01"].warning
+        assert result.search.suggested is None
+    assert verify(np.round, np.rint, inputs(np.float32)).gates["CMP-01"].warning is None

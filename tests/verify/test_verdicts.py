@@ -171,7 +171,8 @@ def test_a_reference_that_is_not_finite_on_the_callers_own_inputs():
 def test_a_narrow_type_that_is_meant_can_be_allowed():
     unmeant = verify(tf32, exact, fixed)
     assert "set the precision" in unmeant.notes[0]
-    assert "more than the rounding of f32" in " ".join(str(unmeant).split())
+    assert unmeant.search.suggested is None
+    assert "set the precision" in unmeant.notes[-1]
     assert not any(gate.warning for gate in unmeant.gates.values())
     assert verify(tf32, exact, fixed, precision="tf32").passed
     assert not verify(lambda a, b: tf32(a[:, 1:], b[1:]), exact, fixed, precision="tf32").passed

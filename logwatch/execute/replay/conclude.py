@@ -20,6 +20,8 @@ class _Fault(NamedTuple):
     name: str | None
     #: The rest of a sentence about the side.
     told: str
+    #: Whether only the bound of a reordered sum shows it.
+    rests_on_order: bool = False
 
 
 def conclude(examined: Sequence[Examined], sides: Sequence[ReplayedSide]) -> Conclusion:
@@ -49,6 +51,8 @@ def conclude(examined: Sequence[Examined], sides: Sequence[ReplayedSide]) -> Con
         )
     if kind or is_notable:
         sentences.append(f"Realistic inputs {'show it too' if matters else 'do not show it'}.")
+    if any(fault and fault.rests_on_order for fault in faults):
+        sentences.append("That bound has not been checked on a real GPU, and may be too tight.")
     if kind == "rounding" and gravest[1:] and is_notable:
         gravest = [gap < 0]
     wrong: Side = "both" if gravest[1:] else _ROLES[gravest[0]] if gravest else "unknown"
@@ -91,10 +95,10 @@ def _fault(side: Examined) -> _Fault | None:
         return _Fault("rounding", "narrow_accumulator", "keeps its sums in a narrow type")
     if "reduction_order" in failed and side.only_rounds:
         told = "is right on short sums of whole numbers, but rounds more than its types call for"
-        return _Fault("rounding", None, told)
+        return _Fault("rounding", None, told, rests_on_order=True)
     if "reduction_order" in failed:
         told = "is further off than its types allow, by what may be coarse rounding or a fault"
-        return _Fault("undetermined", None, told)
+        return _Fault("undetermined", None, told, rests_on_order=True)
     if "non_finite" in failed:
         told = "is right on finite inputs, but puts NaN or infinities in other places than float64"
         return _Fault("undetermined", "non_finite_positions", told)

@@ -12,9 +12,10 @@ from logwatch.execute.verification.outcome import (
     Outcome,
     first_failure,
     not_applicable,
+    told,
 )
 from logwatch.execute.verification.pair import Pair
-from logwatch.execute.verification.trial import Trial
+from logwatch.execute.verification.trial import Mask, Trial
 from logwatch.execute.verification.values import Inputs, rms
 from logwatch.numerics.arrays import Floats
 from logwatch.numerics.formats import F32
@@ -25,13 +26,41 @@ _NARROW_SCALES = (-4, 2, 4), (-8, 7)
 _CONSTANTS, _NARROW_CONSTANTS = (1.0, 1e6, 1e-6), (1.0, 100.0, 1e-2)
 #: A common offset takes up this share of a type's bits, and leaves the rest to the spread.
 _OFFSET_BITS = 0.46
+#: A difference of this share of the output is another choice, and no rounding of the same one.
+_ANOTHER_CHOICE = 0.25
 
 
 def varied_values(pair: Pair) -> Outcome:
     drawn = (Trial(pair, inputs) for inputs in pair.draws)
     trials = chain(drawn, _changed(pair, chain(_scaled(pair), _constant(pair))), _signed(pair))
     kinds = "seeds, scales, constants and signs" if pair.domain.free else "seeds"
-    return first_failure(trials, f"Only rounding shows on {{}}: {kinds}.")
+    outcome = first_failure(trials, f"Only rounding shows on {{}}: {kinds}.")
+    if outcome.status == "passed" and (warning := _other_ties(pair)):
+        outcome.warning, outcome.may_be_bug = warning, True
+    return outcome
+
+
+def _other_ties(pair: Pair) -> str | None:
+    """The bound excuses either choice at a tie, and many an operation does leave that open."""
+    first, free = pair.first, pair.domain.free
+    halves = first.changed(free, lambda one: np.round(2 * one.values) / 2, "rounded to halves")
+    trial = Trial(pair, halves, like=first)
+    if not free or not (far := _far_apart(trial)).any() or _far_apart(Trial(pair, first)).any():
+        return None
+    example = told(trial.element(far, np.ones(far.shape)), len(trial.expected.tensors))
+    return (
+        f"The sides break ties differently: on {first.label} rounded to halves, the candidate "
+        f"gives {example}. That is a bug if the operation prescribes the choice."
+    )
+
+
+def _far_apart(trial: Trial) -> Mask:
+    like = trial.expected
+    if not trial.has_values:
+        return np.zeros(like.flat.shape, bool)
+    sizes = like.spread([rms(part) for part in like.split(like.flat)])
+    allowed = like.floats * _ANOTHER_CHOICE * np.maximum(sizes, np.abs(like.flat))
+    return np.asarray(np.abs(trial.output.flat - like.flat) > allowed)
 
 
 def long_sums(pair: Pair) -> Outcome:
@@ -78,6 +107,8 @@ def cancellation(pair: Pair) -> Outcome:
         label = f"{first.label} with {offset:.4g} added to the first input"
         cases.append((first.holding(primary[0], values + offset, label), True))
     success = "Sums that cancel are within the bound of a reordered sum, on {}."
+    if pair.domain.free[1:]:
+        success += " Cancellation between two inputs, as in x*x - 2*x*y + y*y, is not tried."
     return first_failure(_changed(pair, cases), success)
 
 

@@ -35,7 +35,8 @@ _COARSE = ("finite_difference", "rounded_inputs")
 def describe_assertion(kernel: Kernel, first_seen: Location) -> KernelReport:
     """Judge each failure that was kept, and let the gravest speak for the kernel."""
     failures = kept_failures(kernel.blocks) or [Failure({}, ())]
-    judged = [(seen, observe(seen)) for seen in map(read, failures)]
+    readings = [read(failure, kernel.name or "") for failure in failures]
+    judged = [(seen, observe(seen)) for seen in readings]
     # A failure without numbers adds nothing to a test whose other failures have them.
     judged = [pair for pair in judged if pair[1] is not NO_NUMBERS] or judged
     seen, lead = min(judged, key=_gravity)

@@ -8,8 +8,8 @@ import math
 
 from logwatch.judge.assertions.dumps import is_ordinary
 from logwatch.judge.assertions.reading import Reading
-from logwatch.judge.assertions.signatures import is_residue
-from logwatch.judge.assertions.sizes import LOCAL_SHARE
+from logwatch.judge.assertions.signatures import CANCELLED_DIVISOR, is_residue
+from logwatch.judge.assertions.sizes import LOCAL_SHARE, unless_quantised
 from logwatch.judge.observation import Observation
 from logwatch.numerics.formats import BF16, F16, F32, F64, FloatFormat
 from logwatch.numerics.grids import is_on, odd_part, roundoff
@@ -26,8 +26,8 @@ _USUAL_SCALE, _LARGE_OUTPUTS = 10.0, 2.0**-5
 _TAIL = 2 / math.pi
 #: The largest of many normal errors, in standard deviations.
 _PEAK = 4.0
-#: Below these, the absolute and the relative error may be noise in ordinary outputs.
-_LARGE_ERROR, _LARGE_RELATIVE = 0.1, 2.0**-5
+#: An absolute error below this may be noise in ordinary outputs.
+_LARGE_ERROR = 0.1
 #: An error of so many times atol shows that the elements which pass do not owe that to atol.
 _FAR_PAST_ATOL = 64
 #: Noise that large fails this share of a wide type's elements, unless a ReLU hides it, which one
@@ -80,7 +80,7 @@ def _unlike_noise(seen: Reading, absolute: float, relative: float) -> Observatio
     ``spared``.
     """
     counts, tolerance, grid = seen.failure.counts, seen.tolerance, seen.grid or F32
-    if not counts or not tolerance or relative < _LARGE_RELATIVE:
+    if not counts or not tolerance or relative <= CANCELLED_DIVISOR:
         return None
     failing, elements = counts
     noise, least = NOISE[seen.coarsest]
@@ -92,7 +92,9 @@ def _unlike_noise(seen: Reading, absolute: float, relative: float) -> Observatio
         nearest = noise * elements / 6 if absolute >= _LARGE_ERROR else math.inf
     else:
         nearest = _TAIL * noise * elements / relative
-    if nearest == math.inf or (seen.coarsest is BF16 and not is_local):
+    # In bf16, sums cancel to exactly 0 too often for that to show anything.
+    is_open = seen.coarsest is BF16 and (not is_local or math.isinf(relative))
+    if nearest == math.inf or is_open:
         return None
     worst = 3 * max(noise, tolerance.rtol) / _local_error(absolute, grid)
     at = seen.failure.fields.get
@@ -107,5 +109,4 @@ def _unlike_noise(seen: Reading, absolute: float, relative: float) -> Observatio
         reason = f"Most elements pass, but the other {failing:,} reach {errors}: "
         reason += "wrong indices or edges."
         return Observation("few_far_off", "bug", "unknown", reason)
-    reason = f"Among {elements:,} elements, rounding does not give {errors}."
-    return Observation("beyond_rounding", "bug", "unknown", reason)
+    return unless_quantised(seen, f"Among {elements:,} elements, rounding does not give {errors}")

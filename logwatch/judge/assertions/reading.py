@@ -1,6 +1,7 @@
 """What one failure shows of the output's type, of its scale, and of the errors."""
 
 import math
+import re
 from dataclasses import dataclass
 from statistics import median_high
 
@@ -20,6 +21,9 @@ _MAX_OVER_MEDIAN = 8.0
 _MAX_UNSHOWN = 256.0
 #: Values that differ by less than this share of the scale are not f32.
 _BELOW_F32 = 2.0**-34
+_QUANTISED = re.compile(
+    r"(?<![a-z])(?:(?:mx|nv)?fp[48]|float8|u?int[48]|e4m3|e5m2|w[48]a\d)|quanti?[sz_]", re.I
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +58,8 @@ class Reading:
     tolerance: Tolerance | None
     max_abs: float | None
     max_rel: float | None
+    #: Whether the test's name says that the inputs have 8 bits or fewer.
+    is_quantised: bool
 
     @property
     def pairs(self) -> list[Pair]:
@@ -119,7 +125,7 @@ class Reading:
         return self.tolerance.atol + self.tolerance.rtol * size if self.tolerance else 0.0
 
 
-def read(failure: Failure) -> Reading:
+def read(failure: Failure, name: str) -> Reading:
     fields = failure.fields
     decimal = failure.count("decimal")
     ours, theirs = (
@@ -151,7 +157,7 @@ def read(failure: Failure) -> Reading:
     sizes = _scales(failure, theirs.values, exact, grid)
     if grid is None and 0 < (failure.max_abs or 0.0) < (sizes[0] or 0.0) * _BELOW_F32:
         grid = F64
-    figures = (failure.max_abs, failure.max_rel)
+    figures = (failure.max_abs, failure.max_rel, bool(_QUANTISED.search(name)))
     return Reading(failure, exact, shown, is_integer, sides, grid, *sizes, tolerance, *figures)
 
 

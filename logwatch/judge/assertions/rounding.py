@@ -102,7 +102,11 @@ def _hides_a_zero(seen: Reading) -> bool:
 def _small_noise(seen: Reading) -> Observation | None:
     if (steps := seen.steps) is None or (seen.grid is None and not seen.shown):
         return None
-    if steps > (REORDERED_SUM if _go_both_ways(_differing(seen.pairs)) else LAST_PLACES):
+    # The stated maximum leaves out the elements that pass.
+    shown = max(pair.sure_gap for pair in seen.pairs) / (seen.scale or math.inf) / seen.unit
+    if max(steps, shown) > (
+        REORDERED_SUM if _go_both_ways(_differing(seen.pairs)) else LAST_PLACES
+    ):
         return None
     reason = f"{size_in_steps(seen)}, which rounding explains. {_TOO_TIGHT}"
     return Observation("within_rounding", "rounding", _less_precise(seen), reason)

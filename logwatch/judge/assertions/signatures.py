@@ -18,6 +18,8 @@ CLOSELY = 16.0
 MAX_TIES_BY_ONE, MAX_TIES = 0.1, 0.01
 #: From here up, an infinity may be the top of f16's range.
 _NEAR_OVERFLOW = F16.largest / 16
+#: A variance that was taken in one pass can put a row of a norm off by this share.
+CANCELLED_DIVISOR = 0.25
 
 
 def shapes(seen: Reading) -> Observation | None:
@@ -45,6 +47,11 @@ def non_finite(seen: Reading) -> Observation | None:
     size = max(others, default=seen.scale)
     if not is_nan and (seen.grid in (None, F16) if size is None else size >= _NEAR_OVERFLOW):
         reason = "One side is infinite, which may be a result just past the range of its type."
+        return Observation("overflow", "undetermined", "unknown", reason)
+    if failure.fields.get("misplaced") == "-inf" and seen.grid is F16:
+        reason = (
+            "One side is minus infinity: a wrong mask, or the logarithm of an underflow in f16."
+        )
         return Observation("overflow", "undetermined", "unknown", reason)
     if is_nan and others and max(others) < 1e-3 * (seen.scale or 0.0):
         reason = "One side is NaN where the other is near 0, as when a root's argument rounds low."
@@ -149,7 +156,10 @@ def constant_ratio(seen: Reading) -> Observation | None:
         is_everywhere = beyond <= abs(share) / CLOSELY + 4 * seen.unit
         if spread(shares) * CLOSELY >= abs(share):
             continue
-        is_mild = 1024 * seen.unit < abs(share) <= 0.25 and (seen.max_abs or 0.0) <= seen.reach / 4
+        is_mild = (
+            1024 * seen.unit < abs(share) <= CANCELLED_DIVISOR
+            and (seen.max_abs or 0.0) <= seen.reach / 4
+        )
         if not is_everywhere and is_mild:
             reason = (
                 f"The elements shown are all off by {100 * share:+.3g}%, and others by more: a "
@@ -199,6 +209,9 @@ def _regular(
     else:
         is_bug = size > (2.0**-16 if seen.grid is F64 else roundoff(BF16))
     if is_bug:
-        return Observation(pattern, "bug", "unknown", f"{what}: a step too many, or one missing.")
+        reason = f"{what}: a step too many, or one missing"
+        may_cancel = pattern == "constant_ratio" and size <= CANCELLED_DIVISOR
+        reason += ", unless they share a divisor whose sum cancels." if may_cancel else "."
+        return Observation(pattern, "bug", "unknown", reason)
     reason = f"{what}: a wrong constant, or one that was summed or rounded in a narrow type."
     return Observation(pattern, "undetermined", "unknown", reason)

@@ -17,7 +17,7 @@ BUG_SHARE = {F64: 2.0**-8, F32: 2.0**-5, F16: 2.0**-3, BF16: 1 / 3}
 _LOOSE, _MAX_EXCUSED = 12.0, 0.25
 #: One value may be small by cancellation, so it understates the scale by up to this much.
 _FEW_VALUES, _UNDERSTATED = 4, 8.0
-#: Inputs that were quantised to 8 bits cost up to this share, and the log does not show them.
+#: Inputs that were quantised to 8 bits cost up to this share.
 _QUANTISED = 0.5
 #: The values shown bear a stated error out if theirs is a third of the limit, and they agree with
 #: each other if it is under this share of it.
@@ -33,7 +33,12 @@ def by_size(seen: Reading) -> Observation | None:
     share, limit = (seen.max_abs or 0.0) / seen.reach, _bug_share(seen, seen.reach)
     if share < limit:
         return Observation("between", "undetermined", "unknown", f"{size}. {_both(seen, share)}")
-    if doubt := _stalled_sum(seen) or _noise(seen) or signatures.cancellation(seen):
+    if (
+        doubt := _stalled_sum(seen)
+        or _divisor_by_row(seen)
+        or _noise(seen)
+        or signatures.cancellation(seen)
+    ):
         return doubt
     size = f"The error reaches {100 * share:.3g}% of the largest output shown ({seen.reach:.3g})"
     visible = max((pair.sure_gap for pair in seen.pairs), default=0.0) / seen.reach
@@ -43,10 +48,20 @@ def by_size(seen: Reading) -> Observation | None:
             reason = f"{size} in a few elements, while the others pass: wrong indices or edges."
             return Observation("few_far_off", "bug", "unknown", reason)
         reason = f"{size}, which is beyond any rounding in {seen.type_name}"
-        reason += ", unless inputs are quantised to 8 bits." if share < _QUANTISED else "."
-        return Observation("beyond_rounding", "bug", "unknown", reason)
+        if share < _QUANTISED:
+            return unless_quantised(seen, reason)
+        return Observation("beyond_rounding", "bug", "unknown", f"{reason}.")
     reason = f"{size}, but not in the elements shown, and the others may be far larger."
     return Observation("between", "undetermined", "unknown", reason)
+
+
+def unless_quantised(seen: Reading, reason: str) -> Observation:
+    """Inputs of 8 bits cost as much as a lost term does, and the figures do not show them."""
+    if seen.is_quantised:
+        reason += ". But the name speaks of quantised inputs, which can cost that much."
+        return Observation("between", "undetermined", "unknown", reason)
+    reason += ", unless the inputs are quantised to 8 bits."
+    return Observation("beyond_rounding", "bug", "unknown", reason)
 
 
 def _around_zero(seen: Reading) -> Observation | None:
@@ -108,6 +123,21 @@ def _stalled_sum(seen: Reading) -> Observation | None:
         "or a part of the sum that is missing."
     )
     return Observation("steady_shortfall", "undetermined", "unknown", reason)
+
+
+def _divisor_by_row(seen: Reading) -> Observation | None:
+    """Outputs of both signs come near zero, where only a factor leaves a small relative error."""
+    has_both_signs = len({pair.reference > 0 for pair in seen.pairs if pair.reference}) > 1
+    is_widespread = (seen.share or 0.0) > LOCAL_SHARE
+    if not (
+        has_both_signs and is_widespread and (seen.max_rel or 1.0) <= signatures.CANCELLED_DIVISOR
+    ):
+        return None
+    reason = (
+        "The errors grow with the values, as when each row has a divisor that is wrong, by a bug "
+        "or by cancellation in its sum."
+    )
+    return Observation("ratio_by_row", "undetermined", "unknown", reason)
 
 
 def _noise(seen: Reading) -> Observation | None:

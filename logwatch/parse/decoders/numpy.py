@@ -42,7 +42,9 @@ def patience(message: Message) -> int:
 def decode(message: Message) -> list[Failure]:
     raw = message.fields
     if "max_abs_at" in raw:  # both libraries count in the same words, and the heading was missing
-        return torch.decode(message)
+        [failure] = torch.decode(message)
+        failure.fields = {k: v for k, v in failure.fields.items() if k not in _WORKING}
+        return [failure]
     dumps = {side: read_dump(" ".join(lines)) for side, lines in _dumps(message).items()}
     if not all(dump.is_numeric for dump in dumps.values()) and "max_abs" not in raw:
         return []
