@@ -127,7 +127,7 @@ def test_small_faults_are_never_cleared(library, name, explain_log):
 )
 def test_quantised_inputs(name, kind, explain_log):
     a, b = (one.astype(ml_dtypes.float8_e5m2).astype(np.float32) for one in (NORMAL, NOISE))
-    (kernel,) = explain_log(as_pytest(name, message(a @ b, NORMAL @ NOISE))).kernels
+    (kernel,) = explain_log(as_pytest(name, message(a @ b / 3, NORMAL @ NOISE / 3))).kernels
     assert kernel.verdict.kind == kind
     assert "quantised" in kernel.verdict.reason
 

@@ -129,6 +129,8 @@ def _divisor_by_row(seen: Reading) -> Observation | None:
     """Outputs of both signs come near zero, where only a factor leaves a small relative error."""
     has_both_signs = len({pair.reference > 0 for pair in seen.pairs if pair.reference}) > 1
     is_widespread = (seen.share or 0.0) > LOCAL_SHARE
+    if any(pair.sure_gap and not pair.reference for pair in seen.pairs):
+        return None  # NumPy's relative error leaves these out, and no factor explains them
     if not (
         has_both_signs and is_widespread and (seen.max_rel or 1.0) <= signatures.CANCELLED_DIVISOR
     ):
