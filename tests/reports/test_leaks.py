@@ -138,6 +138,13 @@ def test_no_marker_in_the_report_of_a_run(tmp_path):
     assert found_in(report.read_text()) == []
 
 
+def test_a_line_that_looks_like_an_array_of_numpys_is_no_detail_of_torchs(tmp_path):
+    count, *figures = EXAMPLES["inductor.toml-1"][5:8]
+    report = quick(written(tmp_path / "job.log", [count, f"x: {MARK}", *figures]))
+    assert [kernel.source for kernel in report.kernels] == ["torch"]
+    assert found_in(rendered(report, "json") + rendered(report, "markdown")) == []
+
+
 def quotes(tmp_path, lines):
     report = quick(written(tmp_path / "job.log", lines))
     found = quoter().excerpts(sorted(report.kernels, key=lambda kernel: kernel.first_seen.line))
