@@ -118,7 +118,9 @@ def test_an_example_runs(command, tmp_path, gateway):
         assert ran.returncode == 2
         assert re.search("no NVIDIA GPU|gemm_fusion_dot.3", ran.stderr), ran.stderr
     else:
-        assert ran.returncode == (":naive" in command), ran.stdout + ran.stderr
+        # The stand-in for train.py imports no jax, so nothing checks it.
+        fails = ":naive" in command or ("logwatch run" in command and "unchecked" in command)
+        assert ran.returncode == fails, ran.stdout + ran.stderr
     assert "Traceback" not in ran.stderr
 
 

@@ -147,7 +147,9 @@ def operation(kernel: KernelReport) -> str:
         return "".join(stated)
     if rivals := _listed(kernel.details, {"could_be": ""}):
         return f"the values fit {rivals}"
-    return " or ".join(kernel.details.get("matmul", ()))
+    # A batch can show as more rows, and a sliced operand at its full size.
+    found = " or ".join(kernel.details.get("matmul", ()))
+    return found and f"{found} (the simplest that fits)"
 
 
 def source(kernel: KernelReport) -> str:

@@ -16,7 +16,8 @@ def test_the_suffix_chooses_the_form_unless_it_is_given(tmp_path):
     page = tmp_path / "new" / "r.HTML"
     result = cli("explain", EXAMPLE, "--quick", "-o", page, "--fail-on", "bug")
     assert (result.returncode, result.stdout) == (1, "")
-    assert result.stderr == f"logwatch: --fail-on bug is met by 1 kernel: see {page}\n"
+    why = "1 kernel with the verdict bug (k6431bb5fe5)"
+    assert result.stderr == f"logwatch: --fail-on bug is met: {why}\n"
     assert page.read_text().startswith("<!DOCTYPE html>")
     cli("explain", EXAMPLE, "--quick", "-o", page, "--format", "json")
     assert json.loads(page.read_text())["totals"]["samples"] == 10
