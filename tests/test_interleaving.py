@@ -288,3 +288,15 @@ def test_container_lines_that_cannot_be_joined_are_pointed_out(monkeypatch):
     assert (len(found), remarks.notices) == (9, {})
     monkeypatch.setattr(partial, "_MAX_STREAMS", 4)
     assert any("to be joined" in notice for notice in parse(encode(lines))[1].notices)
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("writers", ["thread", "one thread"])
+def test_records_that_come_only_after_a_ranks_samples(writers, order):
+    """jax 0.7.2 prints no summary after a cuBLAS call's samples, but a verbose record later."""
+    record = "{Cublas : algorithm: 3 WRONG RESULTS: INTERNAL: duration: 5us, scratch_bytes: 0}"
+    for seed in range(8):
+        threads = [Thread(rank if writers == "thread" else 7) for rank in range(4)]
+        jobs = [[*t.samples(failed(kernel(n))), t.absl(record)] for n, t in enumerate(threads)]
+        found, _ = parse(encode(interleaved(jobs, order, seed)))
+        assert [comparison.fields.get("component") for comparison in found] == ["unified"] * 4

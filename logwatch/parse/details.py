@@ -23,6 +23,7 @@ from logwatch.xla.autotuners import PRINTED_FAILURES
 _MAX_SERVED = 256
 #: A value report names the worst element by relative error, and that by absolute error.
 _EXTREMES_EACH = 2
+_COUNTS = ("failing", "elements", "nan_count", "inf_count")
 
 
 @dataclass(slots=True)
@@ -182,7 +183,7 @@ class Details:
         blocks = untangled(pool.samples, count) if count else []
         # The figures for the whole tensor cannot be tied to a block, unless all are the same.
         extremes = list({repr(element): element for element in crowd.extremes}.values())
-        figures = {(d.fields.get("nan_count"), d.fields.get("inf_count")) for d in drafts}
+        figures = {tuple(map(draft.fields.get, _COUNTS)) for draft in drafts}
         are_alike = len(extremes) <= _EXTREMES_EACH and len(figures) == 1
         for draft, (samples, mixed) in zip(drafts, blocks, strict=False):
             draft.samples = samples

@@ -7,7 +7,7 @@ untangled. Every summary is one comparison, so the count is right even where the
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import chain, pairwise, zip_longest
+from itertools import chain, zip_longest
 
 from logwatch.parse.drafts import Draft, Run
 from logwatch.parse.streams import Stream, cut_at, linked, possible_ends, runs_of
@@ -51,6 +51,8 @@ class Overlap:
             self._untangle(crowded)
         elif self._spare(self._shared):
             self._cut_for_spare_summaries()
+        if ended and len(streams) > 1:
+            self._pair_leftovers()
         # A summary from a thread that printed no samples may as well stand alone.
         strangers = [s for s in self._spare(summaries) if s.thread and s.thread not in streams]
         if strangers:
@@ -84,6 +86,13 @@ class Overlap:
         guessed = [run for run in self._bare_runs() if run.mixed]
         self._take(dict(zip(self._spare(self._shared), guessed, strict=False)))
 
+    def _pair_leftovers(self) -> None:
+        """A summary that came too late for a run shows that the run's thread id is shared."""
+        bare = sorted(self._bare_runs(), key=lambda run: run.samples[-1].order)
+        for summary, run in zip(reversed(self._spare(self._shared)), bare, strict=False):
+            if run.samples[-1].order < summary.order:
+                self._summary_of[run], run.mixed = summary, True
+
     def _crowded(self) -> list[str]:
         """Return the thread ids that several writers share."""
         bare = self._bare_runs()
@@ -101,29 +110,30 @@ class Overlap:
             thread
             for thread, extra in surplus.items()
             if (has_spare := "" in spare or thread in spare) or extra
-            if self._is_broken_off(self._runs[thread], has_spare=has_spare)
+            if self._is_broken_off(thread, has_spare=has_spare)
         }
         # The pieces of a block can also take the summaries of other threads, which then lack them.
         if crowded:
-            crowded.update(t for t in surplus if self._is_broken_off(self._runs[t], has_spare=True))
+            crowded.update(t for t in surplus if self._is_broken_off(t, has_spare=True))
         if self._ended and sum(surplus[thread] for thread in crowded) < len(bare):
-            crowded.update(t for t, extra in surplus.items() if extra and self._could_be_full(t))
+            crowded.update(
+                t for t, extra in surplus.items() if extra and self._may_have_taken_others(t)
+            )
         return [thread for thread in surplus if thread in crowded]
 
-    def _could_be_full(self, thread: str) -> bool:
+    def _may_have_taken_others(self, thread: str) -> bool:
         stream = self._streams[thread]
-        return len(stream.samples) == PRINTED_FAILURES * stream.fewest_blocks
+        are_full = len(stream.samples) == PRINTED_FAILURES * stream.fewest_blocks
+        return are_full or (stream.is_disordered and len(self._streams) > 1 and bool(self._shared))
 
-    def _is_broken_off(self, runs: list[Run], *, has_spare: bool) -> bool:
+    def _is_broken_off(self, thread: str, *, has_spare: bool) -> bool:
         """Say whether a run lacks a summary, although its thread had no time to start another.
 
         Where indices just go on rising, that shows nothing unless a summary is left over too.
         """
-        return any(
-            has_spare or following.samples[0].element.position <= run.samples[-1].element.position
-            for run, following in pairwise(runs)
-            if not (run.then_paused or run in self._summary_of)
-        )
+        if not (has_spare or self._streams[thread].is_disordered):
+            return False
+        return any(not (r.then_paused or r in self._summary_of) for r in self._runs[thread][:-1])
 
     def _untangle(self, crowded: list[str]) -> None:
         for thread in crowded:

@@ -82,7 +82,7 @@ class Pairing:
     def is_crowded(self, thread: str) -> bool:
         """Say whether several writers seem to be printing samples under a thread id."""
         stream = self._streams.get(thread)
-        return stream is not None and (stream.is_hasty or stream.runs_backwards)
+        return stream is not None and stream.looks_shared
 
     def end_thread(self, thread: str) -> None:
         """Let go the runs of a thread that will print no summary for them."""
@@ -147,7 +147,7 @@ class Pairing:
     def _may_go_on(self, thread: str, sample: Sample) -> bool:
         """Another host's clock may be ahead, so the silence may be none for this thread."""
         stream = self._streams.get(thread)
-        return stream is not None and are_near(stream.samples[-1].time, sample.time)
+        return stream is None or are_near(stream.samples[-1].time, sample.time)
 
     def _hold_sample(self, thread: str, sample: Sample) -> None:
         stream = self._streams.get(thread) or self._stream_for(thread, sample)

@@ -33,6 +33,8 @@ class Stream:
     runs_backwards: bool = False
     #: Whether the indices have started again too soon for another configuration to have run.
     is_hasty: bool = False
+    #: Whether the indices have started again anywhere but after a full block.
+    has_short_runs: bool = False
     #: The number of samples and of marks, and the tops, when it last started again at another time.
     _restart: tuple[int, int, list[int]] | None = None
 
@@ -40,6 +42,18 @@ class Stream:
     def fewest_blocks(self) -> int:
         """How many blocks the samples need at least, however many writers printed them."""
         return max(len(self._tops), -(-len(self.samples) // PRINTED_FAILURES))
+
+    @property
+    def is_disordered(self) -> bool:
+        return self.is_hasty or self.runs_backwards
+
+    @property
+    def looks_shared(self) -> bool:
+        """Whether the samples are neither full blocks in a row nor blocks with pauses between."""
+        is_ragged = len(self.samples) % PRINTED_FAILURES > 0
+        if self.is_disordered:
+            return is_ragged or self.has_short_runs
+        return is_ragged and len(self.samples) > PRINTED_FAILURES and len(self._tops) == 1
 
     @property
     def is_one_block(self) -> bool:
@@ -55,6 +69,7 @@ class Stream:
                 self.breaks.append(sample.order)
             if sample.element.position <= last.element.position:
                 self.is_hasty = self.is_hasty or not is_pause(gap, 0.0)
+                self.has_short_runs |= len(self.samples) % PRINTED_FAILURES > 0
                 self._restart = None
                 if is_pause(abs(gap), 0.0) and len(self._tops) <= _MAX_COPIED:
                     self._restart = (len(self.samples), len(self.marks), self._tops.copy())
@@ -73,7 +88,7 @@ class Stream:
         block = self.samples[start:]
         if self.breaks[-1:] > [block[0].order] or elapsed(block[-1].time, summary.time) < 0:
             return []
-        if self.is_hasty or self.runs_backwards:
+        if self.is_disordered:
             # Among other writers, only a full block whose clock runs steadily is sure to be one's.
             is_steady = all(gap >= 0 and not is_pause(gap, 0.0) for gap in _gaps(block))
             if len(block) < PRINTED_FAILURES or not is_steady:
