@@ -157,8 +157,21 @@ def read(failure: Failure, name: str) -> Reading:
     sizes = _scales(failure, theirs.values, exact, grid)
     if grid is None and 0 < (failure.max_abs or 0.0) < (sizes[0] or 0.0) * _BELOW_F32:
         grid = F64
-    figures = (failure.max_abs, failure.max_rel, bool(_QUANTISED.search(name)))
-    return Reading(failure, exact, shown, is_integer, sides, grid, *sizes, tolerance, *figures)
+    scale, reach = sizes
+    return Reading(
+        failure,
+        exact,
+        shown,
+        is_integer,
+        sides,
+        grid,
+        scale,
+        reach,
+        tolerance,
+        failure.max_abs,
+        failure.max_rel,
+        is_quantised=bool(_QUANTISED.search(name)),
+    )
 
 
 def _ordinary(pairs: list[Pair]) -> list[Pair]:
