@@ -1,7 +1,6 @@
 """Notice when a run's dump changes, and find the autotune logs in it."""
 
 import os
-import re
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -55,8 +54,6 @@ class Dumps:
         self._on_file = on_file
         self._seen: dict[str, _Seen] = {}
         self._turn = 0
-        forms = (re.escape(os.path.abspath(p)).replace(r"\{run\}", ".+") for p in patterns)
-        self._inside = re.compile("|".join(f"{form}(?:/|$)" for form in forms) or "(?!)")
 
     @property
     def is_settled(self) -> bool:
@@ -64,9 +61,6 @@ class Dumps:
 
     def paths_of(self, run: Run) -> list[str]:
         return [pattern.replace("{run}", run.facts.name) for pattern in self._patterns]
-
-    def covers(self, path: str) -> bool:
-        return bool(self._inside.match(os.path.abspath(path)))
 
     def look(self, now: float) -> None:
         if not self._patterns:

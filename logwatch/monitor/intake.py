@@ -14,6 +14,7 @@ from logwatch.monitor.settings import Settings
 from logwatch.monitor.timing import Writing
 from logwatch.parse.reflow import MAX_PASTE, reflowed
 from logwatch.read.chunks import narrowed
+from logwatch.read.compression import is_packed
 from logwatch.read.copies import ALIKE
 from logwatch.read.documents import opens_document
 from logwatch.read.follow.cursor import Cursor, Place
@@ -31,6 +32,10 @@ _UNFINISHED_SECONDS = 60.0
 _DOCUMENT = (
     "This is a notebook or JSON document. The watcher reads it as plain text, and may miscount its "
     "mismatches. Give it to logwatch explain."
+)
+_NOT_LINES = (
+    "This is compressed or an autotune log, which the watcher cannot count from a pipe. Give it "
+    "the file instead."
 )
 _UNASKED = (
     "This file is read as a rotation of the watched log, as it has such a name and grows. If it is "
@@ -79,6 +84,7 @@ class Intake:
         #: The feeds that hold a parser or wait for something, with when they were last fed.
         self._awake = {n: 0.0 for n, feed in self._feeds.items() if feed.is_waiting}
         self._changed: set[int] = set()
+        self._heard_pipes: set[int] = set()
         self._file_count = 0
         #: By the length and the checksum of a file with a mismatch: the first such file's cursor.
         self._first_with: dict[tuple[int, int], int] = {}
@@ -190,7 +196,13 @@ class Intake:
             name = "standard input" if pipe.path == STDIN else pipe.path
             self._on_trouble(name, pipe.troubles.popleft())
         if pipe.behind:
-            feed.read(pipe.take(_PIPE_TURN), Writing(now, live=pipe.is_live, piped=True), now)
+            pieces = pipe.take(_PIPE_TURN)
+            first = next(pieces)
+            is_new = number not in self._heard_pipes
+            if is_new and (is_packed(first) or opens_autotune_log(narrowed(first))):
+                self._note(pipe.path, pipe.path, _NOT_LINES, now, now)
+            self._heard_pipes.add(number)
+            feed.read(chain([first], pieces), Writing(now, live=pipe.is_live, piped=True), now)
             self._awake[number] = now
             self._changed.add(number)
         if pipe.has_ended:
@@ -235,9 +247,9 @@ class Intake:
         self._awake[cursor.id] = now
         if feed.is_waiting or self._totals.comparisons + self._totals.unparsed_lines > before:
             if place.is_document:
-                self._note(cursor, _DOCUMENT, now)
+                self._note(place.shown, _present_path(place), _DOCUMENT, cursor.modified, now)
             if place.unasked:
-                self._note(cursor, _UNASKED, now)
+                self._note(place.shown, _present_path(place), _UNASKED, cursor.modified, now)
             if is_new:
                 self._note_likeness(cursor, (place.offset + cursor.behind, crc32(first)), now)
 
@@ -250,11 +262,10 @@ class Intake:
         run = context.ledger.run_for(context.naming.of(shown), cursor.modified, now)
         run.facts.note_from_judge(Notice(ALIKE, 1, None))
 
-    def _note(self, cursor: Cursor, message: str, now: float) -> None:
+    def _note(self, log: str, file: str, message: str, written: float, now: float) -> None:
         """Say in the run's report, and once on standard error, what may be wrong with a count."""
-        context, place = self._context, cursor.place
-        run = context.ledger.run_for(context.naming.of(place.shown), cursor.modified, now)
-        message = f"{Source(_present_path(place)).shown}: {message}"
+        run = self._context.ledger.run_for(self._context.naming.of(log), written, now)
+        message = f"{Source(file).shown}: {message}"
         if message not in run.facts.notices:
             self._warn(message)
         run.facts.note(message, 0)

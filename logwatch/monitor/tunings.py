@@ -4,6 +4,7 @@ Such a file is read whole at each change. A failure is known by what failed, not
 Whether a job's log reports it too is decided by ``logwatch.judge.tuning.join``, as in ``explain``.
 """
 
+import os
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -54,6 +55,8 @@ class Tunings:
         self._reading: dict[str, _Change] = {}
         #: Files that proved to be something else.
         self._others: dict[str, Stamp] = {}
+        #: The first path to each file, which may lie in a dump and among the watched files too.
+        self._paths = {os.path.realpath(path): path for path in ledger.tuning_files}
         self._comparisons = ledger.totals.comparisons
         self._hold_until = 0.0
 
@@ -104,6 +107,8 @@ class Tunings:
         self._worker.close()
 
     def _notice(self, path: str, stamp: Stamp, run: str | None) -> None:
+        if path not in self._seen:
+            path = self._paths.setdefault(os.path.realpath(path), path)
         before, known = self._seen.get(path), self._ledger.tuning_files.get(path)
         if before is None or before.stamp != stamp:
             self._seen[path] = _Change(stamp, run, is_live=before is not None)
@@ -148,6 +153,7 @@ class Tunings:
                     self._reading[path] = other
                 else:
                     del self._seen[path]
+                    self._paths.pop(os.path.realpath(path), None)
         if not self._reading:
             return
         every = set(self._ledger.runs.values())

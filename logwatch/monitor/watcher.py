@@ -120,8 +120,7 @@ class Watcher:
             self._expire(now)
             self._verdicts.dumps.look(now)
             for path in self.intake.autotune_logs():
-                if not self._verdicts.dumps.covers(path):
-                    self._tunings.notice_watched(path)
+                self._tunings.notice_watched(path)
         behind = self.intake.is_behind
         self._tunings.step(now, logs_are_read=not behind)
         self._verdicts.step(hurried=behind)

@@ -7,6 +7,8 @@ import lzma
 import os
 import random
 import shutil
+import subprocess
+import sys
 import textwrap
 
 import pytest
@@ -179,6 +181,24 @@ def test_an_autotune_log_that_is_compressed_or_renamed_counts_once(rig):
     assert rig.settle().total() == 2
     packed.rename(rig.logs / "done.xz")
     assert rig.settle().total() == 2
+
+
+@pytest.mark.parametrize("dump", ["{run}", "../logs", "autotune.txt"])
+def test_an_autotune_log_that_is_watched_and_under_a_dump_path_counts_once(rig, dump):
+    rig.log.write_text("start\n")
+    (path := rig.logs / "autotune.txt").write_text(entry("legacy", "a"))
+    assert watched(rig, rig.logs / dump) == 2
+    append(path, entry("legacy", "b").encode())
+    assert rig.settle().total() == 4
+
+
+@pytest.mark.parametrize(
+    "data", [gzip.compress(block(0)), entry("legacy").encode()], ids=["gz", "at"]
+)
+def test_the_watcher_says_what_it_cannot_read_from_a_pipe(data):
+    command = [sys.executable, "-m", "logwatch", "watch", "-", "--once", "--quick"]
+    done = subprocess.run(command, input=data, capture_output=True, check=False)
+    assert b"cannot count from a pipe" in done.stderr
 
 
 def test_a_cut_autotune_log_is_a_gap_until_it_is_whole(rig):
