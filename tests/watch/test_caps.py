@@ -124,6 +124,15 @@ def test_series_stay_bounded_when_every_run_is_at_risk(rig):
 
 
 def test_the_block_that_puts_a_kernel_at_risk_is_not_thinned_out(rig, monkeypatch):
+    """It has the smallest error. The blocks are one convolution's, and the others show no bug."""
+    monkeypatch.setattr(ledger, "_MAX_BLOCKS_EACH", 4)
+    blocks = [failed(kernel(0), lambda value: value * 0.85)]
+    blocks += [failed(kernel(seed, 3), seed=seed) for seed in range(1, 9)]
+    append(rig.log, encode(line for samples in blocks for line in Thread().conv(samples)))
+    assert rig.start().by("at_risk", "kernel_info") == {"yes": 1}
+
+
+def test_a_kernel_that_lost_blocks_is_not_cleared(rig, monkeypatch):
     def block(first, fault):
         return encode(
             Thread().block([(i, *fault(value)) for i, value in elements[first : first + 10]])
