@@ -24,7 +24,7 @@ def at_risk(seed=1, when=None):
     return block([(index, value, value * 1e20) for index, value in kernel(seed, start=128)], when)
 
 
-def dropped(seed=2, value=0.0, when=None):
+def dropped(seed=2, value=1e25, when=None):
     """The candidate, which XLA drops, gave one value throughout."""
     return block(failed(kernel(seed, start=64), lambda _: value), when)
 

@@ -97,7 +97,7 @@ def test_a_block_without_a_summary_is_counted_after_the_quiet_time(rig):
 
 
 def test_a_late_summary_corrects_the_sides_without_counting_again(rig):
-    lines = Thread().conv(failed(kernel(0, start=32), lambda _: 0))
+    lines = Thread().conv(failed(kernel(0, start=32), lambda _: float("nan")))
     rig.start()
     append(rig.log, encode(lines[:10]))
     rig.settle()
@@ -142,7 +142,7 @@ def test_one_kernel_has_one_label_in_every_run(rig):
 
 def test_past_the_cap_kernels_are_folded_and_totals_stay_true(rig):
     append(rig.log, b"".join(block(n) for n in range(30)))
-    worst = [(index, value, 0) for index, value in kernel(99, start=32)]
+    worst = [(index, value, float("nan")) for index, value in kernel(99, start=32)]
     append(rig.log, encode(Thread().block(worst)))
     for metrics in (rig.start(max_series=10), rig.start()):
         assert len(metrics.series("mismatches_total")) == len(metrics.series("kernel_info")) == 11

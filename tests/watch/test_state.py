@@ -115,6 +115,18 @@ def test_a_state_of_version_1_opens_on_a_full_disk(rig):
     assert rig.start(expire="9999w").total() == 9
 
 
+def test_a_lapsed_acceptance_stays_lapsed_after_a_restart(rig):
+    append(rig.log, block(1, lambda value: value * 1.3))
+    [label] = rig.start().by("kernel")
+    (path := rig.folder / "accept.toml").write_text(
+        f'[[accept]]\nkernel = "{label}"\nreason = "ok"'
+    )
+    assert rig.start(accept=str(path)).total("kernel_accepted") == 1
+    rig.kill()
+    append(rig.log, block(1, lambda value: value * 9))
+    assert [rig.start().total("kernel_accepted") for _ in range(2)] == [0, 0]
+
+
 def test_a_second_watcher_is_refused(rig):
     rig.start()
     with pytest.raises(LogwatchError, match="another watcher is already using this state"):
