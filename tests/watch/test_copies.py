@@ -110,6 +110,21 @@ def test_a_shorter_log_of_the_next_job_is_read_after_any_banner(rig, down, lines
     assert resume(rig, down).total() == 3
 
 
+@pytest.mark.parametrize("cut", [700, 7000])
+def test_a_copy_is_known_in_a_state_of_the_first_release(rig, cut):
+    rig.log.write_bytes(text := b"".join(block(n) for n in range(8)))
+    rig.start()
+    cursors = rig.watcher.intake._cursors
+    for cursor in cursors.by_id.values():
+        cursor.place.marks = ""
+        cursors.touch(cursor)
+    rig.settle()
+    rig.log.write_bytes(text[:cut])
+    assert rig.start().total() == 8
+    rig.log.write_bytes(text + block(9))
+    assert rig.start().total() == 9
+
+
 def test_what_cannot_be_told_from_an_unfinished_copy_is_named(rig):
     rig.log.write_bytes(BANNER * 200_000 + undated(block(0) + block(1)))
     rig.start()

@@ -87,7 +87,7 @@ class Opened:
             return False
         # No mark covers the last bytes. Another job's log would have differed at its first time of
         # day, so they can only be another job's if nothing before them is dated.
-        checked = marks.reach(place.marks, size)
+        checked = place.checked_of(size)
         if self.is_dated(checked):
             return True
         rest = self.read(checked, min(size, checked + _DATE_SEARCH))
@@ -96,7 +96,7 @@ class Opened:
     def may_hide_lines(self, place: Place) -> bool:
         """Say whether a file that holds the start of some content may yet end in other lines."""
         size = self._written()
-        checked = marks.reach(place.marks, size)
+        checked = place.checked_of(size)
         rest = self.read(checked, min(size, checked + _DATE_SEARCH))
         return rest.count(b"\n") > 1 and not self.is_dated(checked)
 

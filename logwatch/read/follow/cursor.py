@@ -5,6 +5,8 @@ from collections.abc import Generator
 from dataclasses import dataclass, field
 from zlib import crc32
 
+from logwatch.read.follow.marks import reach
+
 #: Of the start, this much is kept as it is, to recognise a copy that has only just begun.
 _KEPT = 128
 
@@ -65,6 +67,11 @@ class Place:
         if len(head) >= self.head_size:
             return self.has_head(head)
         return bool(head) and self.start.startswith(head[:_KEPT])
+
+    def checked_of(self, length: int) -> int:
+        """Return how much of a text of some length the head and the marks can check."""
+        head = self.head_size if length >= self.head_size else min(length, len(self.start))
+        return max(head, reach(self.marks, length))
 
     def is_unchanged(self, status: os.stat_result) -> bool:
         return status.st_ino == self.inode and self.finished == (status.st_size, status.st_mtime_ns)
