@@ -80,7 +80,9 @@ def test_an_unwritten_tile_need_not_hold_the_same_rubbish(stage, dump, explain_l
     logged = RIGHT.copy()
     logged[16:, 32:] = 0
     report = explain_log(log_of(failures(logged, RIGHT)), dump=dump, replay=True)
-    assert words(report) == ("bug", "candidate", "replay", "no")
+    # The kernel is cleared, but not a job whose candidates wrote nothing.
+    assert words(report) == ("bug", "candidate", "replay", "unknown")
+    assert report.kernels[0].at_risk == "no"
     assert report.kernels[0].replay.candidate.logged_values is False
 
 
