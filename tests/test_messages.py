@@ -294,3 +294,10 @@ def test_a_failed_assertion_that_may_be_a_mismatch_is_pointed_out(explain_log, l
     report = explain_log(lines)
     assert report.totals.comparisons == 0
     assert "does not show enough" in report.notices[0].message
+
+
+def test_a_value_report_takes_earlier_samples_only_if_they_are_its_own():
+    thread, own = Thread(), failed(kernel(0, start=130))
+    assert sizes([*thread.samples(own), *thread.unified(own)]) == [(10, "unified")]
+    others = failed(kernel(1, start=130))
+    assert sizes([*thread.samples(others), *thread.unified(own)]) == [(10, None), (5, "unified")]

@@ -83,7 +83,7 @@ class Draft:
             place = (run.line, (lane, run.thread), first.clock)
             fields = {**first.fields, "mixed": "yes"} if run.mixed else first.fields
             # A report that starts at another element is not about the samples before it.
-            if not own or own[0].element.position == first.element.position:
+            if not own or _is_same(own[0].element, first.element):
                 fields = {**fields, **self.fields}
                 yield finished(*place, fields, *_columns(run.samples), self.extremes)
                 return
@@ -123,6 +123,14 @@ def drop_disputed(drafts: Sequence[Draft]) -> None:
             for name, value in draft.fields.items()
             if (name, value) in shared or name in _BASIC or name in _DECISIVE
         }
+
+
+def _is_same(one: Element, other: Element) -> bool:
+    """Say whether two messages print one element, perhaps to different numbers of digits."""
+    return one.position == other.position and all(
+        math.isclose(a, b, rel_tol=1e-4) or (math.isnan(a) and math.isnan(b))
+        for a, b in zip(one[1:], other[1:], strict=True)
+    )
 
 
 def _columns(samples: list[Sample]) -> tuple[tuple[int, ...], Sequence[float], Sequence[float]]:
