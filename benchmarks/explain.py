@@ -1,8 +1,8 @@
 """Time ``logwatch explain --quick`` beside grep, ripgrep and mtail, and print Markdown tables.
 
-    .venv/bin/python benchmarks/explain.py [--bench DIR] [--scale 0.1]
+    .venv/bin/python benchmarks/explain.py [--scale 0.1]
 
-``DIR`` holds the log generator ``make_log.py`` and the mtail program ``xla.mtail``. The peers come
+The logs come from ``make_log.py``, and mtail runs the program ``xla.mtail``. The peers come
 from Debian's ``ripgrep`` and ``mtail``. Every command is a whole process on a warm page cache. The
 commands take turns, so that a busy spell on the machine slows all of them, and each one's best run
 counts. Every count that logwatch reports is held against the generator's.
@@ -79,22 +79,36 @@ def logwatch(path: Path, *options: str) -> list[str]:
     ]
 
 
-def peers(path: Path, bench: Path) -> dict[str, list[str]]:
+def peers(path: Path) -> dict[str, list[str]]:
     return {
         "logwatch": logwatch(path),
         "grep -F": ["grep", "-c", "-F", *NEEDLES, str(path)],
         "ripgrep": ["rg", "-c", "-F", *NEEDLES, str(path)],
         "mtail": [
             *("mtail", "--one_shot", "--one_shot_format=prometheus", "--address", "127.0.0.1"),
-            *("--logtostderr", "--progs", str(bench / "xla.mtail"), "--logs", str(path)),
+            *(
+                "--logtostderr",
+                "--progs",
+                str(ROOT / "benchmarks" / "xla.mtail"),
+                "--logs",
+                str(path),
+            ),
         ],
     }
 
 
-def generate(bench: Path, mode: str, megabytes: float, folder: Path) -> Log:
+def generate(mode: str, megabytes: float, folder: Path) -> Log:
     """Write a log over the previous one, and check that logwatch counts it rightly."""
     path = folder / "benchmark.log"
-    command = [sys.executable, bench / "make_log.py", mode, "--mb", str(megabytes), "--out", path]
+    command = [
+        sys.executable,
+        ROOT / "benchmarks" / "make_log.py",
+        mode,
+        "--mb",
+        str(megabytes),
+        "--out",
+        path,
+    ]
     truth = json.loads(subprocess.check_output(list(map(str, command))))
     os.sync()
     totals = json.loads(subprocess.check_output(logwatch(path, "--format", "json")))["totals"]
@@ -148,14 +162,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--bench", type=Path, default=ROOT.parent / "shared" / "bench")
     parser.add_argument("--scale", type=float, default=1.0, help="of the logs' sizes")
     parser.add_argument("--rounds", type=int, default=15)
     args = parser.parse_args()
     if missing := [tool for tool in ("grep", "rg", "mtail") if not shutil.which(tool)]:
         sys.exit(f"install the peers first: {', '.join(missing)}")
-    if not (args.bench / "make_log.py").exists():
-        sys.exit(f"{args.bench} holds no make_log.py: name its folder with --bench")
 
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     start_up = {
@@ -164,15 +175,15 @@ def main() -> None:
     }
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        log = generate(args.bench, "training", 1000 * args.scale, folder)
-        training = race(peers(log.path, args.bench) | start_up, args.rounds)
+        log = generate("training", 1000 * args.scale, folder)
+        training = race(peers(log.path) | start_up, args.rounds)
         print_runs(f"Training log, {1000 * args.scale:g} MB", log, training)
-        log = generate(args.bench, "storm", 100 * args.scale, folder)
-        storm = race(peers(log.path, args.bench), args.rounds)
+        log = generate("storm", 100 * args.scale, folder)
+        storm = race(peers(log.path), args.rounds)
         print_runs(f"Storm, {100 * args.scale:g} MB", log, storm)
         hard_cases(log.path, folder)
         tenfold = {
-            mode: measure(logwatch(generate(args.bench, mode, size * args.scale, folder).path))
+            mode: measure(logwatch(generate(mode, size * args.scale, folder).path))
             for mode, size in (("training", 10_000), ("storm", 1000))
         }
 

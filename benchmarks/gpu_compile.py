@@ -1,10 +1,11 @@
 """Prove, with no GPU, that each fusion's two sides compile to Triton and to cuBLAS.
 
-    .venv/bin/python benchmarks/gpu_compile.py --python CUDA_VENV/bin/python [CASES]
+    .venv/bin/python benchmarks/gpu_compile.py --python CUDA_VENV/bin/python DUMPS TARGET...
 
-That Python needs jax[cuda12]. CASES holds dumps/*/ and targets/*.txtpb, which describe GPUs. Each
-fusion goes through the code and the worker of ``logwatch replay``, once with XLA's choice of tile
-and once with a forced one. The status is 1 if a side is not what was asked for.
+That Python needs jax[cuda12]. DUMPS is a folder of XLA dumps. Each TARGET describes a GPU, as the
+text of a GpuTargetConfigProto. Each fusion goes through the code and the
+worker of ``logwatch replay``, once with XLA's choice of tile and once with a forced one.
+The status is 1 if a side is not what was asked for.
 """
 
 import argparse
@@ -18,7 +19,6 @@ from logwatch.execute.replay.session import Session
 from logwatch.execute.replay.task import Task
 from logwatch.xla.hlo import Operation
 
-CASES = Path(__file__).resolve().parents[2] / "shared" / "cases"
 TILE = "block_m: 16 block_n: 64 block_k: 128 split_k: 1 num_stages: 2 num_warps: 8 num_ctas: 1"
 COLUMNS = ("Triton and cuBLAS", "with the forced tile", "fused as in the dump")
 
@@ -53,15 +53,13 @@ def compile_all(options: Options, fusions: list[tuple[str, Operation]]) -> Count
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", required=True)
-    parser.add_argument("cases", nargs="?", type=Path, default=CASES)
+    parser.add_argument("dumps", type=Path)
+    parser.add_argument("targets", nargs="+", type=Path)
     arguments = parser.parse_args()
-    targets = sorted(arguments.cases.glob("targets/*.txtpb"))
-    if not targets:
-        parser.error(f"{arguments.cases} holds no targets/*.txtpb")
-    fusions = fusions_in(arguments.cases / "dumps")
+    fusions = fusions_in(arguments.dumps)
     print(f"| GPU | fusions | {' | '.join(COLUMNS)} |\n|---|---|---|---|---|")
     proven = bool(fusions)
-    for target in targets:
+    for target in arguments.targets:
         counts = compile_all(Options(arguments.python, target=target.read_text()), fusions)
         cells = [target.stem.upper(), len(fusions), *(counts[column] for column in COLUMNS)]
         print(f"| {' | '.join(map(str, cells))} |", flush=True)

@@ -1,9 +1,10 @@
 """Measure the search for a matmul from the log alone, and print Markdown tables.
 
-    .venv/bin/python benchmarks/recovery.py [lux] [planted] [speed] [random] [--shared DIR]
+    .venv/bin/python benchmarks/recovery.py [lux] [planted] [speed] [random] [--corpus DIR]
 
-``lux`` and ``planted`` count what is recovered from the logs in ``DIR``. ``speed`` takes CPU time,
-also as a multiple of a peer: 64 matmuls of size 512 in NumPy.
+``lux`` and ``planted`` count what is recovered from a corpus of public and planted logs, which is
+not part of the project, and are left out without one. ``speed`` takes CPU time, also as a multiple
+of a peer: 64 matmuls of size 512 in NumPy.
 ``random`` searches logs of made-up values, in which nothing may be found. With the whole budget,
 each takes about 2 s.
 """
@@ -86,9 +87,9 @@ def table(*rows: Iterable[object]) -> None:
     print(lines[0], "|---" * (lines[0].count("|") - 1) + "|", *lines[1:], "", sep="\n", flush=True)
 
 
-def lux(shared: Path) -> bool:
+def lux(corpus: Path) -> bool:
     rows, totals = [], np.zeros(5, int)
-    for path in sorted((shared / "logs" / "xla").glob("lux-*.log")):
+    for path in sorted((corpus / "logs" / "xla").glob("lux-*.log")):
         kernels = kernels_in(path.read_bytes())
         found = recover(kernels).recoveries
         counts = [
@@ -109,8 +110,8 @@ def lux(shared: Path) -> bool:
     return bool(totals[1] >= 220)
 
 
-def planted(shared: Path) -> bool:
-    folder = shared / "cases" / "planted"
+def planted(corpus: Path) -> bool:
+    folder = corpus / "cases" / "planted"
     counts: Counter[tuple[str, str]] = Counter()
     for case in json.loads((folder / "index.json").read_text()):
         name = f"{'plain' if case['plain'] else 'fused or batched'} {case['dtype']}"
@@ -132,17 +133,16 @@ def planted(shared: Path) -> bool:
     return enough and not any(counts[name, "Wrong"] for name in names)
 
 
-def speed(shared: Path) -> bool:
+def speed(corpus: Path | None) -> bool:
     square = np.ones((512, 512), np.float32)
     start = time.process_time()
     for _ in range(_PEER_ROUNDS):
         np.matmul(square, square)
     peer = time.process_time() - start
-    vae = (shared / "logs" / "xla" / VAE).read_bytes()
+    vae = (corpus / "logs" / "xla" / VAE).read_bytes() if corpus else b""
     many = b"".join(map(random_log, range(8000)))
     cases = [
-        ("The Lux VAE log", vae, True),
-        ("The same again", vae, False),
+        *([("The Lux VAE log", vae, True), ("The same again", vae, False)] if vae else []),
         ("A kernel that is no matmul", (ROOT / "examples" / "a100-gemm.log").read_bytes(), True),
         ("Random values", b"".join(map(random_log, range(400))), True),
         ("Random values", many, True),
@@ -164,7 +164,7 @@ def speed(shared: Path) -> bool:
         )
     head = ["Log", "Kernels", "Matmuls", "Unsearched", "CPU s", "Times the peer", "Peak MB"]
     table(head, *rows)
-    return seconds[0] < 15 and rows[0][2] == 5
+    return seconds[0] < 15 and rows[0][2] == (5 if vae else 0)
 
 
 def random_logs(seeds: range, budget: float) -> bool:
@@ -181,21 +181,21 @@ def random_logs(seeds: range, budget: float) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(PARTS))
-    parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared")
+    parser.add_argument("--corpus", type=Path, help="holds logs/xla and cases/planted")
     parser.add_argument("--logs", type=int, default=1000, help="how many random logs")
     parser.add_argument("--seed", type=int, default=0, help="the first random log")
     parser.add_argument("--share", type=float, default=1.0, help="their share of the budget")
     options = parser.parse_args()
-    parts = options.parts or PARTS
+    parts = options.parts or (PARTS if options.corpus else ["speed", "random"])
     if unknown := set(parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
-    if set(parts) != {"random"} and not options.shared.is_dir():
-        parser.error(f"{options.shared} is not a folder")
+    if {"lux", "planted"} & set(parts) and not (options.corpus and options.corpus.is_dir()):
+        parser.error("lux and planted need a folder as --corpus")
     seeds = range(options.seed, options.seed + options.logs)
     runs = {
-        "lux": lambda: lux(options.shared),
-        "planted": lambda: planted(options.shared),
-        "speed": lambda: speed(options.shared),
+        "lux": lambda: lux(options.corpus),
+        "planted": lambda: planted(options.corpus),
+        "speed": lambda: speed(options.corpus),
         "random": lambda: random_logs(seeds, options.share * BUDGET),
     }
     missed = [part for part in parts if not runs[part]()]

@@ -1,8 +1,8 @@
 """Measure ``logwatch watch`` beside mtail, and print a Markdown table.
 
-    .venv/bin/python benchmarks/watch.py [--bench DIR] [--only rotation latency idle soak catch-up]
+    .venv/bin/python benchmarks/watch.py [--only rotation latency idle soak catch-up]
 
-``DIR`` holds the log generator ``make_log.py`` and the mtail program ``xla.mtail``. Both watchers
+The long log comes from ``make_log.py``, and mtail runs the program ``xla.mtail``. Both watchers
 run as whole processes on the loopback interface, with their default settings, and are judged by
 what ``/metrics`` says. CPU and memory include child processes. Linux only.
 """
@@ -43,7 +43,7 @@ def rotate(log: Path, number: int, rng: random.Random) -> None:
         os.truncate(log, 0)
 
 
-def rotation(kind: Kind, folder: Path, bench: Path) -> Rows:
+def rotation(kind: Kind, folder: Path) -> Rows:
     """Write 10,000 comparisons, in pieces cut anywhere, through 200 rotations and 50 kills."""
     rng = random.Random(0)
     log = folder / "job.log"
@@ -53,7 +53,7 @@ def rotation(kind: Kind, folder: Path, bench: Path) -> Rows:
     text = b"".join(block(n % 50, n) for n in range(10_000))
     cuts = iter([*sorted(rng.sample(range(len(text)), 1999)), len(text)])
     written = counted = 0
-    with kind(log, folder, bench) as watcher:
+    with kind(log, folder) as watcher:
         for number, event in enumerate(events):
             if event == "write":
                 append(log, text[written : (written := next(cuts))])
@@ -74,12 +74,12 @@ def rotation(kind: Kind, folder: Path, bench: Path) -> Rows:
             yield "Kernels, of 50, with exactly their 200", str(right)
 
 
-def latency(kind: Kind, folder: Path, bench: Path) -> Rows:
+def latency(kind: Kind, folder: Path) -> Rows:
     """Write each of 200 new kernels to another of 1,000 idle files."""
     rng = random.Random(0)
     logs = idle_files(folder)
     seconds = []
-    with kind(folder / "*.log", folder, bench) as watcher:
+    with kind(folder / "*.log", folder) as watcher:
         time.sleep(3)
         for number, log in enumerate(rng.sample(logs, 200), 1):
             time.sleep(rng.uniform(0, 0.3))
@@ -99,9 +99,9 @@ def idle_files(folder: Path) -> list[Path]:
     return logs
 
 
-def idle(kind: Kind, folder: Path, bench: Path) -> Rows:
+def idle(kind: Kind, folder: Path) -> Rows:
     idle_files(folder)
-    with kind(folder / "*.log", folder, bench) as watcher:
+    with kind(folder / "*.log", folder) as watcher:
         time.sleep(5)
         before, start = watcher.cpu_seconds(), time.perf_counter()
         time.sleep(30)
@@ -109,12 +109,12 @@ def idle(kind: Kind, folder: Path, bench: Path) -> Rows:
     yield "1,000 idle files, share of a core (target: under 2%)", f"{share:.1%}"
 
 
-def soak(kind: Kind, folder: Path, bench: Path) -> Rows:
+def soak(kind: Kind, folder: Path) -> Rows:
     """Show 10,000 kernels, then the same again and again, with rotations and scrapes."""
     log = folder / "job.log"
     log.touch()
     rng, sizes, peak = random.Random(0), [], 0.0
-    with kind(log, folder, bench) as watcher:
+    with kind(log, folder) as watcher:
         time.sleep(1)
         for round_ in range(12):
             for start in range(0, 10_000, 1000):
@@ -131,12 +131,20 @@ def soak(kind: Kind, folder: Path, bench: Path) -> Rows:
     yield "Memory after 1, 4, 8 and 12 rounds of them", f"{told} MB"
 
 
-def catch_up(kind: Kind, folder: Path, bench: Path) -> Rows:
+def catch_up(kind: Kind, folder: Path) -> Rows:
     """mtail does not read what a file already holds. explain.py times its one-shot mode."""
     if kind is not Logwatch:
         return
     log = folder / "job.log"
-    command = [sys.executable, bench / "make_log.py", "training", "--mb", "1000", "--out", log]
+    command = [
+        sys.executable,
+        ROOT / "benchmarks" / "make_log.py",
+        "training",
+        "--mb",
+        "1000",
+        "--out",
+        log,
+    ]
     truth = json.loads(subprocess.check_output(list(map(str, command))))
     os.sync()
     explaining, watching = [], []
@@ -145,7 +153,7 @@ def catch_up(kind: Kind, folder: Path, bench: Path) -> Rows:
         subprocess.check_output([Logwatch.PROGRAM, "explain", "--quick", str(log)])
         explaining.append(time.perf_counter() - start)
         start = time.perf_counter()
-        with kind(log, folder / str(number), bench) as watcher:
+        with kind(log, folder / str(number)) as watcher:
             watcher.wait_for(truth["comparisons"], every=0.05)
             watching.append(time.perf_counter() - start)
     ours, theirs = min(watching), min(explaining)
@@ -168,14 +176,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--bench", type=Path, default=ROOT.parent / "shared" / "bench")
     parser.add_argument("--only", nargs="+", choices=MEASURES, default=list(MEASURES))
     parser.add_argument("--no-peer", action="store_true", help="leave out mtail")
     args = parser.parse_args()
     if not (args.no_peer or shutil.which("mtail")):
         sys.exit("install the peer first: mtail")
-    if not (args.bench / "make_log.py").exists():
-        sys.exit(f"{args.bench} holds no make_log.py: name its folder with --bench")
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     print("\n| Measure | logwatch | mtail |\n|---|--:|--:|")
     for name in args.only:
@@ -183,7 +188,7 @@ def main() -> None:
         kinds: list[Kind] = [Logwatch] if args.no_peer else [Logwatch, Mtail]
         for kind in kinds:
             with tempfile.TemporaryDirectory() as folder:
-                figures.append(dict(MEASURES[name](kind, Path(folder), args.bench)))
+                figures.append(dict(MEASURES[name](kind, Path(folder))))
         for what, ours in figures[0].items():
             peer = "" if args.no_peer else figures[1].get(what, "")
             print(f"| {what} | {ours} | {peer} |", flush=True)

@@ -35,13 +35,13 @@ class Watcher(ABC):
     resumes: bool
     _COUNTER: str
 
-    def __init__(self, logs: Path, folder: Path, bench: Path) -> None:
+    def __init__(self, logs: Path, folder: Path) -> None:
         with socket.create_server(("127.0.0.1", 0)) as spare:
             self._port: int = spare.getsockname()[1]
-        self._command = self._command_for(logs, folder, bench)
+        self._command = self._command_for(logs, folder)
 
     @abstractmethod
-    def _command_for(self, logs: Path, folder: Path, bench: Path) -> list[str]: ...
+    def _command_for(self, logs: Path, folder: Path) -> list[str]: ...
 
     def __enter__(self) -> Self:
         self.start(wait=True)
@@ -103,7 +103,7 @@ class Logwatch(Watcher):
     resumes = True
     _COUNTER = "logwatch_mismatches_total"
 
-    def _command_for(self, logs: Path, folder: Path, bench: Path) -> list[str]:
+    def _command_for(self, logs: Path, folder: Path) -> list[str]:
         options = ["--state", str(folder / "state"), "--listen", f"127.0.0.1:{self._port}"]
         return [self.PROGRAM, "watch", str(logs), *options]
 
@@ -112,6 +112,13 @@ class Mtail(Watcher):
     resumes = False
     _COUNTER = "xla_comparisons_total"
 
-    def _command_for(self, logs: Path, folder: Path, bench: Path) -> list[str]:
+    def _command_for(self, logs: Path, folder: Path) -> list[str]:
         options = ["--address", "127.0.0.1", "--port", str(self._port), "--logtostderr"]
-        return ["mtail", "--progs", str(bench / "xla.mtail"), "--logs", str(logs), *options]
+        return [
+            "mtail",
+            "--progs",
+            str(Path(__file__).with_name("xla.mtail")),
+            "--logs",
+            str(logs),
+            *options,
+        ]

@@ -61,3 +61,19 @@ def judge_in_process(monkeypatch):
         worker._result = pickle.loads(request).run()
 
     monkeypatch.setattr(Worker, "_run", run)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--update-golden", action="store_true", help="Rewrite tests/golden/expected.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Where the public logs are present, a test of them that skips has lost sight of them."""
+    report = yield
+    if report.skipped and SHARED.is_dir() and not item.get_closest_marker("gpu"):
+        reason = str(report.longrepr)
+        if "shared" in item.fixturenames or "empty parameter set" in reason:
+            report.outcome = "failed"
+            report.longrepr = f"{SHARED} is here, so this may not skip: {reason}"
+    return report

@@ -1,8 +1,6 @@
-"""Real logs, planted cases and the benchmark's generator. All are outside the project."""
+"""Real logs and planted cases, which are outside the project."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -55,23 +53,3 @@ def test_planted_case_gets_no_wrong_verdict(shared, entry):
     assert_not_wrong(report, entry)
     if entry["fault"].startswith("unwritten"):
         assert report.kernels[0].verdict.wrong_side == entry["wrong_side"]
-
-
-@pytest.mark.parametrize(("mode", "megabytes"), [("training", 30), ("storm", 6)])
-def test_generated_log(shared, tmp_path, mode, megabytes):
-    path = tmp_path / "generated.log"
-    command = [
-        sys.executable,
-        shared / "bench/make_log.py",
-        mode,
-        "--mb",
-        str(megabytes),
-        "--out",
-        path,
-    ]
-    truth = json.loads(subprocess.check_output([*command, "--seed", "5"]))
-    report = logwatch.explain(path)
-    totals = report.totals
-    found = (totals.comparisons, totals.samples, totals.kernels, totals.unparsed)
-    assert found == (truth["comparisons"], truth["difference_lines"], truth["kernels"], 0)
-    assert {kernel.verdict.kind for kernel in report.kernels} == {"undetermined"}
