@@ -218,7 +218,7 @@ def test_what_was_rotated_before_the_first_start_is_read_only_if_asked_for(rig):
     assert rig.start(paths=[str(rig.logs)]).total() == 2
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(12), 106])
 def test_any_mix_of_writes_rotations_and_deaths(rig, seed, monkeypatch):
     """The writer also acts in the midst of the watcher's steps, between any two system calls."""
     rng = random.Random(seed)

@@ -14,7 +14,6 @@ from logwatch.read.follow.names import Pair, earlier_names, plain_name, related_
 from logwatch.read.follow.sameness import (
     continues,
     has_left,
-    is_in_place,
     is_rewritten,
     is_still_there,
     overlap_of,
@@ -116,18 +115,20 @@ class Family:
 
     def reconcile(self, *, relist: bool = True) -> None:
         """Give every file the cursor of its content, or a new one."""
-        listed = self._listing() if relist and self.cursors else None
+        # Even a log that was empty at the last look may have been rotated since.
+        listed = self._listing() if relist else None
         for name in listed or ():
             path = os.path.join(os.path.dirname(self._base), name)
             # Not the file of another rank, where only one's was asked for.
             if path not in self.members and not self.members.keys().isdisjoint(earlier_names(path)):
-                shown = self.cursors[0].place.shown
+                first = next(iter(self.members.values()))
+                shown = self.cursors[0].place.shown if self.cursors else first.shown
                 self.members[path] = Member(path, shown, False, self._all.live)
         with ExitStack() as stack:
             files = self._open(stack)
             try:
                 self._match(files, stack)
-                self.is_settled = self._is_steady(files, listed)
+                self.is_settled = self._is_steady(listed)
                 if self.is_settled:
                     self._start_new(files)
             except OSError as error:
@@ -149,16 +150,15 @@ class Family:
         found = self._all.listings.starting_with(folder, stem)
         return {name: inode for name, inode in found.items() if stem_of(name) == stem}
 
-    def _is_steady(self, files: dict[Member, Opened], listed: dict[str, int] | None) -> bool:
+    def _is_steady(self, listed: dict[str, int] | None) -> bool:
         """Say whether no rotation went on while the files were examined.
 
         In the midst of one, a content can be met twice, or before the one that it took over from.
         """
         if listed is not None:
             return listed == self._listing()
-        if self.cursors:  # not listed, so there must be nothing to decide
-            return all(m.cursor or m.is_copy for m in self.members.values())
-        return all(is_in_place(member.path, file) for member, file in files.items())
+        # Not listed, so there must be nothing to decide.
+        return all(m.cursor or m.is_copy for m in self.members.values())
 
     def _open(self, stack: ExitStack) -> dict[Member, Opened]:
         """Open the files that are in doubt, oldest first and the log itself last."""

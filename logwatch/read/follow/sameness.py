@@ -50,13 +50,6 @@ def is_still_there(cursor: Cursor) -> bool:
     return False
 
 
-def is_in_place(path: str, file: Opened) -> bool:
-    try:
-        return os.path.samestat(os.stat(path), file.status)
-    except OSError:
-        return False
-
-
 def has_left(cursor: Cursor, successor: Opened | None) -> bool:
     """Tell rotation and deletion from a lost mount, or from rsync's putting a longer copy there."""
     try:
