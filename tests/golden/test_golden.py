@@ -1,0 +1,100 @@
+"""What users see, pinned byte for byte: reports, metrics and kernel ids.
+
+Each folder in ``inputs`` is a job: ``job.log``, and ``dump.*`` if it has a dump. All are synthetic,
+made by this project's generators, format examples and failing test suites.
+After a change that is meant, ``scripts/test tests/golden --update-golden`` rewrites ``expected``.
+Read the difference before you commit it, and put it in the changelog.
+"""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+import logwatch
+from tests.support import EXAMPLE, ROOT, cli
+
+HERE = Path(__file__).parent
+JOBS = sorted(path.name for path in (HERE / "inputs").iterdir())
+#: These have no dump, and values that no search would explain, so the search is only a cost.
+QUICK = ("mixed", "ranks", "xla-verifier", "autotune-legacy")
+#: The series that do not depend on the clock or on the release.
+STEADY = re.compile(r"(?!.*(_seconds|build_info))")
+
+
+@pytest.fixture
+def pinned(request):
+    """Hold a text against its file in ``expected``."""
+
+    def check(name, text):
+        path = HERE / "expected" / name
+        text = text.replace(logwatch.__version__, "VERSION")
+        if request.config.getoption("--update-golden"):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+        assert text == path.read_text(), f"{name} has changed. If that is meant: --update-golden"
+
+    return check
+
+
+def output(*arguments, cwd, status=0):
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("LOGWATCH_")}
+    result = cli(*arguments, cwd=cwd, env=environment)
+    assert result.returncode == status, result.stderr
+    return result.stdout
+
+
+def rounded(text):
+    """Return JSON with six digits a number, as processors differ in the last ones."""
+    data = json.loads(text, parse_float=lambda digits: float(f"{float(digits):.6g}"))
+    return json.dumps(data, indent=1) + "\n"
+
+
+def options_of(folder):
+    dumps = [f"--dump={path.name}" for path in folder.glob("dump.*")]
+    return ["job.log", *dumps, *["--quick"] * (folder.name in QUICK)]
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_explain(pinned, job):
+    folder = HERE / "inputs" / job
+    command = ("explain", *options_of(folder))
+    pinned(f"{job}.json", rounded(output(*command, "--format=json", cwd=folder)))
+    pinned(f"{job}.txt", output(*command, cwd=folder))
+
+
+@pytest.mark.parametrize("job", ["mixed", "autotune-profiles", "pytest-numpy", "fault-bias-twice"])
+@pytest.mark.parametrize(("suffix", "form"), [("md", "markdown"), ("all.txt", "text")])
+def test_longer_forms(pinned, job, suffix, form):
+    folder = HERE / "inputs" / job
+    text = output("explain", *options_of(folder), "--all", f"--format={form}", cwd=folder)
+    pinned(f"{job}.{suffix}", text)
+
+
+def test_the_real_log_with_its_hlo(pinned):
+    command = ("explain", EXAMPLE.name, "--dump", EXAMPLE.with_suffix(".hlo").name)
+    pinned("a100.json", rounded(output(*command, "--format=json", cwd=EXAMPLE.parent)))
+    pinned("a100.txt", output(*command, cwd=EXAMPLE.parent))
+
+
+def test_metrics(pinned, tmp_path):
+    shutil.copytree(HERE / "inputs", tmp_path / "jobs", ignore=shutil.ignore_patterns("dump.*"))
+    settings = ("--once", "--quick", "--state=state", "--textfile=m.prom")
+    output("watch", "jobs", "--run-pattern=([^/]+)/job.log$", *settings, cwd=tmp_path)
+    lines = filter(STEADY.match, (tmp_path / "m.prom").read_text().splitlines())
+    digits = (re.sub(r"(?<= )\d\S*$", lambda n: f"{float(n[0]):.6g}", line) for line in lines)
+    pinned("metrics.prom", "\n".join(sorted(digits)) + "\n")
+
+
+@pytest.mark.parametrize(("kernel", "status"), [("naive", 1), ("online", 0)])
+def test_verify(pinned, kernel, status):
+    """Only the conclusions: the figures depend on the processor's exponential function."""
+    text = output(
+        "verify", f"examples/softmax.py:{kernel}", "--format=json", cwd=ROOT, status=status
+    )
+    result = json.loads(text)
+    gates = [f"{name}: {gate['status']}" for name, gate in result["gates"].items()]
+    pinned(f"verify-{kernel}.txt", "\n".join([*result, *gates, ""]))
