@@ -6,8 +6,8 @@ import random
 
 import pytest
 
-from logwatch.monitor import codec
 from logwatch.monitor.feed import Progress
+from logwatch.monitor.state import codec
 from logwatch.parse import assemble, overlap, partial
 from logwatch.parse.catalog import load_catalog
 from logwatch.parse.lane import FULL_NOTICE, MIXED_NOTICE

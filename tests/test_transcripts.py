@@ -225,11 +225,8 @@ def test_a_summary_that_comes_much_later_is_still_a_repeat(explain_log):
         assert explain_log(log).totals.comparisons == 2
 
 
-def test_a_checkpoint_at_rest_holds_nothing_and_another_release_s_is_no_error():
+def test_a_checkpoint_at_rest_holds_nothing():
     assert resumed(encode([*SECTION, *SUMMARY, END]), [])[1] == Checkpoint(15, sent_before=15)
-    saved = Checkpoint(transcripts='{"version": 9}')
-    saved.held = TORCH[0].encode()
-    assert len(unfinished(load_catalog(), saved, ended=True)) == 1
 
 
 @pytest.mark.parametrize(

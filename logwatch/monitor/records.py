@@ -4,7 +4,7 @@ import zlib
 from bisect import bisect_left
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -17,7 +17,10 @@ from logwatch.model.kernel import Block, Kernel
 from logwatch.model.report import KernelReport, Location, Notice
 from logwatch.model.words import Kind, Risk
 
-#: Upper bounds of the histogram of relative errors.
+if TYPE_CHECKING:
+    from logwatch.judge.acceptance import Pin
+
+#: Upper bounds of the histogram of relative errors. The stored state has a count for each.
 BUCKETS = (0.001, 0.01, 0.03, 0.1, 0.15, 0.25, 0.5, 1.0, 2.0, 10.0, 100.0, 1e6)
 #: Keeps the histogram's sum finite.
 _LARGEST_ERROR = 1e30
@@ -42,8 +45,8 @@ class Totals:
     #: When this state was made, and when every file was last looked at.
     first_start: float = 0.0
     last_sweep: float = 0.0
-    #: What each entry of the accept file was first applied to, as JSON.
-    pins: dict[str, Any] = field(default_factory=dict)
+    #: What each entry of the accept file was first applied to.
+    pins: dict[str, "Pin"] = field(default_factory=dict)
 
     def observe(self, comparison: Comparison, first: int = 0) -> None:
         """Add the relative errors of a comparison's samples, from one on, to the histogram."""
@@ -237,9 +240,19 @@ class Tracked:
         return not is_current and not any(block.subject for block in self.blocks.values())
 
     def evidence_sum(self) -> int:
-        """Return a checksum of what a verdict depends on. Another repeat does not change it."""
+        """Return a checksum of what a verdict depends on. Another repeat does not change it.
+
+        It is stored, so only built-in types may enter it: the text of any other holds its name.
+        """
         evidence = [
-            (number, sorted(b.drawn), sorted(b.outstanding.items()), b.extreme, b.stated, b.fields)
+            (
+                number,
+                sorted(b.drawn),
+                sorted(b.outstanding.items()),
+                [*(b.extreme or ())],
+                b.stated,
+                b.fields,
+            )
             for number, b in self.blocks.items()
         ]
         kept = [(b.name, sorted(b.failures.items())) for b in self.blocks.values() if b.subject]

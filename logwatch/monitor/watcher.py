@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from logwatch.judge.acceptance import Pin
 from logwatch.monitor.feed import Context
 from logwatch.monitor.intake import Intake
 from logwatch.monitor.ledger import Ledger, Unsaved
@@ -17,8 +16,8 @@ from logwatch.monitor.regressions import Regressions
 from logwatch.monitor.series import Judged, Series, series_of
 from logwatch.monitor.settings import Settings
 from logwatch.monitor.snapshot import Health, RunViews, Snapshot
-from logwatch.monitor.store import FILE, LOCK, Saved, SaveError, Store
-from logwatch.monitor.stray_text import drop_stray_text
+from logwatch.monitor.state.store import FILE, LOCK, Saved, SaveError, Store
+from logwatch.monitor.state.stray_text import drop_stray_text
 from logwatch.monitor.tunings import Tunings
 from logwatch.monitor.verdicts import Verdicts
 from logwatch.parse.catalog import load_catalog
@@ -59,10 +58,10 @@ class Watcher:
                 f"{state}: the state is on {kind}, where locks and commits are not reliable. "
                 "Give --state a folder on a local disk."
             )
-        self._store = Store(state)
+        self._store = Store(state, warn)
         saved, self._store.saved = self._store.saved, Saved()
         saved.totals.first_start = saved.totals.first_start or clock()
-        self._regressions.pins = {k: Pin.model_validate(v) for k, v in saved.totals.pins.items()}
+        self._regressions.pins = saved.totals.pins  # updated in place, and saved with the totals
         drop_stray_text(saved.runs, catalog.anchors)
         self._ledger = Ledger(saved, settings.max_series)
         context = Context(
@@ -201,8 +200,6 @@ class Watcher:
         runs, self._stale = self._ledger.runs.values(), False
         outcomes = self._regressions.outcomes(runs)
         judged = [Judged(k, outcome, self._verdicts.doubt(k)) for k, outcome in outcomes]
-        pins = self._regressions.pins
-        self.totals.pins = {key: pin.model_dump(mode="json") for key, pin in pins.items()}
         return series_of(runs, judged, self._settings.max_series)
 
     def _publish(self, series: Series) -> None:

@@ -5,7 +5,7 @@ Reading them again gives the same parser back. It needs no file, so it works for
 a rotation, and a later release can read it however its parser has changed.
 
 Test runners' output is the exception, as a summary depends on reports that may lie far back. Its
-state is saved as JSON, and a release that cannot read that starts afresh at the next report.
+state is saved as JSON, in the format that ``logwatch.parse.python.story_rows`` defines.
 """
 
 import re

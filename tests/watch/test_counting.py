@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import logwatch
-from logwatch.monitor import codec, ledger
+from logwatch.monitor import ledger
 from logwatch.monitor.feed import Progress
+from logwatch.monitor.state import codec
 from logwatch.monitor.worker import Worker
 from logwatch.parse.catalog import load_catalog
 from logwatch.parse.resume import Checkpoint, ResumableParser

@@ -10,9 +10,9 @@ import pytest
 import logwatch
 from logwatch.judge import ladder
 from logwatch.model.errors import LogwatchError
-from logwatch.monitor.migration import VERSION
 from logwatch.monitor.page import report_of
 from logwatch.monitor.settings import Settings
+from logwatch.monitor.state.migration import VERSION
 from logwatch.monitor.watcher import Watcher
 from logwatch.parse.catalog import load_catalog
 from logwatch.parse.resume import Checkpoint, ResumableParser

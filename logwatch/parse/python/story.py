@@ -1,4 +1,4 @@
-"""All that is remembered of one writer's Python output. The watcher saves it as JSON."""
+"""All that is remembered of one writer's Python output. ``story_rows`` saves it."""
 
 from dataclasses import dataclass, field
 from typing import Literal

@@ -5,9 +5,6 @@ traceback or the message ends. ``needs`` tells the parser so.
 """
 
 from collections.abc import Callable
-from functools import cache
-
-from pydantic import TypeAdapter, ValidationError
 
 from logwatch.model.comparison import Comparison
 from logwatch.parse.catalog import Catalog
@@ -27,7 +24,6 @@ _CROWDED_NOTICE = (
     "may lack figures or names, or count twice. Give each rank or host a file."
 )
 _MAX_UNLABELLED = 3
-_Saved = tuple[str, dict[str, Story]]
 
 
 class Transcripts:
@@ -144,20 +140,16 @@ class Transcripts:
         return [n for narrator in self._narrators.values() for n in narrator.story.first_lines()]
 
     def dump(self) -> str:
+        from logwatch.parse.python.story_rows import dump_stories  # only the watcher saves
+
         stories = {key: narrator.story for key, narrator in self._narrators.items()}
-        return _adapter().dump_json((self._latest, stories)).decode() if stories else ""
+        return dump_stories(self._latest, stories) if stories else ""
 
     def load(self, saved: str) -> None:
-        try:
-            self._latest, stories = _adapter().validate_json(saved)
-        except ValidationError:  # another release's
-            return
+        from logwatch.parse.python.story_rows import load_stories
+
+        self._latest, stories = load_stories(saved)
         for key, story in stories.items():
             self._file(key, self._narrator(story))
         by_end = sorted(self._reporting.items(), key=lambda item: item[1].session.until)
         self._reporting = dict(by_end)
-
-
-@cache
-def _adapter() -> TypeAdapter[_Saved]:
-    return TypeAdapter(_Saved)

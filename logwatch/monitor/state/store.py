@@ -4,26 +4,33 @@ import fcntl
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from typing import Any
-from zlib import crc32
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from logwatch.model.errors import LogwatchError
-from logwatch.monitor import codec
 from logwatch.monitor.feed import Progress
 from logwatch.monitor.ledger import Loaded, Shelved, Unsaved
-from logwatch.monitor.migration import VERSION, migrated
 from logwatch.monitor.records import Run, Totals, Tracked
+from logwatch.monitor.state import codec, rows
+from logwatch.monitor.state.migration import VERSION, Json, migrated
 from logwatch.read.follow.cursor import Place
 from logwatch.read.sources import describe
 
 FILE, LOCK = "state.sqlite", "lock"
 _APPLICATION = int.from_bytes(b"logw", "big")
 #: Every table has an id, a JSON object and that text's checksum, as SQLite keeps none of its own.
-_TABLES = ("totals", "runs", "kernels", "reports", "blocks", "files", "tunings", "shelf")
 _COLUMNS = "id INTEGER PRIMARY KEY, body TEXT NOT NULL, checksum INTEGER NOT NULL"
+_to_json = json.JSONEncoder(separators=(",", ":"), default=vars, check_circular=False).encode
+#: What checking, migrating and converting a row raise if it is not in the format.
+_ROW_ERRORS = (ValueError, LookupError, TypeError, zlib.error)
+
+_T = TypeVar("_T")
 
 
 class SaveError(Exception):
@@ -36,13 +43,14 @@ class Saved(Loaded):
 
 
 class Store:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, warn: Callable[[str], None]) -> None:
         """Lock a state folder, making it if need be, and load it into ``saved``.
 
         Raises:
             LogwatchError: it is in use, damaged, of a later version, or cannot be written.
         """
         self._folder = folder
+        self._warn = warn
         self.path = os.path.join(folder, FILE)
         #: That of the file, which is an earlier one until the first save.
         self._version = VERSION
@@ -60,7 +68,7 @@ class Store:
                 raise LogwatchError(f"{self.path}: {describe(error)}") from error
             if isinstance(error, sqlite3.OperationalError) and "no such" not in str(error):
                 raise LogwatchError(f"{self.path}: cannot open the state: {error}") from error
-            if isinstance(error, sqlite3.Error | ValueError | LookupError | TypeError):
+            if isinstance(error, sqlite3.Error | UnicodeError):
                 raise self._damaged(str(error)) from error
             raise
 
@@ -75,22 +83,22 @@ class Store:
         Raises:
             SaveError: the disk is full, say.
         """
-        tables: dict[str, Iterable[tuple[int, Any]]] = {
-            "totals": [(1, codec.plain(totals))],
-            "runs": ((n, run and codec.run_row(run)) for n, run in unsaved.runs.items()),
-            "kernels": ((n, k and codec.kernel_row(k)) for n, k in unsaved.kernels.items()),
-            "reports": ((n, k and codec.report_row(k)) for n, k in unsaved.reports.items()),
-            "blocks": ((n, b and codec.block_row(*b)) for n, b in unsaved.blocks.items()),
-            "tunings": ((n, file and codec.plain(file)) for n, file in unsaved.tunings.items()),
-            "shelf": ((n, one and codec.shelf_row(one)) for n, one in unsaved.shelf.items()),
-            "files": ((n, file and codec.file_row(*file)) for n, file in files),
+        tables: dict[str, Iterable[tuple[int, rows.Row | None]]] = {
+            "totals": [(1, codec.totals_row(totals))],
+            "runs": _converted(unsaved.runs.items(), codec.run_row),
+            "kernels": _converted(unsaved.kernels.items(), codec.kernel_row),
+            "reports": _converted(unsaved.reports.items(), codec.report_row),
+            "blocks": _converted(unsaved.blocks.items(), lambda pair: codec.block_row(*pair)),
+            "tunings": _converted(unsaved.tunings.items(), codec.tuning_row),
+            "shelf": _converted(unsaved.shelf.items(), codec.shelf_row),
+            "files": _converted(files, lambda pair: codec.file_row(*pair)),
         }
         try:
             self._db.execute("BEGIN IMMEDIATE")
             if self._version < VERSION:
                 self._migrate()
-            for table, rows in tables.items():
-                for number, row in rows:
+            for table, changes in tables.items():
+                for number, row in changes:
                     self._write(table, number, row)
             self._db.execute("COMMIT")
         except sqlite3.Error as error:
@@ -100,13 +108,17 @@ class Store:
         self._version = VERSION
 
     def shelved(self, number: int, run: Run) -> Shelved | None:
-        """Return a kernel from the shelf. One that cannot be read stays forgotten."""
+        """Return a kernel from the shelf. One that cannot be read is reported."""
         query = "SELECT CAST(body AS BLOB), checksum FROM shelf WHERE id = ?"
-        with suppress(sqlite3.Error):
-            for body, checksum in self._db.execute(query, (number,)).fetchall():
-                if crc32(body) == checksum:
-                    return codec.shelved_from(number, json.loads(body), run)
-        return None
+        try:
+            [(body, checksum)] = self._db.execute(query, (number,)).fetchall()
+            return codec.shelved_from(number, self._checked("shelf", body, checksum), run)
+        except (sqlite3.Error, *_ROW_ERRORS) as error:
+            self._warn(
+                f"{self.path}: row {number} of shelf cannot be read ({_cause(error)}). "
+                "Its kernel stays counted, but is not judged further."
+            )
+            return None
 
     def close(self) -> None:
         self._db.close()
@@ -114,7 +126,7 @@ class Store:
 
     def _migrate(self) -> None:
         """Rewrite an earlier version's rows. It waits for a save, as the disk may be full."""
-        for table in _TABLES:
+        for table in rows.TABLES:
             self._db.execute(f"CREATE TABLE IF NOT EXISTS {table} ({_COLUMNS})")
             for number, body in self._db.execute(f"SELECT id, body FROM {table}").fetchall():
                 row = json.loads(body)
@@ -122,12 +134,12 @@ class Store:
                     self._write(table, number, new)
         self._db.execute(f"PRAGMA user_version = {VERSION}")
 
-    def _write(self, table: str, number: int, row: codec.Row | None) -> None:
+    def _write(self, table: str, number: int, row: rows.Row | Json | None) -> None:
         if row is None:
             self._db.execute(f"DELETE FROM {table} WHERE id = ?", (number,))
             return
-        body = json.dumps(row, separators=(",", ":"))
-        values = (number, body, crc32(body.encode()))
+        body = _to_json(row)
+        values = (number, body, zlib.crc32(body.encode()))
         self._db.execute(f"INSERT OR REPLACE INTO {table} VALUES (?, ?, ?)", values)
 
     def _take_lock(self) -> int:
@@ -172,7 +184,7 @@ class Store:
         for leftover in (draft, f"{draft}-journal"):
             with suppress(FileNotFoundError):
                 os.unlink(leftover)
-        tables = "".join(f"CREATE TABLE {table} ({_COLUMNS});" for table in _TABLES)
+        tables = "".join(f"CREATE TABLE {table} ({_COLUMNS});" for table in rows.TABLES)
         marks = f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {VERSION};"
         with closing(sqlite3.connect(draft, isolation_level=None)) as db:
             db.executescript(f"BEGIN; {marks} {tables} COMMIT;")
@@ -191,39 +203,97 @@ class Store:
         (verdict,) = self._db.execute("PRAGMA quick_check(1)").fetchone()
         if verdict != "ok":
             raise self._damaged(" ".join(verdict.split()))
+        return self._read_tables()
+
+    def _read_tables(self) -> Saved:
         saved = Saved()
-        for _, row in self._rows("totals", saved):
-            saved.totals = codec.totals_from(row)
-        runs = {number: codec.run_from(number, row) for number, row in self._rows("runs", saved)}
+        runs: dict[int, Run] = {}
         kernels: dict[int, Tracked] = {}
-        for number, row in self._rows("kernels", saved):
-            kernel = kernels[number] = codec.kernel_from(number, row, runs)
+
+        def add_totals(_: int, row: rows.TotalsRow) -> None:
+            saved.totals = codec.totals_from(row)
+
+        def add_run(number: int, row: rows.RunRow) -> None:
+            runs[number] = codec.run_from(number, row)
+
+        def add_kernel(number: int, row: rows.KernelRow) -> None:
+            kernel = kernels[number] = codec.kernel_from(number, row, runs[row.run])
             kernel.run.kernels[kernel.label] = kernel
-        for number, row in self._rows("reports", saved):
-            codec.report_into(kernels[number], row)
-        for number, row in self._rows("blocks", saved):
-            owner, block = codec.block_from(row)
-            kernels[owner].blocks[number] = block
+
+        def add_report(number: int, row: rows.ReportRow) -> None:
+            kernels[number].summary, kernels[number].report = codec.report_from(row)
+
+        def add_block(number: int, row: rows.BlockRow) -> None:
+            kernels[row.kernel].blocks[number] = codec.block_from(row)
+
+        def add_shelved(number: int, row: rows.ShelfRow) -> None:
+            saved.shelf.setdefault(runs[row.kernel.run], []).append(number)
+
+        def add_tuning(number: int, row: rows.TuningRow) -> None:
+            saved.tuning_files.append(codec.tuning_from(number, row))
+
+        def add_file(number: int, row: rows.FileRow) -> None:
+            saved.files[number] = codec.file_from(row)
+
+        saved.free_id = 1 + max(
+            self._read("totals", add_totals),
+            self._read("runs", add_run),
+            self._read("kernels", add_kernel),
+            self._read("reports", add_report),
+            self._read("blocks", add_block),
+            self._read("shelf", add_shelved) if self._version > 1 else 0,
+            self._read("tunings", add_tuning),
+            self._read("files", add_file),
+        )
         if not all(kernel.blocks for kernel in kernels.values()):
             raise self._damaged("a kernel's blocks are missing")
-        for number, row in self._rows("shelf", saved) if version > 1 else ():
-            saved.shelf.setdefault(runs[row["run"]], []).append(number)
         saved.runs = list(runs.values())
-        saved.tuning_files = [codec.tuning_from(row) for _, row in self._rows("tunings", saved)]
-        saved.files = {number: codec.file_from(row) for number, row in self._rows("files", saved)}
         return saved
 
-    def _rows(self, table: str, saved: Saved) -> Iterator[tuple[int, codec.Row]]:
+    def _read(self, table: str, add: Callable[[int, Any], None]) -> int:
+        """Hand each row of a table to ``add``. Return the highest id, or 0."""
+        number = 0
         query = f"SELECT id, CAST(body AS BLOB), checksum FROM {table} ORDER BY id"
         for number, body, checksum in self._db.execute(query):
-            if crc32(body) != checksum:
-                raise self._damaged(f"row {number} of {table} fails its checksum")
-            saved.free_id = max(saved.free_id, number + 1)
-            if (row := migrated(table, json.loads(body), self._version)) is not None:
-                yield number, row
+            try:
+                if row := self._checked(table, body, checksum):
+                    add(number, row)
+            except _ROW_ERRORS as error:
+                raise self._damaged(f"row {number} of {table}: {_cause(error)}") from error
+        return number
+
+    def _checked(self, table: str, body: bytes, checksum: int) -> Any:
+        """Return a row as its table's model, or None if the present version has no such row."""
+        if zlib.crc32(body) != checksum:
+            raise ValueError("it fails its checksum")
+        row = json.loads(body)
+        if not isinstance(row, dict):
+            raise ValueError("it is not a JSON object")
+        row = migrated(table, row, self._version)
+        return None if row is None else _adapter(table).validate_python(row)
 
     def _damaged(self, cause: str) -> LogwatchError:
         return LogwatchError(
             f"{self.path}: the state is damaged ({cause}). It is left as it is. Restore it, or "
             "move the folder away to count the logs afresh."
         )
+
+
+def _converted(
+    records: Iterable[tuple[int, _T | None]], to_row: Callable[[_T], rows.Row]
+) -> Iterable[tuple[int, rows.Row | None]]:
+    """Convert one record at a time, as it is written. None stands for a row to delete."""
+    return ((number, None if record is None else to_row(record)) for number, record in records)
+
+
+@cache
+def _adapter(table: str) -> TypeAdapter[rows.Row]:
+    return TypeAdapter(rows.TABLES[table])
+
+
+def _cause(error: Exception) -> str:
+    """Say what is wrong with a row in one line, without its values, which are text of the logs."""
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"{'.'.join(map(str, first['loc']))!a}: {first['msg']}"
+    return f"{error} is missing" if isinstance(error, KeyError) else str(error)

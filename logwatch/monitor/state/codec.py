@@ -1,0 +1,488 @@
+"""Convert between the watcher's records and the stored ``rows``, field by field.
+
+A row shares lists and dicts with its record, so it has to be written out at once. The functions
+that end in ``_from`` raise ValueError or zlib.error if a row holds text that cannot be decoded.
+"""
+
+from array import array
+from base64 import b64decode, b64encode
+
+from logwatch.judge.acceptance import Figures, Pin
+from logwatch.model.comparison import Comparison, Element
+from logwatch.model.kernel import Block, Origin
+from logwatch.model.report import Location
+from logwatch.monitor.feed import Progress
+from logwatch.monitor.ledger import Shelved
+from logwatch.monitor.records import (
+    Remnant,
+    Run,
+    RunFacts,
+    Summary,
+    Totals,
+    Tracked,
+    TuningFile,
+    Verdict,
+    unpack_report,
+)
+from logwatch.monitor.state import rows
+from logwatch.parse.resume import Checkpoint
+from logwatch.read.follow.cursor import Place
+
+
+def totals_row(totals: Totals) -> rows.TotalsRow:
+    return rows.TotalsRow(
+        comparisons=totals.comparisons,
+        read_bytes=totals.read_bytes,
+        unparsed_lines=totals.unparsed_lines,
+        read_errors=totals.read_errors,
+        state_errors=totals.state_errors,
+        publish_errors=totals.publish_errors,
+        errors=totals.errors,
+        first_start=totals.first_start,
+        last_sweep=totals.last_sweep,
+        pins={entry: _pin_row(pin) for entry, pin in totals.pins.items()},
+    )
+
+
+def totals_from(row: rows.TotalsRow) -> Totals:
+    return Totals(
+        comparisons=row.comparisons,
+        read_bytes=row.read_bytes,
+        unparsed_lines=row.unparsed_lines,
+        read_errors=row.read_errors,
+        state_errors=row.state_errors,
+        publish_errors=row.publish_errors,
+        errors=row.errors,
+        first_start=row.first_start,
+        last_sweep=row.last_sweep,
+        pins={entry: _pin_from(pin) for entry, pin in row.pins.items()},
+    )
+
+
+def _pin_row(pin: Pin) -> rows.PinRow:
+    return rows.PinRow(
+        ids=pin.ids,
+        at_risk=pin.figures.at_risk,
+        verdict=pin.figures.verdict,
+        max_rel=pin.figures.max_rel,
+        max_abs=pin.figures.max_abs,
+        non_finite=pin.figures.non_finite,
+        comparisons=pin.figures.comparisons,
+        backends=pin.figures.backends,
+    )
+
+
+def _pin_from(row: rows.PinRow) -> Pin:
+    figures = Figures(
+        at_risk=row.at_risk,
+        verdict=row.verdict,
+        max_rel=row.max_rel,
+        max_abs=row.max_abs,
+        non_finite=row.non_finite,
+        comparisons=row.comparisons,
+        backends=row.backends,
+    )
+    return Pin(ids=row.ids, figures=figures)
+
+
+def run_row(run: Run) -> rows.RunRow:
+    facts = run.facts
+    return rows.RunRow(
+        name=facts.name,
+        workload=facts.workload,
+        started=facts.started,
+        written=facts.written,
+        read_at=facts.read_at,
+        environment=facts.environment,
+        read_bytes=facts.read_bytes,
+        samples=facts.samples,
+        unparsed=facts.unparsed,
+        unparsed_at=facts.unparsed_at,
+        unparsed_lines=facts.unparsed_lines,
+        notices=facts.notices,
+        forgotten=facts.forgotten,
+        own_overflow=facts.own_overflow,
+        dump_sum=facts.dump_sum,
+        active=facts.active,
+        clock_lag=facts.clock_lag,
+        remnant=_remnant_row(facts.remnant),
+        tests_ended=facts.tests_ended,
+        harmless_notices=facts.harmless_notices,
+    )
+
+
+def run_from(number: int, row: rows.RunRow) -> Run:
+    facts = RunFacts(
+        name=row.name,
+        workload=row.workload,
+        started=row.started,
+        written=row.written,
+        read_at=row.read_at,
+        environment=row.environment,
+        read_bytes=row.read_bytes,
+        samples=row.samples,
+        unparsed=row.unparsed,
+        unparsed_at=row.unparsed_at,
+        unparsed_lines=row.unparsed_lines,
+        notices=row.notices,
+        forgotten=row.forgotten,
+        own_overflow=row.own_overflow,
+        dump_sum=row.dump_sum,
+        active=row.active,
+        clock_lag=row.clock_lag,
+        remnant=_remnant_from(row.remnant),
+        tests_ended=row.tests_ended,
+        harmless_notices=row.harmless_notices,
+    )
+    return Run(number, facts)
+
+
+def _remnant_row(remnant: Remnant) -> rows.RemnantRow:
+    example = None
+    if kernel := remnant.example:
+        report = _report_row(kernel.summary, kernel.report)
+        example = rows.ExampleRow(label=kernel.label, comparisons=kernel.comparisons, report=report)
+    return rows.RemnantRow(
+        last_mismatch=remnant.last_mismatch,
+        non_finite_at=remnant.non_finite_at,
+        out_of_bounds_at=remnant.out_of_bounds_at,
+        at_risk=remnant.at_risk,
+        example=example,
+    )
+
+
+def _remnant_from(row: rows.RemnantRow) -> Remnant:
+    example = None
+    if kernel := row.example:
+        summary, report = report_from(kernel.report)
+        example = Verdict(
+            label=kernel.label, comparisons=kernel.comparisons, summary=summary, report=report
+        )
+    return Remnant(
+        last_mismatch=row.last_mismatch,
+        non_finite_at=row.non_finite_at,
+        out_of_bounds_at=row.out_of_bounds_at,
+        at_risk=row.at_risk,
+        example=example,
+    )
+
+
+def kernel_row(kernel: Tracked) -> rows.KernelRow:
+    seen = kernel.first_seen
+    return rows.KernelRow(
+        run=kernel.run.id,
+        label=kernel.label,
+        source=kernel.source,
+        first_seen=rows.LocationRow(file=seen.file, line=seen.line, part=seen.part),
+        last_mismatch=kernel.last_mismatch,
+        folded=kernel.folded,
+        comparisons=kernel.comparisons,
+        judged=kernel.judged,
+        examined=kernel.examined,
+        judge_failed=kernel.judge_failed,
+        thinned=kernel.thinned,
+        inherited=kernel.inherited,
+    )
+
+
+def kernel_from(number: int, row: rows.KernelRow, run: Run) -> Tracked:
+    """Return a kernel without its blocks and its report, which have rows of their own."""
+    seen = row.first_seen
+    return Tracked(
+        id=number,
+        run=run,
+        label=row.label,
+        source=row.source,
+        first_seen=Location(file=seen.file, line=seen.line, part=seen.part),
+        last_mismatch=row.last_mismatch,
+        folded=row.folded,
+        comparisons=row.comparisons,
+        judged=row.judged,
+        examined=row.examined,
+        judge_failed=row.judge_failed,
+        thinned=row.thinned,
+        inherited=row.inherited,
+    )
+
+
+def report_row(kernel: Tracked) -> rows.ReportRow:
+    assert kernel.summary
+    return _report_row(kernel.summary, kernel.report)
+
+
+def _report_row(summary: Summary, report: bytes) -> rows.ReportRow:
+    return rows.ReportRow(
+        name=summary.name,
+        kind=summary.kind,
+        wrong_side=summary.wrong_side,
+        evidence=summary.evidence,
+        at_risk=summary.at_risk,
+        ids=summary.ids,
+        report=b64encode(report).decode(),
+    )
+
+
+def report_from(row: rows.ReportRow) -> tuple[Summary, bytes]:
+    report = b64decode(row.report)
+    unpack_report(report)  # only to check it: it stays packed until a page needs it
+    summary = Summary(
+        name=row.name,
+        kind=row.kind,
+        wrong_side=row.wrong_side,
+        evidence=row.evidence,
+        at_risk=row.at_risk,
+        ids=row.ids,
+    )
+    return summary, report
+
+
+def block_row(kernel: Tracked, block: Block) -> rows.BlockRow:
+    origin = block.origin
+    return rows.BlockRow(
+        kernel=kernel.id,
+        source=block.source,
+        check=block.check,
+        name=block.name,
+        hlo=block.hlo,
+        sides_known=block.sides_known,
+        indices=block.indices,
+        reference=list(block.reference),
+        identity=list(block.identity) if block.identified_by_candidate else None,
+        identified_by_candidate=block.identified_by_candidate,
+        origin=(origin.input, origin.line, origin.stream, origin.clock),
+        comparisons=block.comparisons,
+        non_finite=block.non_finite,
+        max_abs=block.max_abs,
+        max_rel=block.max_rel,
+        max_xla=block.max_xla,
+        drawn=[(ticket, packed.hex()) for ticket, packed in block.drawn.items()],
+        outstanding={
+            why: (score, packed.hex()) for why, (score, packed) in block.outstanding.items()
+        },
+        draw_below=block.draw_below,
+        extreme=_element_row(block.extreme) if block.extreme else None,
+        stated=block.stated,
+        fields=block.fields,
+        subject=block.subject,
+        failures=block.failures,
+        inputs=block.inputs,
+    )
+
+
+def block_from(row: rows.BlockRow) -> Block:
+    reference = array("d", row.reference)
+    input_, line, stream, clock = row.origin
+    # A block holds the same values under several reasons, and should hold them once.
+    packed = {text: bytes.fromhex(text) for _, text in (*row.drawn, *row.outstanding.values())}
+    return Block(
+        source=row.source,
+        check=row.check,
+        name=row.name,
+        hlo=row.hlo,
+        sides_known=row.sides_known,
+        indices=row.indices,
+        reference=reference,
+        identity=reference if row.identity is None else array("d", row.identity),
+        identified_by_candidate=row.identified_by_candidate,
+        origin=Origin(input=input_, line=line, stream=stream, clock=clock),
+        comparisons=row.comparisons,
+        non_finite=row.non_finite,
+        max_abs=row.max_abs,
+        max_rel=row.max_rel,
+        max_xla=row.max_xla,
+        drawn={ticket: packed[text] for ticket, text in row.drawn},
+        outstanding={why: (score, packed[text]) for why, (score, text) in row.outstanding.items()},
+        draw_below=row.draw_below,
+        extreme=_element_from(row.extreme) if row.extreme else None,
+        stated=row.stated,
+        fields=row.fields,
+        subject=row.subject,
+        failures=row.failures,
+        inputs=row.inputs,
+    )
+
+
+def _element_row(element: Element) -> rows.Element:
+    return element.position, element.candidate, element.reference
+
+
+def _element_from(row: rows.Element) -> Element:
+    position, candidate, reference = row
+    return Element(position=position, candidate=candidate, reference=reference)
+
+
+def shelf_row(shelved: Shelved) -> rows.ShelfRow:
+    blocks = [block_row(shelved.kernel, block) for block in shelved.blocks]
+    return rows.ShelfRow(kernel=kernel_row(shelved.kernel), blocks=blocks)
+
+
+def shelved_from(number: int, row: rows.ShelfRow, run: Run) -> Shelved:
+    blocks = [block_from(block) for block in row.blocks]
+    return Shelved(kernel=kernel_from(number, row.kernel, run), blocks=blocks)
+
+
+def tuning_row(file: TuningFile) -> rows.TuningRow:
+    return rows.TuningRow(
+        path=file.path,
+        run=file.run,
+        stamp=file.stamp,
+        keys=file.keys,
+        counted=file.counted,
+        since=file.since,
+        unparsed=file.unparsed,
+        is_stale=file.is_stale,
+    )
+
+
+def tuning_from(number: int, row: rows.TuningRow) -> TuningFile:
+    return TuningFile(
+        id=number,
+        path=row.path,
+        run=row.run,
+        stamp=row.stamp,
+        keys=row.keys,
+        counted=row.counted,
+        since=row.since,
+        unparsed=row.unparsed,
+        is_stale=row.is_stale,
+    )
+
+
+def file_row(place: Place | None, progress: Progress) -> rows.FileRow:
+    return rows.FileRow(
+        place=_place_row(place) if place else None,
+        checkpoint=_checkpoint_row(progress.checkpoint),
+        earlier_lines=progress.earlier_lines,
+        live_from=progress.live_from,
+        counted=[_comparison_row(comparison) for comparison in progress.counted],
+        written=progress.written,
+        arrived=progress.arrived,
+    )
+
+
+def file_from(row: rows.FileRow) -> tuple[Place | None, Progress]:
+    progress = Progress(
+        checkpoint=_checkpoint_from(row.checkpoint),
+        earlier_lines=row.earlier_lines,
+        live_from=row.live_from,
+        counted=[_comparison_from(comparison) for comparison in row.counted],
+        written=row.written,
+        arrived=row.arrived,
+    )
+    return _place_from(row.place) if row.place else None, progress
+
+
+def _place_row(place: Place) -> rows.PlaceRow:
+    return rows.PlaceRow(
+        path=place.path,
+        shown=place.shown,
+        device=place.device,
+        inode=place.inode,
+        offset=place.offset,
+        start=_text(place.start),
+        head_size=place.head_size,
+        head_sum=place.head_sum,
+        tail_sum=place.tail_sum,
+        finished=place.finished,
+        unread_since=place.unread_since,
+        old_part=place.old_part,
+        follows=place.follows,
+        latest=place.latest,
+        displaced=place.displaced,
+        ignored=place.ignored,
+        is_autotune_log=place.is_autotune_log,
+        lost_at=place.lost_at,
+        marks=place.marks,
+        unasked=place.unasked,
+        is_document=place.is_document,
+    )
+
+
+def _place_from(row: rows.PlaceRow) -> Place:
+    return Place(
+        path=row.path,
+        shown=row.shown,
+        device=row.device,
+        inode=row.inode,
+        offset=row.offset,
+        start=_bytes(row.start),
+        head_size=row.head_size,
+        head_sum=row.head_sum,
+        tail_sum=row.tail_sum,
+        finished=row.finished,
+        unread_since=row.unread_since,
+        old_part=row.old_part,
+        follows=row.follows,
+        latest=row.latest,
+        displaced=row.displaced,
+        ignored=row.ignored,
+        is_autotune_log=row.is_autotune_log,
+        lost_at=row.lost_at,
+        marks=row.marks,
+        unasked=row.unasked,
+        is_document=row.is_document,
+    )
+
+
+def _checkpoint_row(checkpoint: Checkpoint) -> rows.CheckpointRow:
+    return rows.CheckpointRow(
+        line=checkpoint.line,
+        held=_text(checkpoint.held),
+        sent_before=checkpoint.sent_before,
+        lines=[(number, _text(raw)) for number, raw in checkpoint.lines],
+        pieces=[(number, _text(raw)) for number, raw in checkpoint.pieces],
+        holds_message=checkpoint.holds_message,
+        transcripts=checkpoint.transcripts,
+        only_unsent=checkpoint.only_unsent,
+    )
+
+
+def _checkpoint_from(row: rows.CheckpointRow) -> Checkpoint:
+    if row.transcripts:
+        from logwatch.parse.python.story_rows import load_stories
+
+        load_stories(row.transcripts)  # only to check it: the parser loads it when the log goes on
+    return Checkpoint(
+        line=row.line,
+        held=_bytes(row.held),
+        sent_before=row.sent_before,
+        lines=[(number, _bytes(text)) for number, text in row.lines],
+        pieces=[(number, _bytes(text)) for number, text in row.pieces],
+        holds_message=row.holds_message,
+        transcripts=row.transcripts,
+        only_unsent=row.only_unsent,
+    )
+
+
+def _comparison_row(comparison: Comparison) -> rows.ComparisonRow:
+    return rows.ComparisonRow(
+        line=comparison.line,
+        stream=comparison.stream,
+        clock=comparison.clock,
+        indices=comparison.indices,
+        candidate=tuple(comparison.candidate),
+        reference=tuple(comparison.reference),
+        fields=dict(comparison.fields),
+        extremes=[_element_row(element) for element in comparison.extremes],
+    )
+
+
+def _comparison_from(row: rows.ComparisonRow) -> Comparison:
+    return Comparison(
+        line=row.line,
+        stream=row.stream,
+        clock=row.clock,
+        indices=row.indices,
+        candidate=row.candidate,
+        reference=row.reference,
+        fields=row.fields,
+        extremes=[_element_from(element) for element in row.extremes],
+    )
+
+
+def _text(data: bytes) -> str:
+    return data.decode("latin-1")
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode("latin-1")

@@ -1,0 +1,61 @@
+"""Bring the rows of a state that an earlier release wrote up to the present format.
+
+A step works on plain JSON, before ``rows`` checks it, and so never changes once it is released.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def _from_version_1(table: str, row: Json) -> Json | None:
+    """Version 1 dated everything by the files' times, and its rules could name the wrong side.
+
+    So every kernel is judged again. A verdict that pages stands until then, and the others go.
+    """
+    match table:
+        case "totals":
+            return row | {"pins": {}}
+        case "runs":
+            never = {"last_mismatch": 0.0, "non_finite_at": 0.0, "out_of_bounds_at": 0.0}
+            return row | {
+                "active": row["written"],
+                "clock_lag": 0.0,
+                "remnant": never | {"at_risk": 0, "example": None},
+                "tests_ended": None,
+                "harmless_notices": [],
+            }
+        case "kernels":
+            unjudged = {"judged": None, "examined": None, "judge_failed": False}
+            return row | unjudged | {"thinned": False, "inherited": True}
+        case "reports":
+            return row if row["at_risk"] == "yes" else None
+        case "blocks":
+            # The earliest states of version 1 are from before assertions were read.
+            return {"subject": "", "failures": {}, "inputs": 0} | row
+        case "tunings":
+            added: Json = {"counted": [], "since": 0.0, "unparsed": 0, "is_stale": False}
+            return {name: value for name, value in row.items() if name != "id"} | added
+        case "files":
+            place = {"marks": "", "unasked": False, "is_document": False}
+            return row | {
+                "arrived": row["written"],
+                "place": row["place"] and row["place"] | place,
+                "checkpoint": {"transcripts": ""} | row["checkpoint"] | {"only_unsent": False},
+            }
+    return row
+
+
+#: The step from each version to the next, starting at version 1. None deletes the row.
+_STEPS: list[Callable[[str, Json], Json | None]] = [_from_version_1]
+#: The format's version, kept in SQLite's user_version.
+VERSION = len(_STEPS) + 1
+
+
+def migrated(table: str, row: Json, version: int) -> Json | None:
+    """Return a row of some version as the present one has it, or None if it has no such row."""
+    result: Json | None = row
+    for step in _STEPS[version - 1 :]:
+        result = None if result is None else step(table, result)
+    return result

@@ -1,0 +1,293 @@
+"""The stored format: one model for the JSON of each table's rows, which pydantic checks on loading.
+
+The models use no type of the running program, so that those can be renamed freely. ``codec``
+converts between the two. Any change here needs a new version, with a step in ``migration``.
+
+Times are seconds since 1970. Bytes of a log are stored as Latin-1 text. Floats may be NaN or
+infinite, and paths may hold lone surrogates, so the ``json`` module reads and writes the text.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+Kind = Literal["bug", "rounding", "undetermined"]
+Risk = Literal["yes", "no", "unknown"]
+#: An index, the candidate's value and the reference's.
+Element = tuple[int, float, float]
+#: A writer's rank label and thread id.
+Writer = tuple[str, str]
+#: Lines of a log, each with its number.
+Lines = list[tuple[int, str]]
+#: A whole number stays one, as its spelling enters the checksum of a kernel's evidence.
+Score = int | float
+#: The count in each of the histogram's 12 buckets and past the last, and the sum.
+Histogram = tuple[Annotated[list[int], Field(min_length=13, max_length=13)], float]
+
+
+class Row:
+    __pydantic_config__ = ConfigDict(extra="forbid")
+
+
+@dataclass(kw_only=True)
+class PinRow(Row):
+    """The kernel that an entry of the accept file was first applied to, as it was then."""
+
+    ids: list[str]
+    at_risk: Risk | None
+    verdict: Kind | None
+    max_rel: float | None
+    max_abs: float | None
+    non_finite: bool | None
+    comparisons: int | None
+    backends: tuple[str, ...] | None
+
+
+@dataclass(kw_only=True)
+class TotalsRow(Row):
+    """The one row of ``totals``."""
+
+    comparisons: int
+    read_bytes: int
+    unparsed_lines: int
+    read_errors: int
+    state_errors: int
+    publish_errors: int
+    #: Relative errors, by source.
+    errors: dict[str, Histogram]
+    first_start: float
+    last_sweep: float
+    #: By the entry, as a JSON object with the accept file's keys.
+    pins: dict[str, PinRow]
+
+
+@dataclass(kw_only=True)
+class ReportRow(Row):
+    """A row of ``reports``: the verdict on the kernel with the same id."""
+
+    name: str | None
+    kind: Kind
+    wrong_side: str
+    evidence: str
+    at_risk: Risk
+    ids: tuple[str, ...]
+    #: An entry of ``kernels`` in the public JSON report (docs/report.schema.json), compressed with
+    #: zlib, in base64.
+    report: str
+
+
+@dataclass(kw_only=True)
+class ExampleRow(Row):
+    """The first kernel at risk that a run no longer keeps."""
+
+    label: str
+    comparisons: int
+    report: ReportRow
+
+
+@dataclass(kw_only=True)
+class RemnantRow(Row):
+    """What a run's alerts need of the kernels that it no longer keeps."""
+
+    last_mismatch: float
+    non_finite_at: float
+    out_of_bounds_at: float
+    at_risk: int
+    example: ExampleRow | None
+
+
+@dataclass(kw_only=True)
+class RunRow(Row):
+    """A row of ``runs``."""
+
+    name: str
+    workload: str | None
+    started: float
+    written: float
+    read_at: float
+    environment: dict[str, str]
+    read_bytes: int
+    samples: int
+    unparsed: int
+    unparsed_at: float | None
+    #: File, line and text.
+    unparsed_lines: list[tuple[str, int, str]]
+    notices: dict[str, int]
+    forgotten: dict[str, int]
+    own_overflow: bool | None
+    dump_sum: int | None
+    active: float
+    clock_lag: float
+    remnant: RemnantRow
+    tests_ended: float | None
+    harmless_notices: list[str]
+
+
+@dataclass(kw_only=True)
+class LocationRow(Row):
+    file: str
+    line: int
+    part: str | None
+
+
+@dataclass(kw_only=True)
+class KernelRow(Row):
+    """A row of ``kernels``: one kernel in one run."""
+
+    #: The id of a row of ``runs``.
+    run: int
+    label: str
+    source: str
+    first_seen: LocationRow
+    last_mismatch: float
+    folded: bool
+    comparisons: int
+    judged: int | None
+    examined: int | None
+    judge_failed: bool
+    thinned: bool
+    inherited: bool
+
+
+@dataclass(kw_only=True)
+class BlockRow(Row):
+    """A row of ``blocks``: the comparisons with the same elements and reference values."""
+
+    #: The id of a row of ``kernels``.
+    kernel: int
+    source: str
+    check: str
+    name: str | None
+    hlo: str | None
+    sides_known: bool
+    indices: tuple[int, ...]
+    reference: list[float]
+    #: Null where the reference's values identify the kernel.
+    identity: list[float] | None
+    identified_by_candidate: bool
+    #: The input's number, the line, the writer, and the time as printed.
+    origin: tuple[int, int, Writer, str]
+    comparisons: int
+    non_finite: int
+    max_abs: float
+    max_rel: float
+    max_xla: float
+    #: Candidates' values as doubles in hexadecimal: with their checksum, or by reason with a score.
+    drawn: list[tuple[int, str]]
+    outstanding: dict[str, tuple[Score, str]]
+    draw_below: int
+    extreme: Element | None
+    #: Failing and total elements.
+    stated: tuple[int, int] | None
+    fields: dict[str, tuple[str, ...]]
+    subject: str
+    #: By reason, a score and a failed assertion: a JSON list of its fields, samples and extremes.
+    failures: dict[str, tuple[Score, str]]
+    inputs: int
+
+
+@dataclass(kw_only=True)
+class ShelfRow(Row):
+    """A row of ``shelf``: a kernel that has left the memory, and waits for slow judging."""
+
+    kernel: KernelRow
+    blocks: list[BlockRow]
+
+
+@dataclass(kw_only=True)
+class TuningRow(Row):
+    """A row of ``tunings``: an autotune log."""
+
+    path: str
+    run: str
+    #: Inode, size, and time in nanoseconds.
+    stamp: tuple[int, int, int] | None
+    keys: list[str]
+    counted: list[str]
+    since: float
+    unparsed: int
+    is_stale: bool
+
+
+@dataclass(kw_only=True)
+class PlaceRow(Row):
+    """How far a file has been read, and how to recognise its content."""
+
+    path: str
+    shown: str
+    device: int
+    inode: int
+    offset: int
+    start: str
+    head_size: int
+    head_sum: int
+    tail_sum: int
+    #: This and ``old_part`` are a size, and a time in nanoseconds.
+    finished: tuple[int, int] | None
+    unread_since: float
+    old_part: tuple[int, int] | None
+    #: The id of a row of ``files``.
+    follows: int | None
+    latest: bool
+    displaced: bool
+    ignored: bool
+    is_autotune_log: bool
+    lost_at: float | None
+    marks: str
+    unasked: bool
+    is_document: bool
+
+
+@dataclass(kw_only=True)
+class CheckpointRow(Row):
+    """What the parser needs to go on."""
+
+    line: int
+    held: str
+    sent_before: int
+    lines: Lines
+    pieces: Lines
+    holds_message: bool
+    #: Empty, or JSON in the format of ``logwatch.parse.python.story_rows``.
+    transcripts: str
+    only_unsent: bool
+
+
+@dataclass(kw_only=True)
+class ComparisonRow(Row):
+    """An unfinished comparison, as it was counted."""
+
+    line: int
+    stream: Writer
+    clock: str
+    indices: tuple[int, ...]
+    candidate: tuple[float, ...]
+    reference: tuple[float, ...]
+    fields: dict[str, str]
+    extremes: list[Element]
+
+
+@dataclass(kw_only=True)
+class FileRow(Row):
+    """A row of ``files``: a log. A pipe has no place."""
+
+    place: PlaceRow | None
+    checkpoint: CheckpointRow
+    earlier_lines: int
+    live_from: int
+    counted: list[ComparisonRow]
+    written: float
+    arrived: float
+
+
+TABLES: dict[str, type[Row]] = {
+    "totals": TotalsRow,
+    "runs": RunRow,
+    "kernels": KernelRow,
+    "reports": ReportRow,
+    "blocks": BlockRow,
+    "files": FileRow,
+    "tunings": TuningRow,
+    "shelf": ShelfRow,
+}
