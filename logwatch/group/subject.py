@@ -7,7 +7,6 @@ import re
 from collections.abc import Mapping
 
 from logwatch.model.comparison import Comparison
-from logwatch.model.failure import Failure
 
 #: Their messages state figures for the whole output, or none, and never come from XLA's inputs.
 _SOURCES = frozenset(
@@ -41,8 +40,15 @@ def subject_of(comparison: Comparison) -> str:
     elif not get("name"):
         # Nothing else tells two such failures apart, and one must not hide the other.
         figures = ("max_abs", "max_rel", "mean_abs", "failing", "elements", "shown_reference")
-        parts += [*(get(name, "") for name in figures), repr(Failure.of(comparison).samples)]
+        parts += [*(get(name, "") for name in figures), _spelled(comparison)]
     return "\n".join(parts)
+
+
+def _spelled(comparison: Comparison) -> str:
+    """Return the samples as text. Kernel ids are made of this very spelling, so it must stay."""
+    samples = zip(comparison.indices, comparison.candidate, comparison.reference, strict=True)
+    texts = [f"Element(position={i}, candidate={c!r}, reference={r!r})" for i, c, r in samples]
+    return f"({', '.join(texts)}{',' if len(texts) == 1 else ''})"
 
 
 def is_inside_test(fields: Mapping[str, str]) -> bool:
