@@ -121,15 +121,41 @@ def test_small_faults_are_never_cleared(library, name, explain_log):
     assert {kernel.at_risk for kernel in kernels} == {"unknown"}
 
 
+@pytest.mark.parametrize("size", [8, 16, 64])
+@pytest.mark.parametrize("eight_bits", [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2])
+def test_quantised_inputs_are_no_bug(eight_bits, size, explain_log):
+    messages = []
+    for seed in range(20):
+        a, b = np.random.default_rng(seed).standard_normal((2, size, size), np.float32)
+        coarse = a.astype(eight_bits).astype(np.float32) @ b.astype(eight_bits).astype(np.float32)
+        messages.append(as_pytest(f"test_{seed}", message(coarse, a @ b, rtol=1e-4)))
+    assert {k.verdict.kind for k in explain_log("".join(messages)).kernels} == {"undetermined"}
+
+
+@pytest.mark.parametrize("size", [8, 64])
+def test_a_lost_term_of_that_size_shows_in_its_rows(size, explain_log):
+    rng = np.random.default_rng(3)
+    a, b = (rng.standard_normal(shape, np.float32) for shape in ((size, 300), (300, size)))
+    text = message(a[:, :-1] @ b[:-1], a @ b, rtol=1e-4)
+    verdict = explain_log(as_pytest("test_mm[fp8]", text)).kernels[0].verdict
+    assert (verdict.kind, "in proportion" in verdict.reason) == ("bug", True)
+
+
 @pytest.mark.parametrize(
-    ("name", "kind"),
-    [("test_mm[fp8]", "undetermined"), ("test_quantized", "undetermined"), ("test_mm", "bug")],
+    ("name", "rtol", "atol", "kind"),
+    [
+        ("test_mm", "1.3e-06", "1e-05", "bug"),
+        ("test_mm[fp8]", "1.3e-06", "1e-05", "undetermined"),
+        ("test_mm", "1.3e-06", "0.1", "undetermined"),
+    ],
 )
-def test_quantised_inputs(name, kind, explain_log):
-    a, b = (one.astype(ml_dtypes.float8_e5m2).astype(np.float32) for one in (NORMAL, NOISE))
-    (kernel,) = explain_log(as_pytest(name, message(a @ b / 3, NORMAL @ NOISE / 3))).kernels
-    assert kernel.verdict.kind == kind
-    assert "quantised" in kernel.verdict.reason
+def test_without_values_only_the_tolerance_rules_out_8_bits(name, rtol, atol, kind, explain_log):
+    text = (
+        "Tensor-likes are not close!\n\nMismatched elements: 470 / 512 (91.8%)\n"
+        f"Greatest absolute difference: 1.3677318096160889 at index (1, 2) (up to {atol} allowed)\n"
+        f"Greatest relative difference: 830.182800292969 at index (3, 4) (up to {rtol} allowed)"
+    )
+    assert explain_log(as_pytest(name, text)).kernels[0].verdict.kind == kind
 
 
 def test_a_message_that_was_cut_before_its_maxima_is_not_cleared(explain_log):
@@ -148,13 +174,19 @@ def with_one(values, value):
 
 
 TABLE = np.arange(1000, dtype=np.int32)
+LARGE = RNG.standard_normal((128, 256)).astype(np.float32)
+ONE_ROW = np.float32(1.093374) ** (np.arange(8)[:, None] < 1)
 LEVEL = 1 + NORMAL / 100
 ROWS = {
     "f32 noise": (NORMAL + 2e-7 * NOISE, NORMAL, "rounding", "within_rounding"),
     "f32 noise, large": (1e6 * NORMAL + 0.2 * NOISE, 1e6 * NORMAL, "rounding", "within_rounding"),
     "wrong, small": (1e-3 * NOISE, 1e-3 * NORMAL, "bug", "beyond_rounding"),
-    "widened bf16": (narrow(NORMAL), NORMAL, "rounding", "within_rounding"),
-    "widened f16": (NORMAL, narrow(NORMAL, "f16"), "rounding", "within_rounding"),
+    "widened bf16": (narrow(LARGE), LARGE, "rounding", "within_rounding"),
+    "widened f16": (LARGE + 8, narrow(LARGE + 8, "f16"), "rounding", "within_rounding"),
+    "a fault below the last place": (narrow(NORMAL * 1.0002), NORMAL, "undetermined", "between"),
+    "absorbed": (narrow(NORMAL / 20 + 100) - 100, narrow(NORMAL / 20), "undetermined", "zeros"),
+    "one row's divisor": (LARGE[:8, :64] * ONE_ROW, LARGE[:8, :64], "undetermined", None),
+    "every row's divisor": (LARGE * ONE_ROW[0], LARGE, "bug", "constant_ratio"),
     "TF32 or a small bug": (NORMAL + 3e-4 * NOISE, NORMAL, "undetermined", "between"),
     "small bug in bf16": (narrow(NORMAL + 0.05 * NOISE), narrow(NORMAL), "undetermined", "between"),
     "sign": (-NORMAL, NORMAL, "bug", "sign_flip"),
@@ -253,6 +285,7 @@ def test_figures_of_torch(figures, kind):
             "A first = 0.1234567 max abs error = 0\nB first = 987.6543 max abs error = 0.05 FAIL",
             ["undetermined"],
         ),
+        ("A first = 0.3123461 max abs error = 0.11444092 FAIL", ["undetermined"]),
         ("Max absolute error: 3.8146973e-06\nallclose: False", ["undetermined"]),
         ("residual add: max abs error = 0.53 FAIL", ["undetermined"]),
         ("Max absolute error: 2.13\nR2: 0.93", []),

@@ -189,20 +189,23 @@ def test_weak_blocks_add_up_to_a_proof():
     assert sizes(only(*blocks)) == (64, 1024, 64)
 
 
-@pytest.mark.parametrize("side", SIDES)
-@pytest.mark.parametrize("fault", ["unwritten_zero", "k_tail_dropped", "bias_missing"])
+@pytest.mark.parametrize(
+    ("fault", "side"), [("unwritten_zero", "candidate"), *(("k_tail_dropped", s) for s in SIDES)]
+)
 def test_the_explanation_that_accounts_for_both_sides_wins(fault, side):
-    fill = Filler()
-    a, b = operands(96, 16, 40, fill=fill)
-    right = a @ b + fill(40) if fault == "bias_missing" else a @ b
-    # The last two are perfect matmuls: 128 x 12 x 40, and the plain one.
-    wrong = {
-        "unwritten_zero": unwritten(right, 176, 0.0),
-        "k_tail_dropped": a[:, :12] @ b[:12],
-        "bias_missing": a @ b,
-    }[fault]
+    a, b = operands(96, 16, 40)
+    right = a @ b
+    # The second is a perfect matmul: 128 x 12 x 40.
+    wrong = unwritten(right, 160, 0.0) if fault == "unwritten_zero" else a[:, :12] @ b[:12]
     found = only(against(wrong, right, side))
     assert (said(found), sizes(found)) == (("bug", side, fault), (96, 16, 40))
+
+
+@pytest.mark.parametrize("side", SIDES)
+def test_a_missing_bias_is_also_the_result_of_a_plain_matmul(side):
+    fill = Filler()
+    a, b = operands(96, 16, 40, fill=fill)
+    assert said(only(against(a @ b, a @ b + fill(40), side))) == ("bug", "unknown", None)
 
 
 @pytest.mark.parametrize("side", SIDES)
@@ -259,19 +262,19 @@ def test_uneven_values_may_be_the_result_of_a_scaled_matmul():
     assert said(found)[:2] == ("bug", "unknown")
 
 
-@pytest.mark.parametrize("side", SIDES)
-@pytest.mark.parametrize("masked", [np.s_[:, 48:], np.s_[:, :16], np.s_[20:]])
-def test_zeros_where_a_mask_could_lie_blame_neither_side(masked, side):
+@pytest.mark.parametrize("masked", [np.s_[:, 48:], np.s_[:, :16], np.s_[20:], np.s_[16:, 48:]])
+def test_a_reference_whose_zeros_could_be_a_mask_is_not_blamed(masked):
     unmasked = product(32, 16, 64)
     right = unmasked.copy()
     right[masked] = 0
-    assert said(only(against(unmasked, right, side))) == ("bug", "unknown", None)
+    assert said(only(against(unmasked, right, "candidate"))) == ("bug", "unknown", None)
 
 
 @pytest.mark.parametrize(("side", "blamed"), [("candidate", "candidate"), ("reference", "unknown")])
 def test_unwritten_candidates_of_other_kernels_corroborate_only_a_candidate(side, blamed):
     right, other = product(32, 16, 64), product(32, 64, 32)
-    blocks = against(unwritten(right, 48, 0.0), right, side), failures(unwritten(other, 16), other)
+    stale = unwritten(right, 48, Filler()(999) if side == "candidate" else 0.0)
+    blocks = against(stale, right, side), failures(unwritten(other, 16), other)
     found = recover(kernels_of(*blocks), budget=SMALL).recoveries
     assert {one.recovered.k: said(one)[1] for one in found} == {16: blamed, 64: "candidate"}
 

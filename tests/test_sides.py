@@ -140,20 +140,39 @@ def test_a_marker_that_appears_later_changes_the_dump(tmp_path):
 
 
 @pytest.mark.parametrize("side", SIDES)
-@pytest.mark.parametrize("start", [0, 16, 64])
-def test_zeros_can_be_a_mask_that_the_other_side_left_out(judged, explain_log, start, side):
+@pytest.mark.parametrize("step", ["scale", "bias", "tanh"])
+def test_a_step_that_seems_left_out_can_be_a_sibling_that_the_dump_lacks(judged, step, side):
+    culprit, earlier = (matmul(form, sizes=(24, 8, 32)) for form in ("plain", step))
+    log, hlo = against(result(earlier), result(culprit), side), module({"earlier": earlier})
+    found = judged(log, {OPTIMISED: hlo})
+    assert (found.name, found.verdict.wrong_side, found.at_risk) == (None, "unknown", "unknown")
+    assert "assumes" in judged(log, {"job.hlo": hlo}).verdict.reason
+
+
+@pytest.mark.parametrize("start", [0, 16, 64, 3 * 32 + 16])
+def test_zeros_can_be_a_mask_that_the_candidate_left_out(judged, explain_log, start):
     unmasked = result(matmul())
-    log = against(unmasked, from_index(unmasked, start, 0.0), side)
+    zeros = from_index(unmasked, start, 0.0)
+    log = against(unmasked, zeros, "candidate")
     for found in (judged(log, {OPTIMISED: HLO}), *explain_log(log, quick=True).kernels):
         assert (found.verdict.kind, found.verdict.wrong_side) == ("bug", "unknown")
         assert "mask" in found.verdict.reason
+    log = against(zeros, unmasked, "candidate")
+    for found in (judged(log, {OPTIMISED: HLO}), *explain_log(log, quick=True).kernels):
+        assert found.verdict.wrong_side == "candidate"
+
+
+def test_nan_that_could_be_the_true_result_says_what_is_assumed(explain_log):
+    right = result(matmul())
+    for start, is_assumed in ((0, True), (64, False)):
+        log = against(from_index(right, start, np.nan), right, "candidate")
+        reason = explain_log(log, quick=True).kernels[0].verdict.reason
+        assert ("true result is finite" in reason) == is_assumed
 
 
 @pytest.mark.parametrize("side", SIDES)
-def test_zeros_that_no_mask_gives_are_blamed(judged, explain_log, side):
+def test_the_zeros_of_a_bare_cublas_call_are_no_mask(explain_log, side):
     right = result(matmul())
-    inside = against(from_index(right, 3 * 32 + 16, 0.0), right, side)
-    assert judged(inside, {OPTIMISED: HLO}).verdict.wrong_side == side
     pairs = [(0.0, value) if side == "candidate" else (value, 0.0) for value in right[:10]]
     of_cublas = Thread().block([(n, *pair) for n, pair in enumerate(pairs)], GEMM)
     assert explain_log(of_cublas, quick=True).kernels[0].verdict.wrong_side == side

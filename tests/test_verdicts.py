@@ -40,7 +40,7 @@ def garbage(value):
 
 
 CASES = {
-    "zeros": (failed(WIDE, lambda _: 0), "bug", "unknown"),
+    "zeros": (failed(WIDE, lambda _: 0), "bug", "candidate"),
     "nan": (failed(WIDE, lambda _: NAN), "bug", "candidate"),
     "infinity": (failed(WIDE, lambda _: INF), "bug", "candidate"),
     "garbage": (failed(WIDE, garbage), "bug", "candidate"),
@@ -170,7 +170,7 @@ def test_no_finite_sample_gives_no_figures(judged):
     [
         ("nan", False, FUSION, "reference", "no"),
         ("nan", True, FUSION, "reference", "yes"),
-        ("zeros", False, FUSION, "reference", "unknown"),
+        ("zeros", False, FUSION, "reference", "no"),
         ("zeros", True, FUSION, "reference", "unknown"),
         ("saturated_accumulator", True, FUSION, "reference", "yes"),
         ("constant_offset", False, FUSION, "reference", "unknown"),

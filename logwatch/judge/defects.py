@@ -6,6 +6,7 @@ differs from element to element. docs/rules.md states every threshold.
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from logwatch.judge.estimate import output_dtype
 from logwatch.judge.observation import TILE, Case, Observation, View, about
@@ -23,6 +24,8 @@ GARBAGE_RATIO = 1e6
 AT_TILE_EDGE = (3.0, 1.25)
 ANYWHERE = (8.0, 2.0)
 MIN_UNRELATED = 4
+#: Gaps in ten zeros from a tile's edge on: a row ends, or a true value is too small to fail.
+MAX_BREAKS = 2
 #: An element that fails by this much, in XLA's measure, does not pass in another run by rounding.
 #: The tolerance is 0.1, and two right results differ by 0.001 in f32 or by 0.008 in bf16.
 _CLEAR_FAILURE = 0.115
@@ -84,15 +87,29 @@ def _zeros(case: Case, view: View) -> Observation | None:
         return Observation("zeros", "undetermined", "unknown", reason)
     if not look_like_results(others):
         return Observation("zeros", "bug", "unknown", f"{seen}. {_EITHER}")
-    # Zeros are the true result under a mask or in padding, and those too start at a tile's edge.
-    # Only an output that cannot have a mask, or that is zero throughout, rules that out.
-    if (case.may_be_masked and case.stated_share != 1) or min(others) < 0:
+    if _may_be_a_mask(case, view) or min(others) < 0:
         reason = (
             f"{seen}. Rounding cannot do that. The zeros may be output that was never written, or "
             "a mask or a ReLU that the other side left out: the kernel's HLO would show which."
         )
         return Observation("zeros", "bug", "unknown", reason)
     return _blame("zeros", case, view, seen)
+
+
+def _may_be_a_mask(case: Case, view: View) -> bool:
+    """Zeros are the true result under a mask or in padding, and those too start at a tile's edge.
+
+    The other side has then left the mask out. A candidate can, as it fuses the mask into its tiles.
+    The reference applies it in a plain loop of its own, so a candidate's zeros are its own fault.
+    """
+    if not case.may_be_masked or case.stated_share == 1:
+        return False
+    # Only failures are printed, so a gap is an element that passed: the zeros of a ReLU or of
+    # dropout have gaps, and those of a triangular mask start at 1. Unwritten output is one stretch.
+    indices = case.trial.indices
+    breaks = sum(after - before > 1 for before, after in pairwise(indices))
+    allowed = MAX_BREAKS * len(indices) // PRINTED_FAILURES if _is_tile_edge(indices[0]) else 0
+    return view.side != "candidate" or breaks > allowed or indices[0] == 1
 
 
 def _garbage(case: Case, view: View) -> Observation | None:
@@ -179,6 +196,8 @@ def _blame(pattern: str, case: Case, view: View, seen: str) -> Observation:
             f" The failures start at a tile's edge (index {indices[0]}), as when part of the "
             "output is never written."
         )
+    elif pattern in ("nan", "infinity") and case.may_be_masked:
+        reason += " This assumes that the true result is finite, which the kernel's HLO would show."
     # Uninitialised memory holds an ordinary value now and then, but the other side must be sound.
     sound = all(value and math.isfinite(value) for value in view.other)
     ordinary = sum(look_like_results([own]) for own in view.own)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import logwatch
+from tests.planting import to_tf32
 from tests.small_faults import sigmoid, tanh_gelu
 from tests.verify.support import failed, verify
 
@@ -84,6 +85,53 @@ def test_a_fault_far_below_the_last_place_shows_in_float32():
     skipped = verify(*arguments, skip=["PRC-01"])
     assert skipped.passed
     assert skipped.search.suggested is None
+
+
+@pytest.mark.parametrize(("factor", "passes"), [(1.004, True), (1.01, False)])
+def test_a_fault_in_the_narrow_path_alone_gets_no_tolerance(factor, passes):
+    def kernel(x):
+        return widening(lambda v: np.tanh(v) * (factor if x.itemsize == 2 else 1))(x)
+
+    result = verify(kernel, widening(np.tanh), inputs(ml_dtypes.bfloat16), rtol=1e-3)
+    assert (result.passed, result.search.suggested) == (passes, None)
+    assert "stays when the inputs are nudged" in result.verdict.reason
+    assert "too tight" not in str(result)
+
+
+def test_a_narrow_output_of_wide_inputs_hides_no_fault():
+    def narrowing(count):
+        return lambda x: rms_norm(x, count).astype(ml_dtypes.bfloat16)
+
+    result = verify(narrowing(127), narrowing(128), inputs(np.float32))
+    assert (failed(result), result.verdict.kind) == (["PRC-01"], "undetermined")
+
+
+def truncated(x):
+    return (x.astype(np.float32).view(np.uint32) & 0xFFFFE000).view(np.float32)
+
+
+def gram(x, cut=truncated):
+    return cut(x) @ cut(np.roll(x, 1, -1)).T
+
+
+def chain(x, cut=truncated):
+    return cut(gram(x, cut)) @ cut(x)
+
+
+@pytest.mark.parametrize(
+    ("layer", "factor", "passes", "is_suggested"),
+    [
+        (partial(gram, cut=to_tf32), 1, True, True),
+        (gram, 1, True, True),
+        (chain, 1, True, False),
+        (gram, 0.998, True, False),
+        (gram, 0.997, False, False),
+    ],
+)
+def test_tensor_cores_may_truncate_to_tf32(layer, factor, passes, is_suggested):
+    exact = partial(layer, cut=lambda x: x)
+    result = verify(lambda x: factor * layer(x), exact, inputs(np.float32), precision="tf32")
+    assert (result.passed, bool(result.search.suggested)) == (passes, is_suggested)
 
 
 def test_a_warning_of_a_bug_on_other_shapes_withholds_the_tolerance():

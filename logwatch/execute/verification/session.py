@@ -91,14 +91,14 @@ def _run(case: Case, progress: Progress) -> Verification:
         signature=f"{pair.first} -> {pair.expected}",
         precision=pair.precision(pair.first, pair.expected).name,
         passed=judgement is None,
-        verdict=judgement or verdict.from_search(search, operation, sample, outcomes),
+        verdict=judgement or verdict.from_search(search, operation, sample, outcomes, closer.doubt),
         gates={gate: _result(gate, outcome) for gate, outcome in outcomes.items()},
         search=search,
         notes=_notes(pair, case, is_modelled=is_modelled, is_fixed=is_fixed),
     )
     # A tolerance that passes these seeds would also pass whatever else is wrong with the kernel.
-    may_be_bug = closer.failure or any(one.may_be_bug for one in outcomes.values())
-    if result.is_cleared and not may_be_bug:
+    may_be_bug = any(one.may_be_bug for one in outcomes.values())
+    if result.is_cleared and not (may_be_bug or closer.failure or closer.doubt):
         search.suggested = searcher.suggestion()
     result.notes += [closer.note] if closer.note else []
     if cause and cause.kind == result.verdict.kind == "rounding" and case.precision is None:

@@ -19,7 +19,7 @@ from logwatch.execute.verification.outcome import Outcome, failed, failure_of
 from logwatch.execute.verification.pair import DRAWS, Pair
 from logwatch.execute.verification.trial import Trial
 from logwatch.execute.verification.values import Inputs, rms
-from logwatch.numerics.arrays import Floats, round_to
+from logwatch.numerics.arrays import TF32, Floats, round_to
 from logwatch.numerics.formats import F32, F64
 
 _SAMPLES = 2 * DRAWS
@@ -29,17 +29,33 @@ _NUDGE = 2.0**-6
 _ELEMENTWISE = 8
 #: Chance puts the mean of the samples so many standard errors above 0 once in 10,000 times.
 _CERTAIN = 5.0
-#: The steady error that is allowed, in unit roundoffs of the output's size. Small terms that are
-#: lost beside large ones leave about this much.
-_ABSORBED = 0.25
-#: The same where wide inputs are narrowed: tensor cores may truncate both factors of a product.
-_TRUNCATED = 2.0
+
+
+class _Limits(NamedTuple):
+    """Steady errors, in unit roundoffs of the output's size."""
+
+    #: Beyond this a fault cannot be ruled out, so the report says so and suggests no tolerance.
+    clear: float
+    #: Beyond this the gate fails.
+    passing: float
+
+
+#: Small terms that are lost beside large ones leave about a quarter of a step.
+_STRICT = _Limits(0.25, 0.25)
+#: Where the formula is right in float32, or wide inputs are narrowed on purpose, what stays may be
+#: constants or weights that were rounded too. Each costs up to one step, and mostly under half.
+_ROUNDED_CONSTANTS = _Limits(0.25, 1.5)
+#: Tensor cores may truncate each factor to TF32, which costs 0.7 steps: 1.4 for a product, and 5.8
+#: for a chain of four.
+_TRUNCATED = _Limits(2.0, 6.0)
 
 
 class Finding(NamedTuple):
     failure: Outcome | None = None
     #: What the report has to admit, if a fault could still hide.
     note: str | None = None
+    #: What the verdict has to admit, if an error stays that rounding and a fault could both leave.
+    doubt: str | None = None
 
 
 def look_closer(pair: Pair, first: Trial) -> Finding:
@@ -53,29 +69,43 @@ def look_closer(pair: Pair, first: Trial) -> Finding:
         "so, skip PRC-01.",
     )
     is_stored_narrow = precision is bounds.coarsest([one.dtype for one in first.inputs.tensors])
-    if is_stored_narrow and (wide := _in_float32(pair, first)):
-        if not wide.fails:
-            return Finding()
-        # A larger error only shows that the kernel is not meant for float32.
-        if wide.persists and not wide.outside(first.rounding)[0].any():
-            outcome = failure_of(wide)
-            outcome.cause, outcome.trial = cause, None
-            return Finding(outcome)
-    allowed = bounds.unit(precision) * (_ABSORBED if is_stored_narrow else _TRUNCATED)
-    unseen = allowed
+    wide = _in_float32(pair, first) if is_stored_narrow else None
+    # A larger error only shows that the kernel is not meant for float32.
+    if wide and wide.fails and wide.persists and not wide.outside(first.rounding)[0].any():
+        outcome = failure_of(wide)
+        outcome.cause, outcome.trial = cause, None
+        return Finding(outcome)
+    # Agreement in float32 does not end the search, as a kernel may have a path for each type.
+    agrees = bool(wide and not wide.fails)
+    is_meant = agrees or (not is_stored_narrow and precision is pair.allowed)
+    limits = _TRUNCATED if precision is TF32 else _ROUNDED_CONSTANTS if is_meant else _STRICT
+    steady, unseen = _steady_error(pair)
+    unit = bounds.unit(precision)
+    if steady <= limits.clear * unit:
+        hidden = f"below about {100 * max(unseen, limits.clear * unit):.1g}% of the output's size"
+        if agrees:
+            note = f"The sides agree in float32. A fault in {precision.name} alone and {hidden}"
+        else:
+            note = f"The sides could not be compared in float32, so a fault {hidden}"
+        return Finding(note=f"{note} would not have shown.")
+    stays = f"An error of {100 * steady:.2g}% of the output's size stays when the inputs are nudged"
+    if steady > limits.passing * unit:
+        return Finding(failed(f"{stays}.", first.inputs, cause))
+    return Finding(
+        doubt=f"Every difference is within the rounding of {precision.name}. {stays}: constants or "
+        f"factors that are cut to {precision.name} do that, and so does a fault of that size. "
+        "Rule that out before you loosen a tolerance."
+    )
+
+
+def _steady_error(pair: Pair) -> tuple[float, float]:
+    """Return the largest steady error that is certain, and the largest that noise could hide."""
+    steady = unseen = 0.0
     for squares in _steady_squares(pair):
         mean, doubt = fmean(squares), _CERTAIN * stdev(squares) / math.sqrt(len(squares))
-        if mean > max(doubt, allowed**2):
-            reason = (
-                f"Over {len(squares)} sets of inputs, an error of {100 * math.sqrt(mean):.2g}% of "
-                "the output's size stays when the inputs are nudged."
-            )
-            return Finding(failed(reason, first.inputs, cause))
+        steady = max(steady, math.sqrt(mean) if mean > doubt else 0.0)
         unseen = max(unseen, math.sqrt(doubt))
-    return Finding(
-        note=f"The sides could not be compared in float32, so a fault below about "
-        f"{100 * unseen:.1g}% of the output's size would not have shown."
-    )
+    return steady, unseen
 
 
 def _in_float32(pair: Pair, first: Trial) -> Trial | None:

@@ -89,10 +89,19 @@ def in_reference(trial: Trial, whole: Operation | None) -> Fault | None:
 
 
 def from_search(
-    search: Search, operation: Operation | None, sample: Trial, outcomes: Mapping[str, Outcome]
+    search: Search,
+    operation: Operation | None,
+    sample: Trial,
+    outcomes: Mapping[str, Outcome],
+    doubt: str | None,
 ) -> Judgement:
-    """Judge a kernel that passed the gates. ``sample`` is a seed that failed, if one did."""
+    """Judge a kernel that passed the gates. ``sample`` is a seed that failed, if one did.
+
+    ``doubt`` tells of a steady error, for which the tolerance must not be called too tight.
+    """
     judgement = _on_its_own_inputs(search, operation, sample)
+    if doubt and judgement.kind == "rounding":
+        judgement.reason = doubt
     if warned := [gate for gate, one in outcomes.items() if one.is_unclaimed]:
         judgement.reason += (
             f" The candidate is off on other shapes or types: see {' and '.join(warned)}."

@@ -7,9 +7,10 @@ unlikely the figures are together, if the errors are noise of the largest size t
 import math
 
 from logwatch.judge.assertions.dumps import is_ordinary
+from logwatch.judge.assertions.quantised import bug_or_quantised
 from logwatch.judge.assertions.reading import Reading
 from logwatch.judge.assertions.signatures import CANCELLED_DIVISOR, is_residue
-from logwatch.judge.assertions.sizes import LOCAL_SHARE, unless_quantised
+from logwatch.judge.assertions.sizes import LOCAL_SHARE
 from logwatch.judge.observation import Observation
 from logwatch.numerics.formats import BF16, F16, F32, F64, FloatFormat
 from logwatch.numerics.grids import is_on, odd_part, roundoff
@@ -109,4 +110,4 @@ def _unlike_noise(seen: Reading, absolute: float, relative: float) -> Observatio
         reason = f"Most elements pass, but the other {failing:,} reach {errors}: "
         reason += "wrong indices or edges."
         return Observation("few_far_off", "bug", "unknown", reason)
-    return unless_quantised(seen, f"Among {elements:,} elements, rounding does not give {errors}")
+    return bug_or_quantised(seen, f"Among {elements:,} elements, rounding does not give {errors}")

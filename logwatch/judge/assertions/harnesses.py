@@ -100,8 +100,6 @@ def printout(seen: Reading) -> Observation | None:
         other = None  # the check that passed was of something else
     if not (size := abs(other or first)):
         return None
-    # Where the first value is off as far as any, it is not small by chance.
-    is_typical = other is not None and abs(first - other) >= error / 2
     steps = error / size / roundoff(F32)
     if steps <= LAST_PLACES:
         reason = f"The error is {steps:.3g} rounding steps of f32 at the size of the first value."
@@ -111,10 +109,10 @@ def printout(seen: Reading) -> Observation | None:
     is_narrow = any(is_on(grid, value, abs(value) * 2.0**-22) for grid in (BF16, F16))
     is_narrow |= len(seen.failure.fields[text].strip("-0.")) <= 5
     told = f"The error of {error:.4g} is {100 * error / size:.3g}% of the first value"
-    is_sized = size >= 0.1 or (size >= 1e-3 and abs(first - (other or first)) >= size / 4)
-    if not is_narrow and is_sized and error >= (0.125 if is_typical else 0.25) * size:
-        unless = "" if is_typical else ", unless the other values are far larger"
-        reason = f"{told}: beyond any rounding{unless}."
-        return Observation("beyond_rounding", "bug", "unknown", reason)
+    # The other values may be far larger, so the first has to be wrong itself, and as wrong as any.
+    own = abs(first - (other or first))
+    is_sized = size >= 0.1 or (size >= 1e-3 and own >= size / 4)
+    if not is_narrow and is_sized and own >= max(error / 4, size / 8):
+        return Observation("beyond_rounding", "bug", "unknown", f"{told}: beyond any rounding.")
     reason = f"{told}, and the printout shows neither the type nor the scale of the others."
     return Observation("between", "undetermined", "unknown", reason)

@@ -33,6 +33,11 @@ _TYPICAL_STEPS = 2 * REORDERED_SUM
 _NEGLIGIBLE_ATOL = 256
 #: Fewer differences than this may be a fault that reaches only the largest values, such as a cap.
 _MIN_FLIPS = 32
+#: A fault of d steps takes 0.36 d**2 of the stored values past one step. Five such are expected,
+#: and so hardly ever none, if d is the root of this over the number of elements.
+_TO_STAND_OUT = 14
+#: The least that a check must be able to show: n - 1 for n in a norm of 4,096 elements.
+_SMALLEST_FAULT = 2.0**-13
 _TOO_TIGHT = "The tolerance is too tight for the type."
 
 
@@ -62,14 +67,14 @@ def is_biased(seen: Reading) -> bool:
     """Say whether the candidate is always the higher, the lower, the larger or the smaller."""
     # The failing elements count on their own too, as noise in the others can hide their bias.
     groups = (_differing(seen.exact), _differing(seen.pairs))
-    return any(len(pairs) >= _BIASED and not _go_both_ways(pairs) for pairs in groups)
+    return any(len(pairs) >= _BIASED and not go_both_ways(pairs) for pairs in groups)
 
 
 def _differing(pairs: list[Pair]) -> list[Pair]:
     return list({pair.reference: pair for pair in pairs if pair.sure_gap}.values())
 
 
-def _go_both_ways(pairs: list[Pair]) -> bool:
+def go_both_ways(pairs: list[Pair]) -> bool:
     higher = {pair.gap > 0 for pair in pairs}
     larger = {abs(pair.candidate) > abs(pair.reference) for pair in pairs}
     return len(higher) == len(larger) == 2
@@ -89,7 +94,15 @@ def _rounded_copy(seen: Reading) -> Observation | None:
         if pair.sure_gap > grid.spacing(pair.reference) / 2 * limit / roundoff(grid):
             return None
     side = _less_precise(seen)
-    reason = f"The {side} is the other side rounded to {grid.name}. {_TOO_TIGHT}"
+    reason = f"The {side} is the other side rounded to {grid.name}"
+    if seen.is_narrow:
+        failing, _ = seen.failure.counts or (1, 1)
+        hidden = roundoff(grid) * math.sqrt(_TO_STAND_OUT / max(1, failing))
+        if hidden > _SMALLEST_FAULT:
+            reason += f", or has a fault of up to {100 * hidden:.1g}% that this hides."
+            return Observation("between", "undetermined", "unknown", reason)
+        reason += f", and a fault of {100 * hidden:.1g}% or more would have shown"
+    reason += f". {_TOO_TIGHT}"
     return Observation("within_rounding", "rounding", side, reason)
 
 
@@ -104,9 +117,7 @@ def _small_noise(seen: Reading) -> Observation | None:
         return None
     # The stated maximum leaves out the elements that pass.
     shown = max(pair.sure_gap for pair in seen.pairs) / (seen.scale or math.inf) / seen.unit
-    if max(steps, shown) > (
-        REORDERED_SUM if _go_both_ways(_differing(seen.pairs)) else LAST_PLACES
-    ):
+    if max(steps, shown) > (REORDERED_SUM if go_both_ways(_differing(seen.pairs)) else LAST_PLACES):
         return None
     reason = f"{size_in_steps(seen)}, which rounding explains. {_TOO_TIGHT}"
     return Observation("within_rounding", "rounding", _less_precise(seen), reason)

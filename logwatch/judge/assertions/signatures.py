@@ -20,6 +20,10 @@ MAX_TIES_BY_ONE, MAX_TIES = 0.1, 0.01
 _NEAR_OVERFLOW = F16.largest / 16
 #: A variance that was taken in one pass can put a row of a norm off by this share.
 CANCELLED_DIVISOR = 0.25
+#: A residual stream or a running sum can be this large, and absorb what is below its last place.
+_LARGE_VALUE = 512.0
+#: How closely six printed digits give a factor.
+_PRINTED_FACTOR = 1e-6
 
 
 def shapes(seen: Reading) -> Observation | None:
@@ -48,7 +52,9 @@ def non_finite(seen: Reading) -> Observation | None:
     if not is_nan and (seen.grid in (None, F16) if size is None else size >= _NEAR_OVERFLOW):
         reason = "One side is infinite, which may be a result just past the range of its type."
         return Observation("overflow", "undetermined", "unknown", reason)
-    if failure.fields.get("misplaced") == "-inf" and seen.grid is F16:
+    # NumPy 2.4 does not print the infinity's sign.
+    is_minus = not is_nan and bool(pairs) and all(max(pair) <= 0 for pair in pairs)
+    if seen.grid is F16 and (is_minus or failure.fields.get("misplaced") == "-inf"):
         reason = (
             "One side is minus infinity: a wrong mask, or the logarithm of an underflow in f16."
         )
@@ -120,8 +126,19 @@ def zeros(seen: Reading) -> Observation | None:
     values = {pair.reference for pair in pairs if abs(pair.reference) >= 1e-2}
     if len(values) < MIN_VALUES or any(pair.candidate for pair in seen.pairs):
         return None
-    reason = "The candidate is 0 in every element shown, where the reference has ordinary values."
-    return Observation("zeros", "bug", "unknown", reason)
+    return _lost_values(seen, "The candidate is 0 in every element shown, where values are due")
+
+
+def _lost_values(seen: Reading, what: str) -> Observation:
+    """A narrow type loses a small value that it adds to a large one, as in (x + 100) - 100."""
+    # Zeros do not show their type, so a tolerance that is meant for a narrow one has to.
+    unit = seen.unit if seen.is_narrow else 0.0
+    if not unit and seen.tolerance and seen.tolerance.rtol >= roundoff(F16):
+        unit = roundoff(BF16)
+    if max(seen.max_abs or 0.0, seen.reach) <= _LARGE_VALUE * unit:
+        reason = f"{what}: never written, or so small that a narrow type lost them in a larger sum."
+        return Observation("zeros", "undetermined", "unknown", reason)
+    return Observation("zeros", "bug", "unknown", f"{what}.")
 
 
 def cancellation(seen: Reading) -> Observation | None:
@@ -170,11 +187,25 @@ def constant_ratio(seen: Reading) -> Observation | None:
             what = f"The candidate is {1 + share:.6g} times the reference in every element shown"
             has_both_signs = len({pair.reference > 0 for pair in usable}) > 1
             if share == -1 and not seen.is_narrow:
-                reason = "The candidate is 0 in the failing elements shown, where values are due."
-                return Observation("zeros", "bug", "unknown", reason)
+                what = "The candidate is 0 in the failing elements shown, where values are due"
+                return _lost_values(seen, what)
             is_sure = share < -1 or (has_both_signs and abs(share) > 16 * seen.unit)
-            return _regular(seen, "constant_ratio", what, abs(share), is_sure=is_sure)
+            found = _regular(seen, "constant_ratio", what, abs(share), is_sure=is_sure)
+            is_of_all_rows = any(pair in usable for pair in seen.second_row) or _is_count(share)
+            if found and abs(share) <= CANCELLED_DIVISOR and not is_of_all_rows:
+                reason = f"{what}: a wrong factor, or this row's divisor is a sum that cancels."
+                return Observation("constant_ratio", "undetermined", "unknown", reason)
+            return found
     return None
+
+
+def _is_count(share: float) -> bool:
+    """Say whether a factor or its square is 1 + 1 / n, as a wrong count or a constant gives."""
+    for factor in (1 + share, (1 + share) ** 2):
+        count = round(1 / (factor - 1)) if factor != 1 else 0
+        if count and abs(factor - 1 - 1 / count) <= _PRINTED_FACTOR:
+            return True
+    return False
 
 
 def constant_offset(seen: Reading) -> Observation | None:
@@ -209,9 +240,6 @@ def _regular(
     else:
         is_bug = size > (2.0**-16 if seen.grid is F64 else roundoff(BF16))
     if is_bug:
-        reason = f"{what}: a step too many, or one missing"
-        may_cancel = pattern == "constant_ratio" and size <= CANCELLED_DIVISOR
-        reason += ", unless they share a divisor whose sum cancels." if may_cancel else "."
-        return Observation(pattern, "bug", "unknown", reason)
+        return Observation(pattern, "bug", "unknown", f"{what}: a step too many, or one missing.")
     reason = f"{what}: a wrong constant, or one that was summed or rounded in a narrow type."
     return Observation(pattern, "undetermined", "unknown", reason)

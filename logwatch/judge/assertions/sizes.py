@@ -4,6 +4,7 @@ import math
 from statistics import median
 
 from logwatch.judge.assertions import signatures
+from logwatch.judge.assertions.quantised import bug_or_quantised
 from logwatch.judge.assertions.reading import Reading
 from logwatch.judge.assertions.rounding import is_biased, size_in_steps
 from logwatch.judge.observation import Observation
@@ -49,19 +50,10 @@ def by_size(seen: Reading) -> Observation | None:
             return Observation("few_far_off", "bug", "unknown", reason)
         reason = f"{size}, which is beyond any rounding in {seen.type_name}"
         if share < _QUANTISED:
-            return unless_quantised(seen, reason)
+            return bug_or_quantised(seen, reason)
         return Observation("beyond_rounding", "bug", "unknown", f"{reason}.")
     reason = f"{size}, but not in the elements shown, and the others may be far larger."
     return Observation("between", "undetermined", "unknown", reason)
-
-
-def unless_quantised(seen: Reading, reason: str) -> Observation:
-    """Inputs of 8 bits cost as much as a lost term does, and the figures do not show them."""
-    if seen.is_quantised:
-        reason += ". But the name speaks of quantised inputs, which can cost that much."
-        return Observation("between", "undetermined", "unknown", reason)
-    reason += ", unless the inputs are quantised to 8 bits."
-    return Observation("beyond_rounding", "bug", "unknown", reason)
 
 
 def _around_zero(seen: Reading) -> Observation | None:

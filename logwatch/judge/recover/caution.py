@@ -24,8 +24,6 @@ def unwritten_like_others(found: Diagnosis, kernel: Kernel) -> Diagnosis:
         "The reference has the true values. The candidate fails from a tile's edge on, and other "
         "candidates in this log are shown to leave their output unwritten."
     )
-    is_zero = not any(value for trial in kernel.trials() for value in trial.candidate)
-    fault = "unwritten_zero" if is_zero else None
-    verdict = replace(found.verdict, wrong_side="candidate", fault=fault, reason=reason)
+    verdict = replace(found.verdict, wrong_side="candidate", fault=None, reason=reason)
     shows_all = all(block.indices and not block.extreme for block in kernel.blocks)
     return replace(found, verdict=verdict, covers_all=shows_all, in_doubt=False)

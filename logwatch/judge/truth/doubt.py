@@ -34,23 +34,11 @@ def doubt(
     if standing == "certain" or any(map(math.isnan, values)):
         return None
     if not any(values):
-        is_unwritten = fault.name == "unwritten_zero"
-        return None if is_unwritten and (standing == "dumped" or _is_inside(target)) else "mask"
+        # Where they start says nothing: each row of a padded batch has a length of its own.
+        return None if fault.name == "unwritten_zero" and standing == "dumped" else "mask"
     if fault.pattern_bits < PATTERN_BITS:
         return "result"
     # A kernel that leaves out a step does so everywhere. Stale output starts at a tile's edge.
     if (fault.name or "").endswith("_missing") and starts_at_tile_edge(target.indices.tolist()):
         return "result"
     return "mirror" if fault.is_reversible and standing == "partial" else None
-
-
-def _is_inside(target: Target) -> bool:
-    """Say whether the failures start at a tile that is in neither the first row nor column.
-
-    A mask of rows, of columns, of a triangle or of a band reaches one of the two.
-    """
-    dims = [size for size in target.reading.root.shape.physical_dims if size > 1]
-    if len(dims) < 2 or not starts_at_tile_edge(target.indices.tolist()):
-        return False
-    row, column = divmod(int(target.indices[0]), dims[-1])
-    return row % dims[-2] > 0 and column > 0

@@ -10,6 +10,10 @@ from logwatch.xla.hlo.evaluator import Override
 from logwatch.xla.hlo.graph import Node
 from logwatch.xla.hlo.places import Indices, Values
 
+#: Faults that give the true values of a sibling in the same model: the backward pass's matmul, the
+#: same one without its bias, scale or activation, or the one that reads a tensor's first slice.
+_OF_A_SIBLING = ("_transposed", "_missing", "slice_offset_ignored")
+
 
 @dataclass
 class Guess:
@@ -41,5 +45,5 @@ def changed(
     target: Target, fault: str, overrides: Mapping[Node, Override], story: str, price: float = 1.0
 ) -> Guess:
     """Return a guess of one version, in which some nodes are computed otherwise."""
-    predict, reversible = partial(target.evaluate, overrides), fault.endswith("transposed")
+    predict, reversible = partial(target.evaluate, overrides), fault.endswith(_OF_A_SIBLING)
     return Guess(target, fault, predict, lambda _: story, price, "bug", lambda _: reversible)

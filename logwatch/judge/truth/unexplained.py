@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from logwatch.judge.defects import look_like_results, starts_at_tile_edge
+from logwatch.judge.defects import MAX_BREAKS, look_like_results, starts_at_tile_edge
 from logwatch.judge.precision import MAX_ROUNDING_SHARE
 from logwatch.judge.truth.faults import Fault
 from logwatch.judge.truth.target import Target
@@ -20,8 +20,6 @@ _STEADY = 0.3
 #: In XLA's measure.
 _CLEAR_FAILURE = 0.2
 _TOO_SMALL_TO_FAIL = 0.12
-#: Gaps in ten zeros from a tile's edge on: a row ends, or a true value is too small to fail.
-_MAX_BREAKS = 2
 _JUMPS = (
     "ceil",
     "compare",
@@ -50,7 +48,7 @@ def _may_be_masked(target: Target, values: Sequence[float]) -> bool:
         return False
     indices = target.indices
     after_gaps = indices[:-1][np.diff(indices) > 1] + 1
-    if len(after_gaps) <= 1 or (len(after_gaps) <= _MAX_BREAKS and not indices[0] % 8):
+    if len(after_gaps) <= 1 or (len(after_gaps) <= MAX_BREAKS and not indices[0] % 8):
         return False
     # An element whose true value is near zero passes although it was not written.
     return int((np.abs(target.evaluate({}, after_gaps)) > _TOO_SMALL_TO_FAIL).sum()) > 1

@@ -60,7 +60,8 @@ def caveat(lead: Outcome, standing: Standing, gap: str | None, evidence: Evidenc
         return f"{lacks if gap else unknown} {_WHOLE_DUMP}"
     if gap:
         return f"The dump may lack another operation with these values, as {gap}."
-    return _ASSUMED if standing == "dumped" and lead.fault.is_reversible else ""
+    is_reversible = lead.fault.is_reversible or lead.fault.name == "unwritten_zero"
+    return _ASSUMED if standing == "dumped" and is_reversible else ""
 
 
 def _account(outcome: Outcome, sides_known: bool) -> str:
