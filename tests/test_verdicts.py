@@ -120,7 +120,9 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_pattern_on_either_side(judged, name):
     samples, kind, side = CASES[name]
-    for own, wrong in ((samples, side), (flipped(samples), side.replace("candidate", "reference"))):
+    # A reference's zeros may be a mask's.
+    other = side.replace("candidate", "unknown" if name == "zeros" else "reference")
+    for own, wrong in ((samples, side), (flipped(samples), other)):
         verdict = judged(own).verdict
         assert (verdict.patterns[0], verdict.kind, verdict.wrong_side) == (
             name.split("/")[0],
