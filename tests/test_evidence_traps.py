@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import logwatch
+from logwatch.judge.steps import GET_A_WHOLE_DUMP
 from logwatch.numerics.arrays import round_to
 from tests.matmuls import failures, log_of, operands, product
 from tests.support import EXAMPLE
@@ -58,6 +59,12 @@ def test_tf32_that_an_exponential_magnifies_is_not_a_dropped_term(judged):
 def test_a_side_that_is_the_tanh_of_a_dumped_matmul_is_not_blamed(judged):
     plain = product(24, 8, 32)
     assert judged(plain, np.tanh(plain), module(24, 8, 32, f=[])).verdict.wrong_side == "unknown"
+
+
+def test_a_side_left_open_by_a_partial_dump_asks_for_a_whole_one(judged):
+    plain, hlo = product(24, 8, 32), module(24, 8, 32, f=[])
+    assert judged(plain, plain * 2, hlo).next_steps[0] == GET_A_WHOLE_DUMP
+    assert GET_A_WHOLE_DUMP not in judged(plain, plain * np.nan, hlo).next_steps
 
 
 def test_a_missing_scale_is_named_however_small_it_is(judged):

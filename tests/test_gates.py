@@ -5,8 +5,10 @@ import pytest
 import logwatch
 from logwatch.group import tally
 from logwatch.judge.gate import FailOn, Gate
+from logwatch.judge.summing import has_gaps
 from logwatch.report.forms import as_text
 from logwatch.report.json import render_json
+from logwatch.xla.flags import check_skippers, parsed
 from tests.support import FUSION, Thread, cli, encode, failed, kernel
 
 NAN = float("nan")
@@ -101,6 +103,59 @@ def test_one_jobs_check_does_not_speak_for_another(failures):
 )  # fmt: skip
 def test_no_gate_passes_on_what_it_could_not_see(failures, condition, lines, why):
     assert any(why in reason for reason in failures(condition, baseline=[], log=lines))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "jaxlib==0.10.2",
+        "System Information: Jaxlib Version: 0.9.1",
+        "{'TF_CPP_MIN_LOG_LEVEL': '3', 'SEED': '1'}",
+        "  TF_CPP_MIN_LOG_LEVEL: 3",
+    ],
+)
+def test_the_usual_spellings_of_a_setting_are_read(failures, line):
+    assert "could not report" in failures("risk", log=[" - jaxlib==0.6.2", line])[0]
+
+
+@pytest.mark.parametrize("version", ["0.6.2", "0.9.1", "0.10.2", "0.12.1"])
+def test_a_printed_flag_counts_exactly_where_it_does_under_run(explain_log, version):
+    flags = [
+        *(f"gpu_autotune_level={level}" for level in (0, 3, 4, 5)),
+        *(f"gpu_autotune_gemm_rtol={r}" for r in ("0.01", "0.1", "0.10", "0.15", "2", "1e-3")),
+        *(f"gpu_redzone_padding_bytes={size}" for size in (0, 1024)),
+        *(f"gpu_cublas_fallback={value}" for value in ("false", "true")),
+        *(f"config_assigner_backends={names}" for names in ("triton", "+cudnn", "+cudnn,-cublas")),
+        "autotune_rtol=0.5",
+        "gpu_experimental_disable_binary_libraries",
+        "gpu_deterministic_ops=false",
+        "force_config='backend: TRITON'",
+        "gpu_override_gemm_autotuner='block_m: 32'",
+        "gpu_gemm_autotuner_override_file=/secret/a",
+        "candidate_configs_file=/secret/a",
+        "load_autotune_cache_from=/secret/a",
+        "gpu_load_autotune_results_from=",
+    ]
+    for flag in (f"--xla_{flag}" for flag in flags):
+        lines = [f"jaxlib: {version}", f"XLA_FLAGS={flag} --xla_dump_to=x", VERBOSE]
+        report = explain_log(lines, quick=True)
+        assert has_gaps(report) == bool(check_skippers(parsed(flag), version)), flag
+        assert "secret" not in "".join(render_json(report))
+
+
+@pytest.mark.parametrize(
+    ("version", "passes"), [("0.8.3", False), ("0.9.0", False), ("0.9.1", True)]
+)
+def test_an_autotune_log_that_is_overwritten_does_not_speak_for_the_job(failures, version, passes):
+    tuned = ["logs {", "  results { run_time { nanos: 8200 } gemm { algorithm: 1 } }", "}"]
+    assert (not failures("risk unchecked", log=[f"jaxlib: {version}"], txt=tuned)) is passes
+
+
+def test_nan_that_xla_counts_but_does_not_print_is_a_regression(failures):
+    samples = failed(kernel(1))[:5]
+    before, today = (Thread().unified(samples, nans=count) for count in (0, 40))
+    assert failures("regression", baseline=before, log=today)
+    assert not failures("regression", baseline=today, log=today)
 
 
 def test_no_gate_passes_on_comparisons_past_the_limit(failures, monkeypatch):

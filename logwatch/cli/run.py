@@ -144,7 +144,7 @@ def _run(
     gated: bool,
 ) -> NoReturn:
     from logwatch.execute.job import collector
-    from logwatch.execute.job.folder import RunFolder, default_parent
+    from logwatch.execute.job.folder import RunFolder, default_parent, side_effects
     from logwatch.execute.job.signals import end_as
     from logwatch.execute.job.supervisor import Supervisor, cannot_start, given_environment
     from logwatch.execute.job.variables import verbose
@@ -158,7 +158,8 @@ def _run(
     folder = None
     try:
         folder = RunFolder(parent or default_parent(command, environment))
-        plan = collector.Plan(folder, catalog, cap, keep, finish, console.complain)
+        notes = side_effects(command, environment)
+        plan = collector.Plan(folder, catalog, cap, keep, finish, console.complain, notes)
         supervisor = Supervisor(plan, console.complain)
         command, environment = (
             folder.command(command),

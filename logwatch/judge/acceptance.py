@@ -6,6 +6,7 @@ import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
@@ -69,6 +70,16 @@ class AcceptEntry(Figures):
     def key(self) -> str:
         """The kernel's id or name, as reports spell it."""
         return self.kernel.removeprefix("%")
+
+    def leaves_open(self, standing: Standing) -> bool:
+        """Say whether a kernel could have got worse in a way that this entry does not bound."""
+        missing = Figures.of([standing]).stated().keys() - self.stated().keys()
+        errors = {"max_rel": standing.max_rel, "max_abs": standing.max_abs}
+        if any(error is not None and name not in missing for name, error in errors.items()):
+            missing -= errors.keys()
+        if not standing.non_finite:
+            missing.discard("non_finite")
+        return bool(missing)
 
 
 class _AcceptFile(BaseModel):
@@ -211,6 +222,8 @@ def _lapse(entry: AcceptEntry, subject: Subject, pin: Pin | None, factor: float)
         known = pin.figures
     if entry.max_rel is not None or entry.max_abs is not None:
         known = known.model_copy(update={"max_rel": None, "max_abs": None})
+        if not subject.before:  # a bound on the error does not admit NaN
+            known = known.model_copy(update={"non_finite": False})
     then = known.model_copy(update=entry.stated())
     anonymous = then.comparisons and Failures(then.comparisons, frozenset(then.backends or ()))
     risk, kind = then.at_risk or now.at_risk, then.verdict or now.kind
@@ -231,7 +244,12 @@ def _lapse(entry: AcceptEntry, subject: Subject, pin: Pin | None, factor: float)
 def as_keys(standing: Standing) -> str:
     """Return a kernel's figures as the keys of an entry, in TOML."""
     spelled = {
-        name: f"{value:.4g}" if isinstance(value, float) else json.dumps(value)
+        name: _rounded_up(value) if isinstance(value, float) else json.dumps(value)
         for name, value in Figures.of([standing]).stated().items()
     }
     return ", ".join(f"{name} = {value}" for name, value in spelled.items())
+
+
+def _rounded_up(figure: float) -> str:
+    """Give four digits. Rounded down, they would lapse at once under a regression factor of 1."""
+    return f"{float(Context(prec=4, rounding=ROUND_CEILING).create_decimal(repr(figure))):.4g}"

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from logwatch.group.agreement import Fingerprint
 from logwatch.group.tally import is_featureless
 from logwatch.judge.recognise import Recogniser, Traits
-from logwatch.judge.regression import Failures, Standing
+from logwatch.judge.regression import Failures, Standing, counts_non_finite
 from logwatch.model.errors import LogwatchError, problems_of
 from logwatch.model.report import SCHEMA_VERSION
 from logwatch.read.sources import describe
@@ -71,7 +71,8 @@ class Entry(_Part):
     @property
     def standing(self) -> Standing:
         error = self.error
-        figures = (error.max_rel, error.max_abs, error.non_finite > 0)
+        non_finite = error.non_finite > 0 or counts_non_finite(self.details)
+        figures = (error.max_rel, error.max_abs, non_finite)
         anonymous = None
         if self.identified_by == "nothing":
             # The watcher's report adds up the comparisons of all its runs.

@@ -43,16 +43,16 @@ def mark_changes(
     """Fill in the report's ``changes``, and each kernel's ``acceptance``."""
     subjects, acceptances = _subjects(report, baseline), acceptances or Acceptances([])
     decisions = acceptances.apply(subjects, baseline, factor, {})
-    with_figures = {
-        entry.key for entry in acceptances.entries if entry.stated().keys() - {"at_risk"}
-    }
     for kernel, subject, decision in zip(report.kernels, subjects, decisions, strict=True):
         kernel.acceptance = decision
-        can_lapse = subject.before or not with_figures.isdisjoint([*subject.ids, subject.name])
-        if decision and not decision.lapsed and not can_lapse:
+        if not decision or decision.lapsed or subject.before:
+            continue
+        entries = (e for e in acceptances.entries if e.key in (*subject.ids, subject.name))
+        if any(e.key not in subject.ids or e.leaves_open(subject.standing) for e in entries):
             message = (
-                f"Nothing shows how bad {kernel.id} was when it was accepted, so it may be worse "
-                f"now. Add its figures to its entry: {as_keys(subject.standing)}."
+                f"The entry that covers {kernel.id} may have been meant for a milder kernel, or "
+                "for another of the same name. If it means this one as it is now, state: "
+                f'kernel = "{kernel.id}", {as_keys(subject.standing)}.'
             )
             report.notices.append(Notice(message, 1, None))
     if baseline:

@@ -14,8 +14,9 @@ CHECK_ON_CPU = (
     "compare its outputs and gradients with the GPU's."
 )
 NAME_THE_FUSION = (
-    "Name the kernel: rerun with XLA_FLAGS=--xla_gpu_dump_autotune_logs_to=autotune.txt, which "
-    "lists each fusion's failed configurations."
+    "Name the kernel: rerun under logwatch run, or with jax 0.9.1 and later set "
+    "XLA_FLAGS=--xla_gpu_dump_autotune_logs_to=autotune.txt, which lists each fusion's failed "
+    "configurations. Earlier versions keep only the last module's there."
 )
 GET_WHOLE_LOG = "Look for the rest of the log: the line after the samples says what XLA did."
 GET_THE_HEADING = "Look for the line before this one: it says which library wrote out of bounds."
@@ -29,6 +30,11 @@ UPGRADE = "Upgrade jax or TensorFlow. If it stays, report it with this log and a
 GET_A_DUMP = (
     "Find the kernel and the wrong side: rerun with XLA_FLAGS='--xla_dump_to=DIR "
     "--xla_dump_hlo_pass_re=triton-gemm-rewriter', then explain with --dump DIR."
+)
+GET_A_WHOLE_DUMP = (
+    "Find the wrong side: rerun under logwatch run with JAX_ENABLE_COMPILATION_CACHE=false, or "
+    "give --dump the whole folder of a rerun with XLA_FLAGS='--xla_dump_to=DIR "
+    "--xla_dump_hlo_pass_re=triton-gemm-rewriter'."
 )
 MEASURE_THE_HARM = (
     "Measure the harm: run one step with JAX_PLATFORMS=cpu (TensorFlow: CUDA_VISIBLE_DEVICES=) and "
@@ -70,6 +76,13 @@ def next_steps(
     dump_helps = has_values and is_open and verdict.evidence != "hlo" and not found.had_dump
     if dump_helps and kernel.blocks[0].source == "xla":
         steps.append(GET_A_DUMP)
+    # One operation fits, but the side that is off may be the result of one that the dump lacks.
+    if (
+        verdict.evidence == "hlo"
+        and not found.truth
+        and len(found.details.get("could_be", ())) == 1
+    ):
+        steps.append(GET_A_WHOLE_DUMP)
     steps.append(MEASURE_THE_HARM if found.truth and assessment.at_risk == "yes" else CHECK_ON_CPU)
     if "conv" in components and not kernel.hlo and not found.hlo:
         steps.append(FIND_THE_HLO)

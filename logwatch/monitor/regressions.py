@@ -11,7 +11,7 @@ from logwatch.group.identity import identified_by
 from logwatch.judge.acceptance import Pin, Subject, load_acceptances
 from logwatch.judge.baseline import Baseline, Entry
 from logwatch.judge.recognise import Traits
-from logwatch.judge.regression import Failures, Standing, Trend, trend
+from logwatch.judge.regression import Failures, Standing, Trend, counts_non_finite, trend
 from logwatch.model.errors import LogwatchError
 from logwatch.model.report import Acceptance
 from logwatch.monitor.records import Run, Tracked, unpack_report
@@ -174,7 +174,7 @@ def standing_of(kernel: Tracked) -> Standing:
         kind=summary.kind if summary else "undetermined",
         max_rel=relative if relative >= 0 else None,
         max_abs=absolute if absolute >= 0 else None,
-        non_finite=any(block.non_finite for block in blocks),
+        non_finite=any(block.non_finite or counts_non_finite(block.fields) for block in blocks),
         is_assertion=any(block.subject for block in blocks),
         at_risk=summary.at_risk if summary else "unknown",
         anonymous=anonymous,

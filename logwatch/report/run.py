@@ -1,10 +1,10 @@
 """What ``logwatch run`` adds to a report: whether silence means anything."""
 
 from logwatch.execute.job.evidence import Evidence
-from logwatch.judge.gaps import is_about_silence
+from logwatch.judge.gaps import is_about_silence, silent_jobs
 from logwatch.judge.steps import fit_to_versions
 from logwatch.judge.summing import overall_risk
-from logwatch.model.report import Notice, Report
+from logwatch.model.report import Input, Notice, Report
 from logwatch.report.changes import render_changes
 from logwatch.report.dossier import Opening
 from logwatch.report.forms import as_text
@@ -21,9 +21,8 @@ _NO_OUTPUT = (
 
 def annotate(report: Report, evidence: Evidence) -> None:
     """Put what is known of the run into the report's notices and its inputs' environments."""
-    if evidence.versions:
-        # The hook ran, and so gave jax the settings that a printed version alone leaves in doubt.
-        report.notices = [notice for notice in report.notices if not is_about_silence(notice)]
+    report.notices = [notice for notice in report.notices if not is_about_silence(notice)]
+    report.notices += silent_jobs(_as_set_up(report, evidence))
     doubts = evidence.doubts
     if not (doubts or evidence.gaps or report.kernels):
         doubts = _unheard(report, evidence)
@@ -40,6 +39,21 @@ def annotate(report: Report, evidence: Evidence) -> None:
                 entry.environment["jaxlib"] = ", ".join(evidence.versions)
     report.at_risk = overall_risk(report)
     fit_to_versions(report)
+
+
+def _as_set_up(report: Report, evidence: Evidence) -> list[Input]:
+    """Return the job's output, with the logging settings that the hook gave its jax.
+
+    They override any that the job printed. But they do nothing about its XLA_FLAGS, or for a jax of
+    another version, which ran where the hook did not.
+    """
+    logs = [entry for entry in report.inputs if entry.file in evidence.logs]
+    if not logs:
+        return []
+    shown = {name: value for entry in logs for name, value in entry.environment.items()}
+    if evidence.versions and shown.setdefault("jaxlib", evidence.versions[-1]) in evidence.versions:
+        shown["verbose"] = "yes"
+    return [Input(logs[0].file, 0, None, shown)]
 
 
 def _unheard(report: Report, evidence: Evidence) -> list[str]:

@@ -71,8 +71,8 @@ REMEDIES = (
         Problem.WRONG_CUBLAS_FOR_FUSION,
         Versions((0, 10, 1), (0, 11, 0)),
         "avoid cuBLAS, the faulty reference, with XLA_FLAGS=--xla_gpu_cublas_fallback=false. "
-        f"Triton's configurations then check each other. Set {_RETUNE} too, or a cached winner "
-        "stays in use.",
+        f"Set {_RETUNE} too, or a cached winner stays in use. Triton's configurations then only "
+        "check each other, which --fail-on counts as a gap.",
     ),
     Remedy(
         Problem.WRONG_CUBLAS_FOR_FUSION,

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from logwatch.xla.flags import release
+from logwatch.xla.flags import WHOLE_LOG_FROM, check_skippers, parsed, release
 
 Environment = Mapping[str, str]
 
@@ -38,11 +38,13 @@ def is_heard(fields: Mapping[str, str]) -> bool:
 
 def why_silent(environment: Environment) -> str | None:
     """Return why the job could not report every mismatch, if its log shows that."""
-    if flag := environment.get("check_skipped_by"):
+    if flag := weakening_flag(environment):
         return f"it sets {flag}, under which XLA checks less or nothing"
-    if "verbose" in environment or "autotune_log" in environment:
-        return None
     level, version = environment.get("log_level"), environment.get("jaxlib", "")
+    # Earlier versions overwrite the autotune log, which so holds only the last module.
+    has_whole_log = "autotune_log" in environment and not () < release(version) < WHOLE_LOG_FROM
+    if "verbose" in environment or has_whole_log:
+        return None
     if level and level >= _FATAL_ONLY and "heard" not in environment:
         return f"TF_CPP_MIN_LOG_LEVEL={level} hides XLA's errors"
     # Unless told otherwise, jax sets the level to 1, which hides what the modules print.
@@ -53,6 +55,16 @@ def why_silent(environment: Environment) -> str | None:
     if release(version) >= _SILENT_FROM and "heard" not in environment:
         return f"jax {version} prints no mismatch by default"
     return None
+
+
+def weakening_flag(environment: Environment) -> str | None:
+    """Return a flag that the log shows, and under which the job's XLA checks less or nothing."""
+    if flag := environment.get("check_skipped_by"):
+        return flag
+    flag, version = environment.get("check_depends_on", ""), environment.get("jaxlib", "")
+    # With no version to go by, a mismatch shows that XLA still compares.
+    is_cleared = not version and "heard" in environment
+    return flag if not is_cleared and check_skippers(parsed(flag), version) else None
 
 
 def would_report(environment: Environment) -> Literal["yes", "no", "unknown"]:

@@ -25,6 +25,10 @@ def test_a_job_that_failed_keeps_its_status(wrapper, status, expected):
         (f"import jax; jax.compile(cached=True); print({VERBOSE!r})", [1, 1]),
         # A jax that logwatch could not set up, and that is silent by default.
         ("print('jaxlib: 0.10.2')", [1, 1]),
+        ("import jax; print('jaxlib: 0.12.1')", [1, 1]),
+        # What the job prints of a jax that logwatch did set up.
+        ("import jax; print('jaxlib: 0.10.2 TF_CPP_MIN_LOG_LEVEL=3')", [0, 1]),
+        ("import jax; print('XLA_FLAGS=--xla_gpu_autotune_level=0')", [1, 1]),
     ],
 )
 def test_a_gap_fails_every_gate_and_a_doubt_only_unchecked(wrapper, jax, code, statuses):
@@ -63,6 +67,16 @@ def test_without_a_folder_the_job_runs_and_the_gate_fails(wrapper, status, expec
     done = wrapper.run(["sh", "-c", f"echo ran; exit {status}"], "--fail-on", "bug")
     assert (done.returncode, done.stdout) == (expected, b"ran\n")
     assert b"--fail-on cannot pass: there is no report" in done.stderr
+
+
+def test_mismatches_outlast_a_deleted_folder(wrapper):
+    script = 'cat "$0" >&2; cd "$LOGWATCH_RUN_FOLDER"; '
+    script += "until [ -e stdout ] && [ -e stderr ]; do sleep 0.1; done; "
+    script += 'rm -r "$LOGWATCH_RUN_FOLDER"; cat "$0" >&2'
+    assert wrapper.run(["sh", "-c", script, EXAMPLE], "--quick").returncode == 0
+    assert wrapper.report["totals"]["comparisons"] == 2
+    assert "was deleted" in wrapper.gaps
+    assert not wrapper.left
 
 
 def test_a_deleted_folder_fails_the_gate(wrapper):

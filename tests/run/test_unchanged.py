@@ -160,3 +160,12 @@ def test_a_run_inside_a_run(wrapper, jax):
     job = python(VIEW + "import jax; jax.compile(cached=True)")
     assert wrapper.run([*inner, *job], env=jax).stdout == wrapper.alone(job, jax).stdout
     assert "cache was hit" in (wrapper.folder / "inner.txt").read_text()
+
+
+@pytest.mark.parametrize(("env", "status"), [({}, 1), ({"PYTHONPATH": "src"}, 0)])
+def test_a_script_that_may_have_lost_its_default_path_is_told_so(wrapper, env, status):
+    (wrapper.folder / "src").mkdir()
+    (wrapper.folder / "src" / "mine.py").touch()
+    script = 'PYTHONPATH=${PYTHONPATH:-src} "$0" -c "import mine"'
+    assert wrapper.run(["sh", "-c", script, sys.executable], env=env).returncode == status
+    assert ("${PYTHONPATH:-src}" in wrapper.notices) == bool(status)

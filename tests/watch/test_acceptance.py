@@ -5,7 +5,9 @@ import re
 import pytest
 
 import logwatch
+from logwatch.judge.acceptance import as_keys
 from logwatch.judge.gate import FailOn, Gate
+from logwatch.judge.regression import Standing
 from logwatch.report.forms import as_text
 from logwatch.report.json import render_json
 from tests.support import CONV_HLO, GEMM, Thread, encode, failed, kernel
@@ -92,6 +94,23 @@ def test_an_entry_that_could_never_lapse_is_pointed_out(judged, own_id):
     assert not judged(off_by(0.3), entry(own_id, *FIGURES)).notices
 
 
+@pytest.mark.parametrize("left_out", range(3))
+def test_so_is_one_that_states_only_some_figures(judged, own_id, left_out):
+    keys = [key for number, key in enumerate(FIGURES) if number != left_out]
+    assert judged(off_by(0.3), entry(own_id, *keys)).notices
+
+
+def test_a_bound_on_the_error_does_not_admit_nan(judged, own_id):
+    bounded = entry(own_id, 'at_risk = "unknown"', 'verdict = "bug"', "max_rel = 0.3")
+    assert not judged(off_by(0.3), bounded).notices
+    assert "NaN" in judged(WORSE["now has NaN"], bounded).kernels[0].acceptance.lapsed
+
+
+def test_the_figures_to_state_are_never_below_the_kernels():
+    keys = as_keys(Standing("bug", 0.123441, 250.0, False))
+    assert "max_rel = 0.1235, max_abs = 250," in keys
+
+
 def test_the_python_call_lets_it_lapse_too(tmp_path, explain_log, own_id):
     (old := tmp_path / "old.json").write_text(
         "".join(render_json(explain_log(off_by(0.3), quick=True)))
@@ -112,6 +131,13 @@ def test_a_name_covers_one_computation(judged):
     assert covered(convolution(8) + convolution(16), convolution(8)) == [first]
     report = judged(convolution(16), named, convolution(8))
     assert (len(report.changes.new), report.changes.regressions) == (1, 1)
+
+
+def test_a_name_that_nothing_ties_to_a_computation_is_pointed_out(judged):
+    figures = ('at_risk = "yes"', 'verdict = "bug"', "max_rel = 100", "non_finite = true")
+    report = judged(convolution(8), entry("cudnn-conv.1", *figures))
+    assert f'kernel = "{report.kernels[0].id}"' in report.notices[0].message
+    assert not judged(convolution(8), entry(report.kernels[0].id, *figures)).notices
 
 
 def accepted_runs(metrics):

@@ -22,6 +22,8 @@ from logwatch.parse.catalog import Catalog
 
 #: The last message to logwatch. Any other is the index of a stream whose reader has left.
 GATE_PASSED, GATE_FAILED, NO_REPORT = OUTCOMES = (253, 254, 255)
+#: The one message from logwatch: the job has ended.
+JOB_SUCCEEDED, JOB_FAILED = b"\0", b"\1"
 REPORT_SECONDS = 600
 
 
@@ -35,6 +37,8 @@ class Plan:
     #: folder, to which the evidence's paths are relative.
     report: Callable[[Evidence], bool]
     complain: Callable[[str], None]
+    #: What the report is to add if the job fails.
+    notes_on_failure: list[str]
 
 
 def serve(plan: Plan, streams: list[Stream], line: socket.socket) -> NoReturn:
@@ -59,13 +63,14 @@ def _serve(plan: Plan, streams: list[Stream], line: socket.socket) -> None:
     cap = DumpCap(plan.folder, plan.cap)
     threading.Thread(target=cap.keep_sweeping, daemon=True).start()
     # If logwatch has been killed, the end of the output is the only sign of the job's.
+    ending = b""
     with suppress(OSError):
-        if line.recv(1):
+        if ending := line.recv(1):
             for pump in pumps:
                 pump.job_ended()
     for pump in pumps:
         pump.catch_up()
-    outcome = _report(plan, pumps, outputs, cap)
+    outcome = _report(plan, pumps, outputs, cap, ending == JOB_FAILED)
     if outcome != NO_REPORT and not plan.keep:
         plan.folder.remove()
     tell(outcome)
@@ -73,7 +78,9 @@ def _serve(plan: Plan, streams: list[Stream], line: socket.socket) -> None:
         pump.join()
 
 
-def _report(plan: Plan, pumps: list[Pump], outputs: list[OutputFilter], cap: DumpCap) -> int:
+def _report(
+    plan: Plan, pumps: list[Pump], outputs: list[OutputFilter], cap: DumpCap, job_failed: bool
+) -> int:
     # Ignoring a signal discards one that is pending.
     signal.signal(signal.SIGALRM, signal.SIG_IGN)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
@@ -95,6 +102,8 @@ def _report(plan: Plan, pumps: list[Pump], outputs: list[OutputFilter], cap: Dum
             evidence.limits.append(
                 "A process outlived the job and holds its output. What it prints later is not read."
             )
+        if job_failed:
+            evidence.limits += plan.notes_on_failure
         return GATE_PASSED if plan.report(evidence) else GATE_FAILED
     except Exception as error:
         plan.complain(f"no report: {error!r}. The evidence is in {plan.folder.path}")

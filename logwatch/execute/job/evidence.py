@@ -42,7 +42,7 @@ class Evidence:
 def gather(folder: RunFolder, outputs: list[OutputFilter], cap: DumpCap) -> Evidence:
     evidence = Evidence({o.path.name: o.bytes for o in outputs if o.path.exists()})
     if folder.was_deleted:
-        gone = f"The run's folder, {folder.path}, was deleted with the evidence in it."
+        gone = f"The run's folder, {folder.path}, was deleted with the dumps and autotune logs."
         return Evidence(evidence.logs, gaps=[gone])
     by_folder = folder.records()
     records = list(by_folder.values())

@@ -54,6 +54,16 @@ def default_parent(command: Sequence[str], environment: Mapping[str, str]) -> st
     return tempfile.gettempdir()
 
 
+def side_effects(command: Sequence[str], environment: Mapping[str, str]) -> list[str]:
+    """Return how the hook may have changed a job. Only Python can be kept from seeing it."""
+    if environment.get("PYTHONPATH") or os.path.basename(command[0]).startswith("python"):
+        return []
+    return [
+        "The job failed. If it could not import a module: its shell scripts find PYTHONPATH set by "
+        "logwatch, so a default such as ${PYTHONPATH:-src} is not used. Set it before logwatch run."
+    ]
+
+
 class RunFolder:
     def __init__(self, parent: str) -> None:
         self.started_in = os.getcwd()

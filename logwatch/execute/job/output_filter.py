@@ -4,6 +4,7 @@ The lines between them are kept as empty lines, which gzip stores in next to no 
 parser sees true line numbers and true distances.
 """
 
+import shutil
 import threading
 import zlib
 from collections import deque
@@ -92,14 +93,28 @@ class OutputFilter:
             bare = {text.encode().translate(None, _DECORATION) for text in self._catalog.literals}
             self._bare = searcher(sorted(bare - {b""}))
             self._signs = searcher(list(SIGNS))
-            with self.path.open("wb") as self._file:
+            self._make_folder()
+            with self.path.open("w+b") as self._file:
                 self._sift_all()
+                if not self.path.exists():
+                    self._restore()
         except OSError as error:
             self.loss = f"its copy could not be written ({describe(error)})"
         except Exception as error:
             self.loss = f"logwatch failed while reading it ({error!r})"
         with self._change:
             self._change.notify_all()
+
+    def _make_folder(self) -> None:
+        """The job may delete the run's folder at any time, and so may a cleaner of /tmp."""
+        self.path.parent.mkdir(mode=0o700, exist_ok=True)
+
+    def _restore(self) -> None:
+        """Write the deleted file again, from the descriptor that is still open."""
+        self._make_folder()
+        self._file.seek(0)
+        with self.path.open("xb") as restored:
+            shutil.copyfileobj(self._file, restored)
 
     def _sift_all(self) -> None:
         held = b""

@@ -120,7 +120,7 @@ class Supervisor:
             status = os.waitpid(self._job, 0)[1]
         if self._plan:
             with suppress(Exception):
-                self._wait_for_report()
+                self._wait_for_report(collector.JOB_FAILED if status else collector.JOB_SUCCEEDED)
         return os.waitstatus_to_exitcode(status)
 
     def _wait_for_job(self) -> int:
@@ -144,12 +144,12 @@ class Supervisor:
         if number == signal.SIGTSTP:
             take_default_action(number)
 
-    def _wait_for_report(self) -> None:
+    def _wait_for_report(self, ending: bytes) -> None:
         for number in signal.sigpending() & FORWARDED:
             signal.sigwait([number])
         self._ended.set()
         with suppress(OSError):
-            self._line.send(b"\0")
+            self._line.send(ending)
         self._group_signals.dismiss()
         patient_until = time.monotonic() + _STRAGGLING
         while not self._done.is_set():
