@@ -163,7 +163,7 @@ def catch_up(kind: Kind, folder: Path) -> Rows:
     )
 
 
-MEASURES: dict[str, Callable[[Kind, Path, Path], Rows]] = {
+MEASURES: dict[str, Callable[[Kind, Path], Rows]] = {
     "rotation": rotation,
     "latency": latency,
     "idle": idle,
