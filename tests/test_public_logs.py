@@ -52,4 +52,6 @@ def test_planted_case_gets_no_wrong_verdict(shared, entry):
     assert [kernel.dtype for kernel in report.kernels] == [entry["dtype"]]
     assert_not_wrong(report, entry)
     if entry["fault"].startswith("unwritten"):
-        assert report.kernels[0].verdict.wrong_side == entry["wrong_side"]
+        may_be_mask = (entry["fault"], entry["wrong_side"]) == ("unwritten_zero", "reference")
+        side = "unknown" if may_be_mask else entry["wrong_side"]
+        assert report.kernels[0].verdict.wrong_side == side
