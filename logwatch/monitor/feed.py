@@ -2,6 +2,8 @@
 
 A comparison that still waits for lines after a quiet time is counted as it stands. If the rest
 comes after all, it takes the place of what was counted, so the counts never depend on timing.
+Later lines can also show that overlapping blocks divide in another way. A comparison that then no
+longer exists is taken back.
 """
 
 from collections.abc import Iterator
@@ -9,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NamedTuple
 
+from logwatch.group.subject import is_assertion
 from logwatch.model.comparison import Comparison
 from logwatch.model.report import Location
 from logwatch.monitor.ledger import Ledger
@@ -127,7 +130,7 @@ class Feed:
             facts.clock_lag = now - writing.until
         progress.arrived = arrival(writing, now, facts.clock_lag, context.watched_until)
         facts.written = max(facts.written, progress.arrived)
-        if not writing.live:
+        if not writing.is_witnessed:
             self._backlog, progress.live_from = writing._replace(until=progress.arrived), 1 << 62
         if self._guess and facts.active == self._guess.made:
             facts.active = self._guess.replaced
@@ -136,9 +139,10 @@ class Feed:
         context.ledger.totals.read_bytes += parser.bytes_read - before
         self._finish(now)
         self._note_activity(facts, writing)
-        if not writing.live:
+        if not writing.is_witnessed:
             progress.live_from = progress.checkpoint.end
-            if self._waiting and not writing.piped:  # a backlog waits once, however it was sliced
+            # A backlog waits once, however it was sliced.
+            if self._waiting and not writing.piped:
                 self._waiting = (self._waiting[0], progress.checkpoint.end)
 
     def count_overdue(self, now: float, *, at_once: bool = False, ended: bool = False) -> bool:
@@ -153,9 +157,12 @@ class Feed:
         self._begin(now)
         before, self._counted, self.progress.counted = self._counted, {}, []
         for comparison in unfinished(self._context.catalog, checkpoint, ended=ended):
-            if (at_once or comparison.line < line) and self._count(comparison, before):
+            is_due = at_once or comparison.line < line or before.get(_start(comparison))
+            if is_due and self._count(comparison, before):
                 self.progress.counted.append(comparison)
-        self.progress.counted += chain.from_iterable(before.values())
+        for old in chain.from_iterable(before.values()):
+            if not self._take_back(old, _first_unfinished(checkpoint)):
+                self.progress.counted.append(old)
         self._waiting = (now, checkpoint.end) if line < checkpoint.end and not at_once else None
         return True
 
@@ -185,12 +192,16 @@ class Feed:
 
     def _finish(self, now: float) -> None:
         assert self._parser
-        earlier = self.progress.checkpoint
-        first_new = earlier.pieces[0][0] if earlier.pieces else earlier.line
+        first_new = _first_unfinished(self.progress.checkpoint)
         checkpoint = self.progress.checkpoint = self._parser.checkpoint()
         self._note(self._parser.take_remarks())
         counted, self._counted = chain.from_iterable(self._counted.values()), {}
-        self.progress.counted = [old for old in counted if old.line >= checkpoint.sent_before]
+        self.progress.counted = []
+        for old in counted:
+            if old.line >= checkpoint.sent_before:
+                self.progress.counted.append(old)
+            else:
+                self._take_back(old, first_new)
         if not checkpoint.is_open:
             self._waiting = None
         elif self._waiting and self._waiting[1] > checkpoint.sent_before:
@@ -214,6 +225,17 @@ class Feed:
             ledger.count(self._run, comparison, when, self._locate)
         return when >= self._context.since
 
+    def _take_back(self, old: Comparison, first_unfinished: int) -> bool:
+        """Uncount a comparison whose lines have gone to other blocks. Return whether they have.
+
+        One in an unfinished line may be missing only because that line was cut, and so it stays.
+        """
+        assert self._run
+        is_regrouped = old.line < first_unfinished and not is_assertion(old.fields)
+        if is_regrouped:
+            self._context.ledger.take_back(self._run, old)
+        return is_regrouped
+
     def _time_of(self, line: int, text: bytes | None = None) -> float:
         if line >= self.progress.live_from:
             return self.progress.arrived
@@ -228,10 +250,10 @@ class Feed:
     def _note_activity(self, facts: RunFacts, writing: Writing) -> None:
         """Note when the job last wrote, which is what keeps its page going."""
         when, self._guess = self.progress.arrived, None
-        if not (writing.live or writing.appended):
-            # A pipe has no time of its own, so its mismatches' times are the next best.
-            otherwise = (self._last_mismatch or when) if writing.piped else when
-            when = time_of_end(self._tail, writing) or otherwise
+        if not (writing.is_witnessed or writing.appended):
+            # The time of a pipe, or of a file that has just appeared, may be that of its copying.
+            otherwise = (self._last_mismatch or when) if writing.piped or writing.live else when
+            when = time_of_end(self._tail, self._backlog) or otherwise
             self._guess = _Guess(when, facts.active)
         self._tail = b""
         facts.active = max(facts.active, when)
@@ -261,16 +283,25 @@ class Feed:
         self._context.ledger.unsaved.runs[self._run.id] = self._run
 
 
+def _first_unfinished(checkpoint: Checkpoint) -> int:
+    """Return the first line of which the end has yet to come."""
+    return checkpoint.pieces[0][0] if checkpoint.pieces else checkpoint.line
+
+
+def _start(comparison: Comparison) -> tuple[int, str]:
+    return comparison.line, comparison.stream[0]
+
+
 def _by_start(comparisons: list[Comparison]) -> _Counted:
     found: _Counted = {}
     for comparison in comparisons:
-        found.setdefault((comparison.line, comparison.stream[0]), []).append(comparison)
+        found.setdefault(_start(comparison), []).append(comparison)
     return found
 
 
 def _take_start_of(comparison: Comparison, counted: _Counted) -> Comparison | None:
     """Remove and return the counted comparison that began on the same line, the likest first."""
-    found = counted.get((comparison.line, comparison.stream[0]))
+    found = counted.get(_start(comparison))
     if not found:
         return None
     first = comparison.indices[:1]

@@ -231,7 +231,7 @@ class Intake:
             place.is_document = opens_document(first)
             is_whole = cursor.unpacking or not cursor.behind
             if is_whole and len(first) < MAX_PASTE:
-                first = reflowed(head, self._context.catalog)
+                first = self._reflowed(head, may_grow=now - cursor.modified < self._patience)
         feed = self._feeds.setdefault(cursor.id, Feed(self._context, place.shown))
         feed.shown = place.shown
         previous = self._feeds.get(place.follows or 0) if is_new else None
@@ -252,6 +252,11 @@ class Intake:
                 self._note(place.shown, _present_path(place), _UNASKED, cursor.modified, now)
             if is_new:
                 self._note_likeness(cursor, (place.offset + cursor.behind, crc32(first)), now)
+
+    def _reflowed(self, text: bytes, *, may_grow: bool) -> bytes:
+        """Undo a paste's wrapping. A line that a job has just begun is left as it is."""
+        end = text.rfind(b"\n") + 1 if may_grow else len(text)
+        return reflowed(text[:end], self._context.catalog) + text[end:]
 
     def _note_likeness(self, cursor: Cursor, text: tuple[int, int], now: float) -> None:
         twin = self._cursors.by_id.get(self._first_with.get(text, 0))

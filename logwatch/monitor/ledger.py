@@ -1,6 +1,5 @@
 """Count comparisons into the kernels of their runs, and note what has to be saved."""
 
-import copy
 import itertools
 import os
 from collections import Counter
@@ -177,21 +176,21 @@ class Ledger:
         if stale.comparisons <= 0:
             self._drop_block(stale)
         block = self._tally(run, new)
-        if id(block) in self._owners and self._changed(block) is not kernel:
-            # A counter cannot give back, so the comparison stays with the kernel that counted it.
-            block.comparisons -= 1
-            block = copy.deepcopy(block)
-            block.comparisons = 1
         if id(block) not in self._owners:
             self._add_block(kernel, block, Traits.of(block))
-        self._changed(block)
+        if (owner := self._changed(block)) is not kernel:  # its start passed for another kernel
+            owner.comparisons += 1
+            owner.last_mismatch = max(owner.last_mismatch, kernel.last_mismatch)
+            kernel.comparisons -= 1
+            if not kernel.blocks:
+                self._forget(kernel)
         run.facts.samples += max(0, len(new.indices) - len(old.indices))
         self.totals.observe(new, len(old.indices))
         if block.subject:
             self.totals.observe_stated(new, old)
 
     def take_back(self, run: Run, comparison: Comparison) -> None:
-        """Remove an autotune log's failure that the job's log has now reported and counted too."""
+        """Uncount a comparison that has proved to be part of another, or the same as one."""
         block = run.tally.find(comparison)
         if block is None:  # its kernel has been forgotten since
             return

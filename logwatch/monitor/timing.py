@@ -21,7 +21,7 @@ class Writing(NamedTuple):
     #: Not after the one, nor, as far as is known, before the other.
     until: float
     since: float = 0.0
-    #: Whether they came while the watcher was looking. Their own times are then not needed.
+    #: Whether they came while the watcher was looking.
     live: bool = False
     #: Whether ``since`` is certain: the file was read to its end then.
     appended: bool = False
@@ -55,6 +55,9 @@ def time_of_line(text: bytes, writing: Writing) -> float:
     own = moment_of(text, writing.until)
     if own is None or (writing.piped and not own.exact):
         return writing.until
+    if writing.live:
+        # A file that has just appeared is a copy of an old log only if no zone explains its age.
+        return own.seconds if writing.until - own.seconds > _DAY else writing.until
     # A time before the bytes can have been written comes from another zone or a wrong clock.
     too_early = writing.since - own.seconds
     if too_early > 1 and (writing.appended or (too_early < _DAY and not own.exact)):
@@ -71,6 +74,8 @@ def time_of_end(tail: bytes, writing: Writing) -> float | None:
     own = moment_of(last_line, writing.until)
     if own is None or (writing.piped and not own.exact):
         return None
+    if writing.live:
+        return time_of_line(last_line, writing)
     gap = writing.until - own.seconds
     off_a_zone = abs(gap - _ZONE_STEP * round(gap / _ZONE_STEP))
     if not own.exact and gap < _DAY and off_a_zone <= _FLUSH_SECONDS:

@@ -64,7 +64,7 @@ class Pairing:
     def add_summary(self, draft: Draft) -> None:
         if not self._streams:
             return
-        if not self._summaries and self._ends_plain_block(draft):
+        if self._ends_plain_block(draft):
             return
         self._hold_summary(draft.hold())
         if self._has_come_to_rest():
@@ -132,10 +132,11 @@ class Pairing:
         if stream is None:
             return False
         blocks = stream.fewest_blocks
-        if stream.is_one_block:
+        after = self._summaries[-1].order if self._summaries else 0
+        if stream.is_one_block and not after:
             samples = self._streams.pop(stream.thread).samples
             self._blocks -= blocks
-        elif samples := stream.take_last_block(summary):
+        elif samples := stream.take_last_block(summary, after):
             self._blocks -= blocks - stream.fewest_blocks
         else:
             return False

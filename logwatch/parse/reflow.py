@@ -20,9 +20,12 @@ _MIN_NUMBERED = 3
 
 
 def _unnumbered(data: bytes) -> bytes:
-    """Remove numbers that rise with every line. A rank would have printed a second line."""
+    """Remove numbers that rise with every line. A rank would have printed a second line.
+
+    Ranks are counted from 0, and lines from 1.
+    """
     numbers = [int(plain or bracketed) for plain, bracketed in _NUMBERED.findall(data)]
-    is_rising = all(before < after for before, after in pairwise(numbers))
+    is_rising = all(before < after for before, after in pairwise([0, *numbers]))
     return _NUMBERED.sub(b"", data) if len(numbers) >= _MIN_NUMBERED and is_rising else data
 
 

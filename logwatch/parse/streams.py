@@ -80,18 +80,21 @@ class Stream:
         if len(self.marks) < self.fewest_blocks:
             self.marks.append(sample.line)
 
-    def take_last_block(self, summary: Draft) -> list[Sample]:
-        """Remove and return the samples since the latest restart, if they are plainly one block."""
+    def take_last_block(self, summary: Draft, after: int) -> list[Sample]:
+        """Remove and return the samples since the latest restart, if they are plainly one block.
+
+        ``after`` is the order of the latest summary that waits for its samples, or 0.
+        """
         if self._restart is None or len(self.samples) - self._restart[0] > PRINTED_FAILURES:
             return []
         start, marks, tops = self._restart
         block = self.samples[start:]
         if self.breaks[-1:] > [block[0].order] or elapsed(block[-1].time, summary.time) < 0:
             return []
-        if self.is_disordered:
+        if self.is_disordered or after:
             # Among other writers, only a full block whose clock runs steadily is sure to be one's.
             is_steady = all(gap >= 0 and not is_pause(gap, 0.0) for gap in _gaps(block))
-            if len(block) < PRINTED_FAILURES or not is_steady:
+            if len(block) < PRINTED_FAILURES or not is_steady or block[0].order < after:
                 return []
         del self.samples[start:], self.marks[marks:]
         self._tops, self._restart = tops, None

@@ -117,6 +117,7 @@ def test_old_logs_page_nobody_however_they_got_there(site):
     def each_step(minute):
         if minute == 10:
             site.write("moved_in", [*old, "done"], ago=3 * DAY)
+            site.write("copied_in", [*old, "done"])
         if minute == 50:
             site.rig.start()
 

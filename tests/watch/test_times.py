@@ -145,6 +145,26 @@ def test_an_old_log_that_is_moved_in_stays_old(rig):
     assert ages(rig.settle()) == about(30 * DAY)
 
 
+@pytest.mark.parametrize("end", [b"", b"done\n"])
+@pytest.mark.parametrize("style", ["absl", "unix", "tsl", "cri"])
+def test_a_fresh_copy_of_an_old_log_is_old_until_it_grows(rig, style, end):
+    rig.start()
+    append(rig.log, mismatch(3 * DAY, style) + end)
+    metrics = rig.settle()
+    assert (ages(metrics), ages(metrics, ACTIVITY)) == (about(3 * DAY), about(3 * DAY))
+    append(rig.log, b"step\n")
+    assert ages(rig.settle(), ACTIVITY) == about(0)
+
+
+@pytest.mark.parametrize("style", ["absl", "unix", "none"])
+@pytest.mark.parametrize("behind", [5000, 20 * 3600, -8 * 3600])
+def test_a_new_file_is_new_if_a_zone_can_explain_its_times(rig, style, behind):
+    rig.start()
+    append(rig.log, mismatch(behind, style))
+    metrics = rig.settle()
+    assert (ages(metrics), ages(metrics, ACTIVITY)) == (about(0), about(0))
+
+
 def test_a_restart_does_not_renew_a_time(rig):
     rig.start()
     append(rig.log, mismatch(0))
