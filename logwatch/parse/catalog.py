@@ -224,9 +224,10 @@ def _read(rule: Rule, hit: "regex.Match[str]", anchors: list[str]) -> Match | No
         if any(anchor in value for value in groups.values() if value for anchor in anchors):
             return None
         if rule.built_in:
-            groups |= {
-                k: own_value(k, v) for k, v in groups.items() if v and hit.end(k) == hit.end()
-            }
+            own = {k: own_value(k, v) for k, v in groups.items() if v and hit.end(k) == hit.end()}
+            if not all(own.values()):
+                return None  # a job's own line, which only starts as a detail does
+            groups |= own
         fields = fields | {name: value[:MAX_FIELD] for name, value in groups.items() if value}
     start, end = hit.span()
     anchored = any(

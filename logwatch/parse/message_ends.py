@@ -25,7 +25,7 @@ _DEVICE_WORD = (
     r"|Edition|Embedded|Graphics|Device|Series|GPU|PCIe|NVL|MIG|OAM|VF|with|Max-Q|Design|XTX?|Xp"
     r"|VII)|[A-Z]{0,4}\d{1,5}[A-Za-z]{0,3}(?:[\-./][A-Za-z]{0,4}\d{0,5}[A-Za-z]{0,3}){0,3})"
 )
-_DEVICE = re.compile(rf"[A-Z][A-Za-z]{{1,15}}(?!\S)(?: {_DEVICE_WORD}(?!\S))*|{_DEVICE_WORD}(?!\S)")
+_DEVICE = re.compile(rf"{_DEVICE_WORD}(?!\S)(?: {_DEVICE_WORD}(?!\S))*")
 
 _MESSAGE_WORDS = (
     "a|abs|absolute|actual|against|algorithms?|allowed|almost|among|and|are|at|buffer|bug|but|by"

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from logwatch.model.errors import InputError
 
 CHUNK = 1 << 20
+#: Wide text has a NUL this near to its start, as a line's end or any ASCII character gives one.
+_MARKED_HEAD = 128
 _BYTE_ORDER_MARK = re.compile(rb"\A(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)")
 
 
@@ -38,11 +40,27 @@ def _resume(
     yield from rest
 
 
+def wide_codec(head: bytes) -> str | None:
+    """Return the codec of UTF-16 or UTF-32 text that opens with its byte-order mark."""
+    # Stray bytes before UTF-8 can look like a mark, but no NULs follow them.
+    codecs = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+    marked = (codec for codec in codecs if head.startswith("\ufeff".encode(codec)))
+    return next(marked, None) if b"\0" in head[:_MARKED_HEAD] else None
+
+
+def as_utf8(codec: str | None, data: bytes, offset: int, before: bytes) -> bytes:
+    """Convert a piece of text from an offset. It may start in a character begun ``before`` it."""
+    if codec is None:
+        return data
+    begun = offset % len(" ".encode(codec))
+    return (before[len(before) - begun :] + data).decode(codec, errors="ignore").encode()
+
+
 def narrowed(head: bytes) -> bytes:
     """Return a text's start without NULs and a byte-order mark.
 
-    That leaves the ASCII in UTF-16 and UTF-32 as it is in UTF-8, and every message is ASCII. The
-    parser drops NULs too, so no encoding has to be guessed, and no guess can hide a log.
+    That leaves the ASCII of unmarked UTF-16 and UTF-32 as it is in UTF-8, and every message is
+    ASCII. The parser drops NULs too, so no encoding has to be guessed.
     """
     return _BYTE_ORDER_MARK.sub(b"", head.replace(b"\0", b""), 1)
 

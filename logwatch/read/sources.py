@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -11,10 +12,15 @@ STDIN = "-"
 
 #: Not searched when found in a folder: a run's folder can hold terabytes of these.
 _SKIPPED_SUFFIXES = (
-    ".arrow", ".bin", ".ckpt", ".distcp", ".gguf", ".h5", ".jpeg", ".jpg", ".mp4", ".msgpack",
-    ".npy", ".npz", ".ocdbt", ".onnx", ".parquet", ".pb", ".pdf", ".pkl", ".png", ".pt", ".pth",
-    ".pyc", ".safetensors", ".so", ".tfrecord", ".wandb", ".zip",
+    ".array_record", ".arrow", ".bin", ".ckpt", ".cubin", ".distcp", ".eqx", ".feather", ".flac",
+    ".gguf", ".gif", ".h5", ".hdf5", ".joblib", ".jpeg", ".jpg", ".keras", ".mdb", ".mp3", ".mp4",
+    ".msgpack", ".ncu-rep", ".nemo", ".npy", ".npz", ".nsys-rep", ".ocdbt", ".onnx", ".parquet",
+    ".pb", ".pdf", ".pickle", ".pkl", ".png", ".pt", ".pt.tar", ".pt2", ".pth", ".pth.tar", ".pyc",
+    ".safetensors", ".so", ".tflite", ".tfrecord", ".tfrecords", ".wandb", ".wav", ".webp", ".whl",
+    ".xlsx", ".zip",
 )  # fmt: skip
+#: Flax's checkpoints, and the shards of TensorFlow's checkpoints and of data sets.
+_SKIPPED_FILE = re.compile(r"checkpoint_\d+|.+\.(?:data|tfrecords?|array_record)-\d+-of-\d+")
 #: Hidden entries, which are tools' own copies, Orbax's array data, and TensorBoard's events.
 _SKIPPED_PREFIXES = (".", "ocdbt.process_", "events.out.tfevents.")
 #: How long a pipe's writer is waited for, where the shell's glob may have named the pipe.
@@ -24,7 +30,8 @@ WRITER_SECONDS = 5.0
 def is_skipped(name: str, *, folder: bool = False) -> bool:
     """Say whether the search of a folder passes over an entry. Only its name decides."""
     lower = name.lower()
-    return lower.startswith(_SKIPPED_PREFIXES) or (not folder and lower.endswith(_SKIPPED_SUFFIXES))
+    is_data = lower.endswith(_SKIPPED_SUFFIXES) or _SKIPPED_FILE.fullmatch(lower)
+    return lower.startswith(_SKIPPED_PREFIXES) or bool(is_data and not folder)
 
 
 def is_special(path: str) -> bool:

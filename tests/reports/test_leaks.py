@@ -145,6 +145,22 @@ def test_a_line_that_looks_like_an_array_of_numpys_is_no_detail_of_torchs(tmp_pa
     assert found_in(rendered(report, "json") + rendered(report, "markdown")) == []
 
 
+@pytest.mark.parametrize(
+    ("example", "at", "neighbour", "own"),
+    [
+        ("inductor.toml-1", 17, "  target: hunter.corp", "aten.mm.default"),
+        ("xla-conv.toml-1", 3, "Driver: 1 (hunter)", "Difference at 0"),
+        ("xla-conv.toml-1", 3, "Device: Hunter", "NVIDIA A10"),
+    ],
+)
+def test_a_neighbour_in_the_form_of_a_detail(tmp_path, example, at, neighbour, own):
+    lines = EXAMPLES[example]
+    report = quick(written(tmp_path / "job.log", [*lines[:at], neighbour, *lines[at:]]))
+    text = rendered(report, "json") + rendered(report, "markdown")
+    assert "hunter" not in text.lower()
+    assert own in text
+
+
 def quotes(tmp_path, lines):
     report = quick(written(tmp_path / "job.log", lines))
     found = quoter().excerpts(sorted(report.kernels, key=lambda kernel: kernel.first_seen.line))

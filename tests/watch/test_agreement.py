@@ -241,6 +241,27 @@ def test_both_say_when_two_logs_may_be_copies(rig):
         assert (notice.count, notice.gap) == (1, False)
 
 
+@pytest.mark.parametrize("codec", ["utf-16", "utf-32"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_wide_text_keeps_its_characters(rig, codec, pack):
+    name = "上层 größe"  # in UTF-16, the first character holds a line feed's byte
+    data = pack(f"start\r\n{name} max abs error = 0.5 FAIL\r\n".encode(codec))
+    rig.start()
+    for piece in [data[:21], data[21:]] if pack is bytes else [data]:
+        append(rig.log, piece)
+        rig.settle()
+    assert [kernel.name for kernel in logwatch.explain(rig.log, quick=True).kernels] == [name]
+    assert rig.settle(after=30).by("name", "kernel_info") == {name: 1}
+
+
+def test_checkpoints_in_a_folder_are_not_read(rig):
+    for name in ("checkpoint_900", "best.pth.tar", "a.keras", "ckpt-1.data-00000-of-00001"):
+        (rig.logs / name).write_bytes(b"PK\x03\x04" + bytes(99))
+    (rig.logs / "checkpoint_900.log").write_bytes(block(0))
+    assert (explained(rig), watched(rig)) == (1, 1)
+    assert (rig.metrics().total("watched_files"), rig.warnings) == (1, [])
+
+
 def test_a_wrapped_paste(rig):
     lines = (block(0) + block(1)).decode().splitlines()
     rig.log.write_text("".join(f"{textwrap.fill(line, 80)}\n" for line in lines))

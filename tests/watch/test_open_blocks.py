@@ -1,4 +1,4 @@
-"""Blocks that stay open are read anew as lines come. The watcher still ends on `explain`'s count."""
+"""Blocks that stay open are read anew as lines come. The watcher's count stays right."""
 
 import itertools
 import random

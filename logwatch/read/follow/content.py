@@ -10,6 +10,7 @@ from functools import partial
 from zlib import crc32
 
 from logwatch.model.errors import InputError
+from logwatch.read.chunks import as_utf8, wide_codec
 from logwatch.read.compression import decompressed, is_packed
 from logwatch.read.copies import raw_chunks
 from logwatch.read.follow import marks
@@ -152,6 +153,14 @@ def next_piece(cursor: Cursor, descriptor: int, size: int, now: float) -> bytes:
     return data
 
 
+def text_of(piece: bytes, place: Place, descriptor: int) -> bytes:
+    """Return the piece of a plain file that ends at a place, as UTF-8."""
+    if not (codec := wide_codec(place.start)):
+        return piece
+    start = place.offset - len(piece)
+    return as_utf8(codec, piece, start, _read(descriptor, max(0, start - SPAN), start))
+
+
 def _before_hole(cursor: Cursor, data: bytes, now: float) -> bytes:
     start = data.find(b"\0")
     if start < 0 or now - cursor.modified > 20 * HOLE_SECONDS or data.find(HOLE, start) < 0:
@@ -192,8 +201,10 @@ def _advance(place: Place, tail: bytes, data: bytes) -> bytes:
 def unpacked(cursor: Cursor, descriptor: int) -> Generator[bytes, None, None]:
     """Yield an archive's text from the cursor on, and empty pieces on the way to the cursor."""
     place = cursor.place
-    tail, at = b"", 0
+    tail, at, codec = b"", 0, None
     for chunk in decompressed(_counted_down(cursor, raw_chunks(descriptor))):
+        if not at:
+            codec = wide_codec(chunk)
         if at < place.offset:
             old, chunk = chunk[: place.offset - at], chunk[place.offset - at :]
             if not marks.agree(place.marks, at, at + len(old), _reader(tail, old, at)):
@@ -201,9 +212,10 @@ def unpacked(cursor: Cursor, descriptor: int) -> Generator[bytes, None, None]:
             tail, at = (tail + old[-SPAN:])[-SPAN:], at + len(old)
             if at == place.offset and crc32(tail) != place.tail_sum:
                 raise OtherContentError
+        text = as_utf8(codec, chunk, at, tail)
         if chunk:
             tail, at = _advance(place, tail, chunk), at + len(chunk)
-        yield chunk
+        yield text
     # A copy can be shorter than what was read from the original, and the marks have checked it.
     if at < place.offset and not (place.displaced or marks.are_complete(place.marks, at)):
         raise OtherContentError

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from logwatch.model.errors import InputError
-from logwatch.read.follow.content import Opened, OtherContentError, next_piece, unpacked
+from logwatch.read.follow.content import Opened, OtherContentError, next_piece, text_of, unpacked
 from logwatch.read.follow.cursor import Cursor, Place
 from logwatch.read.follow.cursors import OPEN_SECONDS, Cursors
 from logwatch.read.follow.family import Family, Member
@@ -258,6 +258,7 @@ class Follower:
                 cursor.behind -= len(piece)
                 if not piece:
                     return not wanted
+                piece = text_of(piece, cursor.place, cursor.descriptor)
             yield piece
             took, last = time.monotonic() - last, time.monotonic()
             size = (
