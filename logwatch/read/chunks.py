@@ -6,8 +6,11 @@ from collections.abc import Iterable, Iterator
 from logwatch.model.errors import InputError
 
 CHUNK = 1 << 20
-#: Wide text has a NUL this near to its start, as a line's end or any ASCII character gives one.
+#: As much of its start as the watcher keeps of a file.
 _MARKED_HEAD = 128
+_WORD = re.compile(r"[ -~]{4}")
+#: Wide text has no such run of ASCII bytes, but by a rare chance in Chinese or Japanese.
+_NARROW_TEXT = re.compile(rb"[ -~]{16}")
 _BYTE_ORDER_MARK = re.compile(rb"\A(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)")
 
 
@@ -42,18 +45,32 @@ def _resume(
 
 def wide_codec(head: bytes) -> str | None:
     """Return the codec of UTF-16 or UTF-32 text that opens with its byte-order mark."""
-    # Stray bytes before UTF-8 can look like a mark, but no NULs follow them.
-    codecs = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
-    marked = (codec for codec in codecs if head.startswith("\ufeff".encode(codec)))
-    return next(marked, None) if b"\0" in head[:_MARKED_HEAD] else None
+    head = head[:_MARKED_HEAD]
+    for codec in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
+        if head.startswith("\ufeff".encode(codec)):
+            # Binary bytes can open like a mark, but they do not go on with a word.
+            return codec if _WORD.search(head.decode(codec, errors="ignore")) else None
+    return None
 
 
 def as_utf8(codec: str | None, data: bytes, offset: int, before: bytes) -> bytes:
-    """Convert a piece of text from an offset. It may start in a character begun ``before`` it."""
-    if codec is None:
+    """Convert a piece of text from an offset. It may start in a character begun ``before`` it.
+
+    Another program may have appended UTF-8, which would turn into nonsense, as would wide text that
+    it puts out of step. Such a piece stays as it is, for the parser to drop its NULs.
+    """
+    if codec is None or _NARROW_TEXT.search(data):
         return data
     begun = offset % len(" ".encode(codec))
-    return (before[len(before) - begun :] + data).decode(codec, errors="ignore").encode()
+    text = (before[len(before) - begun :] + data).decode(codec, errors="ignore")
+    return data if b"\n" in data[:-4] and "\n" not in text else text.encode()
+
+
+def in_utf8(codec: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    offset, before = 0, b""
+    for chunk in chunks:
+        yield as_utf8(codec, chunk, offset, before)
+        offset, before = offset + len(chunk), (before + chunk[-4:])[-4:]
 
 
 def narrowed(head: bytes) -> bytes:

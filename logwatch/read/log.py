@@ -1,6 +1,5 @@
 """Open one log, whatever it is wrapped in."""
 
-import codecs
 import os
 import re
 import select
@@ -11,7 +10,7 @@ from functools import partial
 from typing import BinaryIO
 
 from logwatch.model.errors import InputError
-from logwatch.read.chunks import CHUNK, gathered, narrowed, peek, wide_codec
+from logwatch.read.chunks import CHUNK, gathered, in_utf8, narrowed, peek, wide_codec
 from logwatch.read.compression import decompressed
 from logwatch.read.documents import Document, open_document
 from logwatch.read.sources import STDIN, describe
@@ -45,8 +44,7 @@ def open_log(
         raw, chunks = peek(gathered(_read(file, on_read, writer_wait)), CHUNK)
         head, chunks = peek(decompressed(chunks), CHUNK)
         if codec := wide_codec(head):
-            texts = codecs.iterdecode(chunks, codec, errors="ignore")
-            head, chunks = peek((text.encode() for text in texts), CHUNK)
+            head, chunks = peek(in_utf8(codec, chunks), CHUNK)
         document = open_document(chunks, path)
         text = narrowed(head[:_HEAD])
         if not head:

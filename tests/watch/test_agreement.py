@@ -247,11 +247,21 @@ def test_wide_text_keeps_its_characters(rig, codec, pack):
     name = "上层 größe"  # in UTF-16, the first character holds a line feed's byte
     data = pack(f"start\r\n{name} max abs error = 0.5 FAIL\r\n".encode(codec))
     rig.start()
-    for piece in [data[:21], data[21:]] if pack is bytes else [data]:
+    for piece in [data[:27], data[27:]] if pack is bytes else [data]:
         append(rig.log, piece)
         rig.settle()
     assert [kernel.name for kernel in logwatch.explain(rig.log, quick=True).kernels] == [name]
     assert rig.settle(after=30).by("name", "kernel_info") == {name: 1}
+
+
+def test_utf8_that_is_appended_to_wide_text_is_still_read(rig):
+    rig.start()
+    wide = [block(n).decode().encode(codec) for n, codec in enumerate(["utf-16", "utf-16-le"])]
+    narrow = block(2)
+    for piece in (wide[0], narrow + b"\n" * (1 - len(narrow) % 2), wide[1]):
+        append(rig.log, piece)
+        rig.settle()
+    assert (explained(rig), rig.settle(after=30).total()) == (3, 3)
 
 
 def test_checkpoints_in_a_folder_are_not_read(rig):
