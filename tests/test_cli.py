@@ -91,7 +91,7 @@ def test_one_kernel_fits_one_screen():
 
 
 def test_500_kernels_stay_readable_with_the_worst_first(explain_log):
-    worst = [(index, value, 0) for index, value in kernel(999, start=32)]
+    worst = [(index, value, float("nan")) for index, value in kernel(999, start=32)]
     report = explain_log(many_kernels(500) + Thread().block(worst))
     text = render_text(report)
     assert text.startswith("At risk: YES")
@@ -178,7 +178,7 @@ def test_compressed_standard_input():
 def test_exit_status(log, options, status):
     text = {
         "bug": EXAMPLE.read_text(),
-        "undetermined": "Difference at 1: 9, expected 7",
+        "undetermined": "Difference at 1: 9, expected 7\n",
         "silent": "",
     }
     result = cli("explain", "--quick", "-", *options, input=text[log])

@@ -91,7 +91,11 @@ def test_planted_case(shared, entry):
     assert [getattr(found, key) for key in ("m", "k", "n", "dtype")] == [
         entry[key] for key in ("m", "k", "n", "dtype")
     ]
-    assert report.at_risk == ("yes" if entry["wrong_side"] == "reference" else "no")
+    risk = "yes" if entry["wrong_side"] == "reference" else "no"
+    assert report.kernels[0].at_risk == risk
+    # A candidate that wrote nothing clears its kernel, but not the job.
+    is_open = risk == "no" and entry["fault"].startswith("unwritten")
+    assert report.at_risk == ("unknown" if is_open else risk)
 
 
 def test_the_a100_candidate_ignored_its_slice_offset(shared):
@@ -131,7 +135,7 @@ def test_a_wrong_reference_is_said_loudly_with_the_setting_that_avoids_it(judged
     text = render_text(report, width=200)
     for part in (
         "XLA KEPT THE WRONG SIDE",
-        "cublas_fallback=false",
+        "With jax up to 0.8.3: cuBLAS, the faulty reference, always vetoes",
         "jit(f)/layer; synthetic.py:7",
     ):
         assert part in text

@@ -129,7 +129,9 @@ class Parser:
 
     def _lines_between(self, data: bytes, at: int, end: int, line: int, offset: int | None) -> int:
         """Count the lines of a stretch without hits, unless nothing depends on their number."""
-        expired = line > max(self._assembler.last_line + WINDOW_LINES, self._assembler.watch_until)
+        assembler = self._assembler
+        waits = (assembler.last_line + WINDOW_LINES, assembler.details_until, assembler.watch_until)
+        expired = line > max(waits)
         if expired and offset is not None and self._numbering.skip(line, offset + at, offset + end):
             return 0
         return count_lines(data, at, end)
@@ -178,7 +180,7 @@ class Parser:
         storm = self._storm_reader()
         while at < end:
             hit = _next_hit(hits, at, end)
-            if line <= assembler.details_until:
+            if wants_details := line <= assembler.details_until:
                 if details is None:
                     details = self._scanner.search_details(data)
                 hit = min(hit, _next_hit(details, at, end))
@@ -194,6 +196,8 @@ class Parser:
             start = data.rfind(b"\n", at, wanted) + 1 or at
             line += self._lines_between(data, at, start, line, offset)
             at = start
+            if wants_details and line > assembler.details_until:
+                continue  # too far on for a detail, as it would be in the next chunk
             while storm and (block := storm.read(data, at, end, line)):
                 if not assembler.add_block(block[0], data, at):
                     break

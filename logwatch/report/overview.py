@@ -46,6 +46,8 @@ def headline(report: Report) -> str:
             return "At risk: unknown. No mismatch was found, but not everything could be read."
         if any(map(is_about_silence, report.notices)):
             return "At risk: unknown. No mismatch was found, but the job could not report one."
+        if any(notice.gap for notice in report.notices):
+            return "At risk: unknown. No mismatch was found, but not all was read or checked."
         return "No mismatch found, but silence proves nothing."
     checks = [kernel for kernel in report.kernels if kernel.assertion]
     if not checks:

@@ -27,8 +27,10 @@ def words(report, form):
 def section(name, error):
     """Return NumPy's own message, as pytest shows it."""
     desired = np.linspace(1, 2, 12, dtype=np.float32).reshape(3, 4)
+    # Errors that all point one way would not be rounding.
+    actual = desired + np.resize(np.float32([error, -error]), desired.shape)
     with pytest.raises(AssertionError) as caught:
-        np.testing.assert_allclose(desired + np.float32(error), desired, rtol=1e-7)
+        np.testing.assert_allclose(actual, desired, rtol=1e-7)
     marked = [f"E   {line}".rstrip() for line in f"AssertionError: {caught.value}".splitlines()]
     statement = ">   np.testing.assert_allclose(got, want)"
     return [
