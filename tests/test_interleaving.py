@@ -300,3 +300,16 @@ def test_records_that_come_only_after_a_ranks_samples(writers, order):
         jobs = [[*t.samples(failed(kernel(n))), t.absl(record)] for n, t in enumerate(threads)]
         found, _ = parse(encode(interleaved(jobs, order, seed)))
         assert [comparison.fields.get("component") for comparison in found] == ["unified"] * 4
+
+
+@pytest.mark.parametrize(("between", "later"), [(0, 10), (2, 10), (2, 3)])
+def test_a_block_that_lost_its_end_takes_no_samples_of_a_later_one(between, later):
+    thread = Thread()
+    lines = thread.block(failed(kernel(1, 5, start=224)), summary=None)
+    thread.second += 30
+    for _ in range(between):
+        lines += thread.block(failed(kernel(2, start=100)))
+    lines += thread.block(failed(kernel(3, later, start=449)))
+    found, _ = parse(encode(lines))
+    blocks = [(one.indices[0], len(one.indices), "component" in one.fields) for one in found]
+    assert blocks == [(224, 5, False), *[(100, 10, True)] * between, (449, later, True)]

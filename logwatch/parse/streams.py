@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import median_low
 
 from logwatch.parse.drafts import Draft, Run, Sample
-from logwatch.parse.timing import FAR_SECONDS, elapsed, is_pause
+from logwatch.parse.timing import FAR_SECONDS, NEAR_SECONDS, elapsed, is_pause
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
 #: With more blocks open than this, no block is taken out early, as that needs a copy of their tops.
@@ -37,6 +37,8 @@ class Stream:
     has_short_runs: bool = False
     #: The number of samples and of marks, and the tops, when it last started again at another time.
     _restart: tuple[int, int, list[int]] | None = None
+    #: Whether a whole block has been taken out since the last of the samples.
+    _has_moved_on: bool = False
 
     @property
     def fewest_blocks(self) -> int:
@@ -65,8 +67,12 @@ class Stream:
             gap = elapsed(last.time, sample.time)
             if gap < 0:
                 self.runs_backwards = True
-            if abs(gap) > FAR_SECONDS and sample.line > last.line + 1:
+            is_far = abs(gap) > FAR_SECONDS and sample.line > last.line + 1
+            # A thread that has since printed another block does not come back to this one.
+            is_left = self._has_moved_on and gap > NEAR_SECONDS
+            if is_far or (is_left and sample.element.position > last.element.position):
                 self.breaks.append(sample.order)
+            self._has_moved_on = False
             if sample.element.position <= last.element.position:
                 self.is_hasty = self.is_hasty or not is_pause(gap, 0.0)
                 self.has_short_runs |= len(self.samples) % PRINTED_FAILURES > 0
@@ -97,7 +103,7 @@ class Stream:
             if len(block) < PRINTED_FAILURES or not is_steady or block[0].order < after:
                 return []
         del self.samples[start:], self.marks[marks:]
-        self._tops, self._restart = tops, None
+        self._tops, self._restart, self._has_moved_on = tops, None, True
         return block
 
     def count_summary(self, summary: Draft) -> None:
@@ -173,6 +179,10 @@ def _blocks_in(thread: str, rising: list[Sample], shared: Sequence[int]) -> Iter
             timed = [place for place in options if ends[place]]
             end = (timed or options)[-1]
             guessed = guessed or (not timed and len(options) > 1)
+        elif left > PRINTED_FAILURES and (short := left % PRINTED_FAILURES):
+            # A block that lost its end, and then full ones: a silence shows where.
+            before, after = rising[start + short - 1 : start + short + 1]
+            end = start + short if elapsed(before.time, after.time) > NEAR_SECONDS else end
         yield Run(thread, rising[start:end], rising[start].line, mixed=guessed)
         start = end
 
