@@ -60,14 +60,15 @@ def test_the_public_logs_give_their_figures_and_no_wrong_verdict(shared):
                 assert (error["max_abs"], error["max_rel"]) == (case["max_abs"], case["max_rel"])
             counts = error["failing"] or {}
             assert (counts.get("count"), counts.get("among")) == (case["mismatched"], case["total"])
-            is_coarse = kernel["verdict"]["patterns"][0] in ("finite_difference", "rounded_inputs")
+            coarse = ("finite_difference", "rounded_inputs", "running_sum")
+            is_coarse = kernel["verdict"]["patterns"][0] in coarse
             is_cleared = kind == "rounding" and not is_coarse
             assert kernel["at_risk"] == ("no" if is_cleared else "unknown")
             assert kernel["next_steps"]
             numbered += kernel["verdict"]["patterns"] != ["no_values"]
             decided += kind != "undetermined"
-    # Three right bf16 kernels print what a wrong factor does, and one gradient check is too noisy.
-    assert numbered - decided == 4
+    # A right bf16 matmul prints what a wrong factor does, and one gradient check is too noisy.
+    assert numbered - decided == 2
 
 
 def test_reports_on_the_public_logs_do_not_speak_of_xla(shared):
@@ -386,3 +387,27 @@ def test_judging_loads_no_numpy(tmp_path):
         "assert 'numpy' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
+
+
+@pytest.mark.parametrize(
+    ("script", "failing", "relative", "kind"),
+    [
+        ("check_cumsum", 4, 0.01373291015625, "rounding"),
+        ("check_gelu", 4, 0.01373291015625, "undetermined"),
+        ("check_cumsum", 90, 0.01373291015625, "undetermined"),
+        ("check_cumsum", 4, 0.09375, "undetermined"),
+    ],
+)
+def test_only_the_tail_of_a_running_sum_is_rounding(explain_log, script, failing, relative, kind):
+    lines = [
+        "Traceback (most recent call last):",
+        f'  File "{script}.py", line 3, in <module>',
+        "AssertionError: Tensor-likes are not close!",
+        "",
+        f"Mismatched elements: {failing} / 512 ({failing / 5.12:.1f}%)",
+        "Greatest absolute difference: 0.25 at index (2, 50) (up to 0.001 allowed)",
+        f"Greatest relative difference: {relative} at index (5, 21) (up to 0.01 allowed)",
+    ]
+    (kernel,) = explain_log(lines).kernels
+    assert (kernel.verdict.kind, kernel.at_risk) == (kind, "unknown")
+    assert kernel.next_steps[0].startswith("Run the same check on float32") or kind != "rounding"

@@ -100,7 +100,10 @@ def next_steps(seen: Reading, found: Observation, what: str, wanted: Tolerance |
             call = "assert_close" if fields.get("source") == "torch" else "assert_allclose"
             what += f", with {call},"
         steps += [FULL_INPUTS] if found.pattern == "rounded_inputs" else []
-        return [loosen(what, wanted), *steps] if wanted else steps
+        steps += [WIDEN] if found.pattern == "running_sum" else []
+        if wanted and steps:  # this rounding is coarse enough to hide a fault
+            return [*steps, f"If the wider type passes, l{loosen(what, wanted)[1:]}"]
+        return [loosen(what, wanted)] if wanted else steps
     if found.kind == "bug":
         is_tuner = fields.get("source") in ("inductor", "helion")
         return [REPORT_CONFIG if is_tuner else FIND_THE_FAULT]

@@ -29,7 +29,7 @@ from logwatch.numerics.measures import relative_error
 _NOT_DETAILS = ("component", "kept", "test", "parameters")
 _FAULTS = {"sign_flip": "sign_flipped", "shape_mismatch": "shape_mismatch"}
 #: Rounding that accounts for the failure, but is coarse enough to hide a fault beside it.
-_COARSE = ("finite_difference", "rounded_inputs")
+_COARSE = ("finite_difference", "rounded_inputs", "running_sum")
 
 
 def describe_assertion(kernel: Kernel, first_seen: Location) -> KernelReport:
@@ -44,7 +44,8 @@ def describe_assertion(kernel: Kernel, first_seen: Location) -> KernelReport:
     patterns = list(dict.fromkeys([lead.pattern, *sorted(found.pattern for _, found in judged)]))
     side = lead.side if len(sides) == 1 else "unknown"
     is_cleared = lead.kind == "rounding" and not set(patterns) & set(_COARSE)
-    wanted = advice.suggest([seen for seen, _ in judged]) if is_cleared else None
+    has_tolerance = lead.kind == "rounding" and "rounded_inputs" not in patterns
+    wanted = advice.suggest([seen for seen, _ in judged]) if has_tolerance else None
     kept: KeptSide = "reference" if kernel.values_of("kept") == ["reference"] else "unknown"
     assertion = _assertion(kernel, seen)
     at_risk, why = _risk(kernel, lead, assertion, kept, is_cleared=is_cleared)
@@ -148,7 +149,7 @@ def _risk(
     if is_cleared:
         return "no", "The two sides differ only by rounding."
     if found.kind == "rounding":
-        return "unknown", "Rounding explains the failure, but would hide a fault of up to 1%."
+        return "unknown", "Rounding explains the failure, but would hide a fault of the same size."
     if kept == "reference":
         did = "The autotuner dropped this configuration and went on."
         return "unknown", f"{did} That harms the result only if the baseline is the wrong side."

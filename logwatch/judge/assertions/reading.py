@@ -23,6 +23,7 @@ _MAX_UNSHOWN = 256.0
 _BELOW_F32 = 2.0**-34
 #: Of each row of a large array, NumPy prints so many elements at either end.
 _EDGE_ITEMS = 3
+_RUNNING_SUM = re.compile(r"(?i)(?<![a-z])(?:cumsum|cumulative_sum|prefix_sum|scan)s?(?![a-z])")
 _QUANTISED = re.compile(
     r"(?<![a-z])(?:(?:mx|nv)?fp[48]|float8|u?int[48]|e4m3|e5m2|w[48]a\d)|quanti?[sz_]", re.I
 )
@@ -62,6 +63,8 @@ class Reading:
     max_rel: float | None
     #: Whether the test's name says that the inputs have 8 bits or fewer.
     is_quantised: bool
+    #: Whether it says that the operation is a cumulative sum.
+    is_running_sum: bool
     #: Those of the dumps' elements that are known to lie past the first row.
     second_row: list[Pair]
 
@@ -175,6 +178,7 @@ def read(failure: Failure, name: str) -> Reading:
         failure.max_abs,
         failure.max_rel,
         is_quantised=bool(_QUANTISED.search(name)),
+        is_running_sum=bool(_RUNNING_SUM.search(name)),
         second_row=shown[2 * _EDGE_ITEMS :] if len(theirs.parts) > 2 else [],
     )
 

@@ -3,6 +3,7 @@
 An error of rounding's size is not enough in bf16 or f16: a wrong activation, epsilon or divisor
 moves the values by a last place or two as well. So each rule here needs evidence that the sides
 agreed to about one part in a million before they were stored, or that one is the other, rounded.
+The exception is a cumulative sum, which is put down to rounding but never cleared.
 """
 
 import math
@@ -38,6 +39,10 @@ _MIN_FLIPS = 32
 _TO_STAND_OUT = 14
 #: The least that a check must be able to show: n - 1 for n in a norm of 4,096 elements.
 _SMALLEST_FAULT = 2.0**-13
+#: A sum that rounds at each of n steps is about the root of n steps off. This allows for 64 terms.
+_RUNNING_SUM_STEPS = 8.0
+#: That is a random walk, so only its tail fails. A lost or shifted term fails most elements.
+_TAIL_SHARE = 0.025
 _TOO_TIGHT = "The tolerance is too tight for the type."
 
 
@@ -51,7 +56,7 @@ def by_rounding(seen: Reading) -> Observation | None:
     if is_biased(seen):
         return None
     if seen.is_narrow:
-        return _rare_flips(seen)
+        return _rare_flips(seen) or _running_sum(seen)
     return _small_noise(seen) if seen.pairs else _last_places(seen) or _noise_near_zero(seen)
 
 
@@ -159,6 +164,22 @@ def _rare_flips(seen: Reading) -> Observation | None:
         f"{seen.type_name}, as when results that agree in f32 are rounded. {_TOO_TIGHT}"
     )
     return Observation("last_place", "rounding", "unknown", reason)
+
+
+def _running_sum(seen: Reading) -> Observation | None:
+    """A cumulative sum in a narrow type rounds at every step, where its reference rounds once."""
+    counts, steps = seen.failure.counts, (seen.max_rel or math.inf) / seen.unit
+    if not seen.is_running_sum or not counts or steps > _RUNNING_SUM_STEPS:
+        return None
+    failing, elements = counts
+    if failing > _TAIL_SHARE * elements:
+        return None
+    reason = (
+        f"By its name this is a cumulative sum, which in {seen.type_name} rounds at every step. "
+        f"Only {failing:,} of {elements:,} elements fail, by at most {steps:.2g} rounding steps, "
+        "as that gives."
+    )
+    return Observation("running_sum", "rounding", "unknown", reason)
 
 
 def _noise_near_zero(seen: Reading) -> Observation | None:
