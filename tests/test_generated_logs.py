@@ -15,7 +15,7 @@ def test_generated_log(tmp_path, mode, megabytes):
     path = tmp_path / "generated.log"
     command = [sys.executable, ROOT / "benchmarks/make_log.py", mode, f"--mb={megabytes}"]
     truth = json.loads(subprocess.check_output([*command, "--seed=5", "--out", path]))
-    report = logwatch.explain(path)
+    report = logwatch.explain(path, quick=True)
     totals = report.totals
     found = (totals.comparisons, totals.samples, totals.kernels, totals.unparsed)
     assert found == (truth["comparisons"], truth["difference_lines"], truth["kernels"], 0)

@@ -77,7 +77,9 @@ def test_no_name_is_left_in_any_field_of_any_form(tmp_path, form):
     assert len(set(names.findall(rendered(report, form)))) == 4
     text = rendered(report, form, redact=True)
     assert not names.findall(text)
-    assert "slice offset ignored" in text.replace("_", " ")
+    # The cut file leaves the side open. What the dump did show is still told.
+    assert report.kernels[0].verdict.evidence == "hlo"
+    assert report.kernels[0].verdict.reason.partition(".")[0] in " ".join(text.split())
     assert "~" in text
 
 
