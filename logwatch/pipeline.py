@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from zlib import crc32
 
-from logwatch.execute.replay.options import Options as ReplayOptions
 from logwatch.group.merge import group
 from logwatch.group.tally import MAX_BLOCKS, Tally
+from logwatch.judge.build_report import summed_up
 from logwatch.judge.describe import describe
 from logwatch.judge.findings import probable_operations
 from logwatch.judge.gaps import is_gap, silent_jobs
-from logwatch.judge.ladder import Ladder
-from logwatch.judge.summing import summed_up
+from logwatch.judge.stages import Ladder
 from logwatch.model.comparison import Comparison
 from logwatch.model.errors import InputError
 from logwatch.model.kernel import Kernel
@@ -29,19 +28,20 @@ from logwatch.model.report import (
 )
 from logwatch.model.sessions import Session
 from logwatch.parse.catalog import Catalog, load_catalog
+from logwatch.parse.diagnostics import Remarks
 from logwatch.parse.numbering import Numbering
 from logwatch.parse.parser import Parser
-from logwatch.parse.remarks import Remarks
 from logwatch.read.chunks import peek
 from logwatch.read.copies import ALIKE, copies_among
 from logwatch.read.documents import Document, Parts
 from logwatch.read.log import open_log
 from logwatch.read.sources import STDIN, Source, expand, is_special, total_size
+from logwatch.replay.options import Options as ReplayOptions
+from logwatch.xla.autotune_log.find import HEAD, autotune_logs_in, opens_autotune_log
 from logwatch.xla.reporting import is_heard
-from logwatch.xla.tuning.find import HEAD, autotune_logs_in, opens_autotune_log
 
 if TYPE_CHECKING:
-    from logwatch.parse.tuning import Tuned
+    from logwatch.parse.xla.autotune_entries import Tuned
 
 PathLike = str | os.PathLike[str]
 #: Told the bytes read so far, and the bytes in all, or None for a pipe.
@@ -126,7 +126,7 @@ def explain(
     if copies:
         notices.append(Notice(_COPY, len(copies), Location(Source(min(copies)).shown, 1)))
     if replay and not quick and judged:
-        from logwatch.execute.replay.rung import ReplayRung
+        from logwatch.replay.stage import ReplayRung
 
         notices += ReplayRung(ReplayOptions() if replay is True else replay).climb(judged, dumps)
     report = _report(logs, tally, judged, notices)
@@ -196,8 +196,8 @@ def _read_lines(log: _Log, document: Document, catalog: Catalog, tally: Tally) -
 
 
 def _read_entries(log: _Log, document: Document, catalog: Catalog) -> None:
-    from logwatch.parse.tuning import parse_entries
-    from logwatch.xla.tuning.reader import read_autotune_log
+    from logwatch.parse.xla.autotune_entries import parse_entries
+    from logwatch.xla.autotune_log.reader import read_autotune_log
 
     found = read_autotune_log(document.chunks)
     log.tuned = parse_entries(found, catalog, log.remarks)
@@ -231,7 +231,7 @@ def _judge(logs: list[_Log], tally: Tally, ladder: Ladder | None) -> tuple[_Judg
     entries = {number: log.tuned for number, log in enumerate(logs) if log.tuned}
     if not entries:
         return climb(group(tally.take_blocks())), []
-    from logwatch.judge.tuning import join
+    from logwatch.group.autotune_join import join
 
     joined = join(tally.take_blocks(), entries, tally, climb, lambda n, line: logs[n].locate(line))
     return joined.judged, joined.notices

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from typing import Any
 
-from logwatch.execute.verification.case import Case, gate_ids
-from logwatch.execute.verification.session import run
 from logwatch.model.verification import SEEDS, Verification
 from logwatch.report.progress import stages
 from logwatch.report.text import WIDTH
 from logwatch.report.verification import render_verification
+from logwatch.verification.case import Case, gate_ids
+from logwatch.verification.session import run
 
 
 def verify(

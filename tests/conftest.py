@@ -6,8 +6,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import logwatch
-from logwatch.judge.ladder import Ladder
-from logwatch.monitor.worker import Worker
+from logwatch.judge.stages import Ladder
+from logwatch.monitor.judging.worker import Worker
 from tests.support import SHARED
 
 settings.register_profile(

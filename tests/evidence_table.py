@@ -10,8 +10,8 @@ from collections import Counter
 from pathlib import Path
 
 import logwatch
-from tests.planting import DTYPES, FAULTS, plant
 from tests.support import encode
+from tests.synthetic.planting import DTYPES, FAULTS, plant
 
 OUTCOMES = ("right", "undetermined", "wrong")
 #: logwatch simulates none of these, so it should name no fault or a true one.

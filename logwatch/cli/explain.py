@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from logwatch.cli import console, files, gating
-from logwatch.execute.replay.options import TIMEOUT, Options
 from logwatch.judge.gate import Gate
 from logwatch.judge.regression import FACTOR
 from logwatch.model.errors import LogwatchError
@@ -17,6 +16,7 @@ from logwatch.model.report import Report
 from logwatch.parse.catalog import load_catalog
 from logwatch.pipeline import explain
 from logwatch.read.sources import STDIN
+from logwatch.replay.options import TIMEOUT, Options
 from logwatch.report.forms import Form, as_text, render
 from logwatch.report.overview import headline
 

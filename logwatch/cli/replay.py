@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from logwatch.cli import console, files
-from logwatch.execute.replay.options import TIMEOUT, Options, ReplayError, UnavailableError
 from logwatch.read.sources import describe
+from logwatch.replay.options import TIMEOUT, Options, ReplayError, UnavailableError
 from logwatch.report.text import WIDTH
 from logwatch.version import VERSION
 
 if TYPE_CHECKING:
-    from logwatch.execute.replay.find import Found
     from logwatch.model.replay import Replay
+    from logwatch.replay.fusion_index import Found
 
 _TRY_THE_CPU = "--device cpu runs it without a GPU, but says nothing about Triton or cuBLAS."
 
@@ -65,8 +65,8 @@ def replay_command(
 
     Exit status: 0 if no gate fails; 1 if one does; otherwise 2 if a fusion could not be run.
     """
-    from logwatch.execute.replay.find import find_fusions
     from logwatch.model.replay import ReplayReport
+    from logwatch.replay.fusion_index import find_fusions
     from logwatch.report.replay import render_replays, render_replays_json
 
     if not timeout > 0:
@@ -112,8 +112,8 @@ def _several(found: list["Found"], option: str, kernel: str | None) -> str:
 
 
 def _write_script(found: "Found", path: str) -> None:
-    from logwatch.execute.replay.repro import script_of
-    from logwatch.execute.replay.task import Task
+    from logwatch.replay.reproducer import script_of
+    from logwatch.replay.task import Task
 
     try:
         Path(path).write_text(script_of(Task(*found)))
@@ -123,8 +123,8 @@ def _write_script(found: "Found", path: str) -> None:
 
 
 def _replay_all(found: list["Found"], options: Options, inputs: str | None) -> list["Replay"]:
-    from logwatch.execute.replay.session import Session, outline
-    from logwatch.execute.replay.task import load_inputs
+    from logwatch.replay.session import Session, outline
+    from logwatch.replay.task import load_inputs
 
     own = load_inputs(inputs) if inputs else None
     replays: list[Replay] = []

@@ -22,7 +22,7 @@ from logwatch.report.overview import headline
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 
 if TYPE_CHECKING:
-    from logwatch.execute.job.evidence import Evidence
+    from logwatch.run.evidence import Evidence
 
 #: Everything after the command's first word is the command's, with or without "--".
 CONTEXT = {"allow_interspersed_args": False}
@@ -129,7 +129,7 @@ def run_command(
 
 
 def _with_rank(name: str) -> str:
-    from logwatch.execute.job.variables import rank
+    from logwatch.run.variables import rank
 
     return name.replace("{rank}", rank() or "0")
 
@@ -143,11 +143,11 @@ def _run(
     finish: "partial[bool]",
     gated: bool,
 ) -> NoReturn:
-    from logwatch.execute.job import collector
-    from logwatch.execute.job.folder import RunFolder, default_parent, side_effects
-    from logwatch.execute.job.signals import end_as
-    from logwatch.execute.job.supervisor import Supervisor, cannot_start, given_environment
-    from logwatch.execute.job.variables import verbose
+    from logwatch.run import collector
+    from logwatch.run.folder import RunFolder, default_parent, side_effects
+    from logwatch.run.signals import end_as
+    from logwatch.run.supervisor import Supervisor, cannot_start, given_environment
+    from logwatch.run.variables import verbose
 
     try:
         catalog = load_catalog(parsers)
@@ -242,10 +242,10 @@ def _finish(
 
 
 def _print_env(command: list[str], python: str | None, folder: str, form: Format | None) -> None:
-    from logwatch.execute.job import print_env, probe
+    from logwatch.run import known_flags, print_env
 
     for asked in [python] if python else print_env.pythons_of(command):
-        if (answer := probe.ask(asked)).version:
+        if (answer := known_flags.ask(asked)).version:
             break
     if answer.doubt:
         console.complain(

@@ -67,10 +67,10 @@ def verify_command(
 
     Exit status: 1 if a gate fails or the verdict is not rounding; 2 for a wrong call.
     """
-    from logwatch.execute.verification.case import gate_ids
-    from logwatch.execute.verification.session import run
-    from logwatch.execute.verification.target import load
     from logwatch.report.verification import render_verification, render_verification_json
+    from logwatch.verification.case import gate_ids
+    from logwatch.verification.session import run
+    from logwatch.verification.target import load
 
     form, output = files.plain_target(form, output, [target.rpartition(":")[0]], "verify")
     named = {"reference": reference, "make_inputs": make_inputs, "epilogue": epilogue}

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from logwatch.group.agreement import Fingerprint
+from logwatch.group.index import Recogniser, Traits
 from logwatch.group.tally import is_featureless
-from logwatch.judge.recognise import Recogniser, Traits
 from logwatch.judge.regression import Failures, Standing, counts_non_finite
 from logwatch.model.errors import LogwatchError, problems_of
 from logwatch.model.report import SCHEMA_VERSION

@@ -2,12 +2,12 @@
 
 import math
 
-from logwatch.judge.established import Established
-from logwatch.judge.estimate import estimate, output_dtype
+from logwatch.judge.evidence import Established
+from logwatch.judge.log_rules.estimate import estimate, output_dtype
+from logwatch.judge.log_rules.verdict import judge
 from logwatch.judge.mixed import allowing_for_mixing
+from logwatch.judge.next_steps import next_steps
 from logwatch.judge.risk import assess
-from logwatch.judge.steps import next_steps
-from logwatch.judge.verdict import judge
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import KernelReport, Location
 from logwatch.model.words import KIND_ORDER, RISK_ORDER

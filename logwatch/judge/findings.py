@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from logwatch.group.agreement import Fingerprint
-from logwatch.judge.defects import starts_at_tile_edge
+from logwatch.judge.log_rules.defects import starts_at_tile_edge
 from logwatch.model.clock import seconds_apart
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import KernelReport

@@ -6,7 +6,7 @@ A pattern in their indices, or the absence of a worse sample, then proves nothin
 
 from dataclasses import replace
 
-from logwatch.judge.verdict import Judgement, judge
+from logwatch.judge.log_rules.verdict import Judgement, judge
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import Verdict
 

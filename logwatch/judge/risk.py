@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from logwatch.judge.verdict import Judgement
+from logwatch.judge.log_rules.verdict import Judgement
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import KernelReport, Verdict
 from logwatch.model.words import KeptSide, Risk

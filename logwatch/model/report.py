@@ -11,9 +11,9 @@ from typing import Annotated, Any, get_args
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
 
 from logwatch.model import words
+from logwatch.model.autotune import Tuning
 from logwatch.model.changes import Changes
 from logwatch.model.replay import Replay
-from logwatch.model.tuning import Tuning
 
 SCHEMA_VERSION = 1
 

@@ -13,10 +13,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from zlib import crc32
 
 from logwatch.model.errors import LogwatchError
-from logwatch.monitor.intake import is_pipe
-from logwatch.monitor.naming import Naming
-from logwatch.monitor.publish import Publisher, publishers
-from logwatch.monitor.server import Server
+from logwatch.monitor.ingest.intake import is_pipe
+from logwatch.monitor.ingest.naming import Naming
+from logwatch.monitor.serve.publish import Publisher, publishers
+from logwatch.monitor.serve.server import Server
 from logwatch.monitor.settings import Settings
 from logwatch.monitor.watcher import Watcher
 from logwatch.read.follow.pipe import Pipe

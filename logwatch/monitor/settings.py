@@ -21,10 +21,10 @@ from pydantic import (
     ValidationError,
 )
 
-from logwatch.execute.replay.options import TIMEOUT, Options
 from logwatch.judge.regression import FACTOR
 from logwatch.model.errors import LogwatchError, problems_of
 from logwatch.read.sources import STDIN, describe
+from logwatch.replay.options import TIMEOUT, Options
 
 DEFAULT_PORT = 9877
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}

@@ -6,20 +6,20 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from logwatch.monitor.feed import Context
-from logwatch.monitor.intake import Intake
-from logwatch.monitor.ledger import Ledger, Unsaved
+from logwatch.monitor.ingest.autotune_logs import Tunings
+from logwatch.monitor.ingest.feed import Context
+from logwatch.monitor.ingest.intake import Intake
+from logwatch.monitor.ingest.ledger import Ledger, Unsaved
+from logwatch.monitor.ingest.naming import Naming
+from logwatch.monitor.judging.regressions import Regressions
+from logwatch.monitor.judging.verdicts import Verdicts
 from logwatch.monitor.memory import Trimmer
-from logwatch.monitor.naming import Naming
 from logwatch.monitor.records import Totals
-from logwatch.monitor.regressions import Regressions
-from logwatch.monitor.series import Judged, Series, series_of
+from logwatch.monitor.serve.series import Judged, Series, series_of
+from logwatch.monitor.serve.snapshot import Health, RunViews, Snapshot
 from logwatch.monitor.settings import Settings
-from logwatch.monitor.snapshot import Health, RunViews, Snapshot
 from logwatch.monitor.state.store import FILE, LOCK, Saved, SaveError, Store
 from logwatch.monitor.state.stray_text import drop_stray_text
-from logwatch.monitor.tunings import Tunings
-from logwatch.monitor.verdicts import Verdicts
 from logwatch.parse.catalog import load_catalog
 from logwatch.read.follow.mounts import network_file_system
 from logwatch.read.follow.pipe import Pipe

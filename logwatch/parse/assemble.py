@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 from logwatch.model.comparison import Comparison
 from logwatch.parse.catalog import Catalog, Match, Rule
-from logwatch.parse.lane import FULL_NOTICE, Lane
+from logwatch.parse.diagnostics import Remarks
 from logwatch.parse.lines import Record, Writer, read_line
-from logwatch.parse.remarks import Remarks
 from logwatch.parse.scan import scanner_for
-from logwatch.parse.timing import time_of
+from logwatch.parse.xla.stream import FULL_NOTICE, Lane
+from logwatch.parse.xla.timing import time_of
 
 if TYPE_CHECKING:
-    from logwatch.parse.python.transcripts import Transcripts
+    from logwatch.parse.python.output_parser import Transcripts
 
 #: The messages that may wait for the rest of their blocks: some 20,000 ranks' worth, in 100 MB.
 MAX_HELD = 1 << 18
@@ -130,7 +130,7 @@ class Assembler:
         return not meant
 
     def _start_transcripts(self) -> "Transcripts":
-        from logwatch.parse.python.transcripts import (
+        from logwatch.parse.python.output_parser import (
             Transcripts,  # most of XLA's logs do without it
         )
 

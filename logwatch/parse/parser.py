@@ -8,16 +8,16 @@ from logwatch.model.comparison import Comparison
 from logwatch.model.errors import InputError
 from logwatch.parse.assemble import Assembler
 from logwatch.parse.catalog import Catalog
+from logwatch.parse.diagnostics import Remarks
 from logwatch.parse.numbering import Numbering, count_lines
-from logwatch.parse.pairing import WINDOW_LINES
+from logwatch.parse.parallel_scan import relay
 from logwatch.parse.partial import Joiner
 from logwatch.parse.reflow import MAX_PASTE, reflowed
-from logwatch.parse.relay import relay
-from logwatch.parse.remarks import Remarks
 from logwatch.parse.scan import START, TUNING_BYTES, scanner_for
 from logwatch.parse.scrub import scrubbed
 from logwatch.parse.search import Hits
-from logwatch.parse.storm import StormReader, storm_reader
+from logwatch.parse.xla.fast_path import StormReader, storm_reader
+from logwatch.parse.xla.pairing import WINDOW_LINES
 from logwatch.read.chunks import peek, sliced
 
 #: A longer line is read in pieces of this size.

@@ -5,7 +5,7 @@ Reading them again gives the same parser back. It needs no file, so it works for
 a rotation, and a later release can read it however its parser has changed.
 
 Test runners' output is the exception, as a summary depends on reports that may lie far back. Its
-state is saved as JSON, in the format that ``logwatch.parse.python.story_rows`` defines.
+state is saved as JSON, in the format that ``logwatch.parse.python.stream_rows`` defines.
 """
 
 import re
@@ -16,9 +16,9 @@ from dataclasses import dataclass, field, replace
 from logwatch.model.comparison import Comparison
 from logwatch.parse.assemble import Assembler
 from logwatch.parse.catalog import Catalog, Match
+from logwatch.parse.diagnostics import Remarks
 from logwatch.parse.lines import Record
 from logwatch.parse.parser import Parser
-from logwatch.parse.remarks import Remarks
 
 #: A progress bar's line never ends. Past this length, only its last state is held.
 _MAX_BAR = 64 << 10

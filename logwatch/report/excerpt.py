@@ -17,8 +17,8 @@ from itertools import chain, islice
 from logwatch.model.errors import InputError
 from logwatch.model.report import KernelReport, Location
 from logwatch.parse.catalog import Catalog
-from logwatch.parse.pairing import WINDOW_LINES
 from logwatch.parse.reflow import MAX_PASTE, reflowed
+from logwatch.parse.xla.pairing import WINDOW_LINES
 from logwatch.read.chunks import peek
 from logwatch.read.documents import Parts
 from logwatch.read.log import open_log
@@ -26,7 +26,7 @@ from logwatch.read.sources import STDIN
 from logwatch.report.quoting import Quote, quote
 from logwatch.report.quoting_checks import AFTER, BEFORE, quote_check
 from logwatch.report.reread import MAX_SPOOLED, Lines, rewind
-from logwatch.xla.tuning.find import opens_autotune_log
+from logwatch.xla.autotune_log.find import opens_autotune_log
 
 #: The lines that are parsed for one message: more only where writers interleave.
 _WINDOWS = (32, 400, WINDOW_LINES)

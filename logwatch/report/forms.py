@@ -12,8 +12,8 @@ from logwatch.report.json import render_json
 from logwatch.report.text import WIDTH, render_text
 
 if TYPE_CHECKING:
-    from logwatch.report.dossier import Dossier, Opening
     from logwatch.report.excerpt import Quoter
+    from logwatch.report.view import Dossier, Opening
 
 #: A page holds the worst so many kernels, and so many of them get a reproducer.
 MAX_KERNELS, MAX_REPRODUCERS = 2000, 16
@@ -96,9 +96,9 @@ def _dossier(
     everything: bool,
     opening: "Opening | None",
 ) -> "Dossier":
-    from logwatch.report.dossier import Dossier, leaders_first, opening_of
     from logwatch.report.markdown import MAX_IN_FULL
     from logwatch.report.redact import redacted
+    from logwatch.report.view import Dossier, leaders_first, opening_of
 
     kernels = leaders_first(report) if form is Form.MARKDOWN else report.kernels
     if not (everything and form.quotes):

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from logwatch.model.report import KernelReport, Report
-from logwatch.report import dossier as told
 from logwatch.report import overview, phrases, reproducer
-from logwatch.report.dossier import Dossier, Rows
+from logwatch.report import view as told
 from logwatch.report.markup import bullets, code, fenced, folded, prose, table
 from logwatch.report.output import sample_table
 from logwatch.report.phrases import count, place
+from logwatch.report.view import Dossier, Rows
 
 #: The most that GitHub takes in an issue. Bytes are counted, which are never fewer.
 LIMIT = 65_536

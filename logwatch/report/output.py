@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from logwatch.model.report import KernelReport, Sample
 from logwatch.numerics.measures import relative_error
-from logwatch.report.dossier import number
 from logwatch.report.phrases import share
+from logwatch.report.view import number
 
 
 class Output(NamedTuple):

@@ -14,10 +14,10 @@ def reproducer(kernel: KernelReport) -> str | None:
     """Return what ``logwatch replay --repro`` writes. It holds no name or path of the HLO."""
     if "dot(" not in (kernel.hlo or ""):
         return None
-    from logwatch.execute.replay.options import ReplayError
-    from logwatch.execute.replay.repro import script_of
-    from logwatch.execute.replay.sides import failed_tile, has_two_sides
-    from logwatch.execute.replay.task import Task
+    from logwatch.replay.options import ReplayError
+    from logwatch.replay.reproducer import script_of
+    from logwatch.replay.sides import failed_tile, has_two_sides
+    from logwatch.replay.task import Task
     from logwatch.xla.hlo import HloError, operations_in
 
     if not has_two_sides(kernel):

@@ -1,15 +1,15 @@
 """What ``logwatch run`` adds to a report: whether silence means anything."""
 
-from logwatch.execute.job.evidence import Evidence
+from logwatch.judge.build_report import overall_risk
 from logwatch.judge.gaps import is_about_silence, silent_jobs
-from logwatch.judge.steps import fit_to_versions
-from logwatch.judge.summing import overall_risk
+from logwatch.judge.next_steps import fit_to_versions
 from logwatch.model.report import Input, Notice, Report
 from logwatch.report.changes import render_changes
-from logwatch.report.dossier import Opening
 from logwatch.report.forms import as_text
 from logwatch.report.terminal import Page
 from logwatch.report.text import WIDTH
+from logwatch.report.view import Opening
+from logwatch.run.evidence import Evidence
 from logwatch.xla.flags import WHOLE_LOG_FROM, release
 
 _NO_SIGN = "XLA's autotuner left no record, so it may have had nothing to compare."

@@ -3,10 +3,10 @@
 from logwatch.model.report import KernelReport, Report
 from logwatch.model.words import Risk
 from logwatch.report import overview, phrases
+from logwatch.report.autotune_rows import add_tunings
 from logwatch.report.phrases import count, place
 from logwatch.report.replay import add_replay
 from logwatch.report.terminal import Page, Style
-from logwatch.report.tuning import add_tunings
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 
 WIDTH = 88

@@ -1,6 +1,6 @@
 """The flags that make XLA leave evidence, the versions that know them, and the user's own.
 
-This file is copied into the job's Python: see ``execute.job.recorder`` for what it may import.
+This file is copied into the job's Python: see ``run.recorder`` for what it may import.
 """
 
 from __future__ import annotations

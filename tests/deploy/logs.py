@@ -2,9 +2,9 @@
 
 import time
 
-from tests.assertion_cases import as_pytest
+from tests.group.test_assertions import ROUNDED
 from tests.support import FUSION, encode, failed, kernel
-from tests.test_assertion_grouping import ROUNDED
+from tests.synthetic.assertion_cases import as_pytest
 
 
 def block(samples, when=None):

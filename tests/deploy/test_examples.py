@@ -13,8 +13,8 @@ from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 from tests.deploy import logs
 from tests.deploy.servers import ENVIRONMENT, free_port
 from tests.deploy.tools import BIN, DEPLOY, PATIENCE, attempt, load, tool, until
+from tests.monitor.asking import fetch, login
 from tests.support import ROOT
-from tests.watch.asking import fetch, login
 
 POD = load("kubernetes/examples/sidecar-job.yaml")["spec"]["template"]["spec"]
 SHOWN = "\n".join(map("=".join, VERBOSE_ENVIRONMENT.items()))

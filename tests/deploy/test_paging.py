@@ -9,11 +9,11 @@ from collections import defaultdict
 
 import pytest
 
-from logwatch.monitor import ledger
+from logwatch.monitor.ingest import ledger
 from tests.deploy import logs
 from tests.deploy.test_rules import A, promtool_test, selector
 from tests.deploy.tools import load
-from tests.watch.support import Rig
+from tests.monitor.support import Rig
 
 PAGE = "LogwatchJobAtRisk"
 [GRAFANA_QUERY] = [

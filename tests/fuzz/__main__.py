@@ -19,11 +19,11 @@ import atheris
 from tests.fuzz.edits import edited
 
 with atheris.instrument_imports(include=["logwatch"]):
-    import logwatch.judge.truth.rung
-    import logwatch.judge.tuning
-    import logwatch.parse.tuning
+    import logwatch.group.autotune_join
+    import logwatch.judge.hlo_match.stage
+    import logwatch.parse.xla.autotune_entries
     import logwatch.pipeline
-    import logwatch.xla.tuning.reader
+    import logwatch.xla.autotune_log.reader
     from tests.fuzz.targets import TARGETS
 
 _SLOW_SECONDS = 10
@@ -40,7 +40,7 @@ def main(name, folder, seconds=600):
     for number, seed in enumerate(target.seeds()):
         (corpus / f"seed-{number}").write_bytes(seed)
     # The search for matmuls reads no text, and would take all of the time.
-    logwatch.judge.ladder.Ladder._by_search = lambda self, unsettled, taken: unsettled
+    logwatch.judge.stages.Ladder._by_search = lambda self, unsettled, taken: unsettled
     warnings.simplefilter("error")
     runs = 0
 

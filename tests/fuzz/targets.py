@@ -9,10 +9,10 @@ from typing import NamedTuple
 import logwatch
 from logwatch.report.json import render_json
 from logwatch.report.text import render_text
-from tests import autotune_logs, planting
-from tests.hlo_modules import RandomProgram
 from tests.support import EXAMPLE, ROOT, encode, failed, kernel, mixed_log, parse
-from tests.wrappers import cri, docker, wrap
+from tests.synthetic import autotune_logs, planting
+from tests.synthetic.hlo_modules import RandomProgram
+from tests.synthetic.wrappers import cri, docker, wrap
 
 #: An input of the HLO target is a log, this, and a module: the two must fit for a verdict.
 BETWEEN = b"\n--- module ---\n"

@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from logwatch.execute.replay import session
+from logwatch.replay import session
 from tests.replay.support import Posing, Stage
 
 

@@ -1,7 +1,7 @@
 """Synthetic fusions, and real CPU workers that pose as a GPU, with faults planted in their code."""
 
-from logwatch.execute.replay.options import Options
-from logwatch.execute.replay.process import Worker
+from logwatch.replay.options import Options
+from logwatch.replay.process import Worker
 from logwatch.xla.hlo import operations_in
 
 NAME = "gemm_fusion_dot.3"

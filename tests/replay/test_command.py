@@ -12,10 +12,10 @@ import pytest
 from typer.testing import CliRunner
 
 from logwatch.cli import app
-from logwatch.execute.replay.options import Options, ReplayError, UnavailableError
-from logwatch.execute.replay.process import SCRIPT, Worker
-from logwatch.execute.replay.repro import script_of
-from logwatch.execute.replay.task import Task
+from logwatch.replay.options import Options, ReplayError, UnavailableError
+from logwatch.replay.process import SCRIPT, Worker
+from logwatch.replay.reproducer import script_of
+from logwatch.replay.task import Task
 from logwatch.xla.hlo.evaluator import Evaluator
 from tests.replay.support import NAME, fusion, matmul
 from tests.support import ROOT, cli

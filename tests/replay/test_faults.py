@@ -2,10 +2,10 @@
 
 import pytest
 
-from logwatch.execute.replay import truth
-from logwatch.execute.replay.options import Options
-from logwatch.execute.replay.session import Session
 from logwatch.model.replay import ReplayReport
+from logwatch.replay import expected
+from logwatch.replay.options import Options
+from logwatch.replay.session import Session
 from logwatch.report.replay import render_replays
 from tests.replay.support import CUBLAS, dot, fusion, matmul, module
 
@@ -100,8 +100,8 @@ def test_a_fault_shows_through_a_prologue_and_an_epilogue(stage):
 
 
 def test_a_sample_does_not_miss_one_wrong_element(stage, monkeypatch):
-    monkeypatch.setattr(truth, "MAX_WHOLE", 100)
-    monkeypatch.setattr(truth, "_MAX_SAMPLE", 20)
+    monkeypatch.setattr(expected, "MAX_WHOLE", 100)
+    monkeypatch.setattr(expected, "_MAX_SAMPLE", 20)
     stage.faults["triton"] = "one_zero"
     replay = replayed(matmul(k=128))
     assert (replay.sampled, replay.elements) == (20, 32 * 48)

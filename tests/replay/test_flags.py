@@ -2,8 +2,8 @@
 
 import pytest
 
-from logwatch.execute.replay.options import Options, UnavailableError
-from logwatch.execute.replay.process import NO_SPLIT_K, Worker
+from logwatch.replay.options import Options, UnavailableError
+from logwatch.replay.process import NO_SPLIT_K, Worker
 
 KEPT = [
     "--xla_gpu_triton_gemm_disable_reduced_precision_reduction=true",

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from logwatch.execute.replay.options import Options, UnavailableError
-from logwatch.execute.replay.session import Session
+from logwatch.replay.options import Options, UnavailableError
+from logwatch.replay.session import Session
 from tests.replay.support import fusion, matmul
 
 pytestmark = pytest.mark.gpu

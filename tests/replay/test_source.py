@@ -3,18 +3,18 @@
 import numpy as np
 import pytest
 
-from logwatch.execute.gates.inputs import KINDS, draw
-from logwatch.execute.gates.measure import beyond
-from logwatch.execute.replay import truth
-from logwatch.execute.replay.find import find_fusions
-from logwatch.execute.replay.options import ReplayError
-from logwatch.execute.replay.repro import script_of
-from logwatch.execute.replay.sides import tile_of
-from logwatch.execute.replay.task import Task
+from logwatch.checks.inputs import KINDS, draw
+from logwatch.checks.measure import beyond
+from logwatch.replay import expected as truth
+from logwatch.replay.fusion_index import find_fusions
+from logwatch.replay.options import ReplayError
+from logwatch.replay.reproducer import script_of
+from logwatch.replay.sides import tile_of
+from logwatch.replay.task import Task
 from logwatch.xla.hlo.evaluator import Evaluator
-from tests.autotune_logs import FORMS, entry
-from tests.hlo_modules import RandomProgram
 from tests.replay.support import NAME, fusion, matmul
+from tests.synthetic.autotune_logs import FORMS, entry
+from tests.synthetic.hlo_modules import RandomProgram
 
 NONE = np.zeros(0, np.int64)
 

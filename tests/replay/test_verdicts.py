@@ -7,16 +7,16 @@ import pytest
 from jsonschema import validate
 
 import logwatch
-from logwatch.execute.replay.options import Options
 from logwatch.model.report import Location, Report
-from logwatch.monitor import jobs
+from logwatch.monitor.judging import jobs
+from logwatch.replay.options import Options
 from logwatch.report.json import json_schema
 from logwatch.report.text import render_text
-from tests.autotune_logs import entry
-from tests.matmuls import failures, kernels_of, log_of, operands
+from tests.monitor.support import Rig
 from tests.replay.support import NAME, matmul
 from tests.support import EXAMPLE, ROOT, cli, encode
-from tests.watch.support import Rig
+from tests.synthetic.autotune_logs import entry
+from tests.synthetic.matmuls import failures, kernels_of, log_of, operands
 
 pytestmark = pytest.mark.usefixtures("no_search")
 A, B = operands(32, 128, 48)

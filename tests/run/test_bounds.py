@@ -7,10 +7,10 @@ import threading
 import pytest
 
 import logwatch
-from logwatch.execute.job import dump_cap, layout, output_filter
-from logwatch.execute.job.evidence import gather
-from logwatch.execute.job.folder import RunFolder, default_parent
 from logwatch.parse.catalog import load_catalog
+from logwatch.run import dump_cap, layout, output_filter
+from logwatch.run.evidence import gather
+from logwatch.run.folder import RunFolder, default_parent
 from tests.support import EXAMPLE, NOISE, encode, essence, mixed_log
 
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 import yaml
 
-from logwatch.execute.job import print_env, probe
+from logwatch.run import known_flags, print_env
 from logwatch.xla import flags
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 from tests.run.support import LOGWATCH, OLD_NAMES
@@ -28,7 +28,7 @@ from tests.run.support import LOGWATCH, OLD_NAMES
 def test_the_probe_holds_back_when_in_doubt(jax, tmp_path, monkeypatch, extra, text, known):
     monkeypatch.setenv("PYTHONPATH", jax["PYTHONPATH"])
     (tmp_path / "site" / extra).write_text(text)
-    answer = probe.ask(sys.executable)
+    answer = known_flags.ask(sys.executable)
     assert list(answer.known) == known
     assert bool(answer.doubt) == (known != OLD_NAMES)
 
@@ -46,13 +46,13 @@ def test_print_env(wrapper, jax):
 
 
 def test_for_kubernetes_without_jax_and_with_a_file_of_flags():
-    answer = probe.Answer("0.10.2", OLD_NAMES)
+    answer = known_flags.Answer("0.10.2", OLD_NAMES)
     variables = print_env.settings(answer, {}, "/data")
     entries = yaml.safe_load(print_env.as_kubernetes(variables))["env"]
     spec = {entry["name"]: entry["value"] for entry in entries}
     assert spec == json.loads(print_env.as_json(variables))
     assert flags.parsed(spec["XLA_FLAGS"])[flags.DUMP] == "/data/xla-dump"
-    assert print_env.settings(probe.ask("/absent/python"), {}, "/data") == VERBOSE_ENVIRONMENT
+    assert print_env.settings(known_flags.ask("/absent/python"), {}, "/data") == VERBOSE_ENVIRONMENT
     assert print_env.settings(answer, {"XLA_FLAGS": "/etc/f"}, "/data")["XLA_FLAGS"] == "/etc/f"
 
 

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from logwatch.execute.job.variables import verbose
+from logwatch.run.variables import verbose
 from logwatch.xla import flags
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 from tests.run.support import OLD_NAMES, VERBOSE, fake_jax, python

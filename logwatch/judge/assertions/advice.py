@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from logwatch.judge.assertions.dumps import is_ordinary
 from logwatch.judge.assertions.gradients import is_gradient_check
+from logwatch.judge.assertions.printed_values import is_ordinary
 from logwatch.judge.assertions.reading import Reading
 from logwatch.judge.assertions.rounding import REORDERED_SUM
-from logwatch.judge.observation import Observation
+from logwatch.judge.log_rules.observation import Observation
 from logwatch.model.report import Tolerance
 
 #: Other inputs give other errors. A narrow type has little room between its rounding and a fault.

@@ -10,7 +10,7 @@ from logwatch.judge.assertions import advice, harnesses
 from logwatch.judge.assertions.gradients import is_gradient_check
 from logwatch.judge.assertions.reading import Reading, read
 from logwatch.judge.assertions.rules import NO_NUMBERS, observe
-from logwatch.judge.observation import Observation
+from logwatch.judge.log_rules.observation import Observation
 from logwatch.model.failure import Failure
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import (

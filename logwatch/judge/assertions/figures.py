@@ -6,12 +6,12 @@ unlikely the figures are together, if the errors are noise of the largest size t
 
 import math
 
-from logwatch.judge.assertions.dumps import is_ordinary
+from logwatch.judge.assertions.printed_values import is_ordinary
 from logwatch.judge.assertions.quantised import bug_or_quantised
 from logwatch.judge.assertions.reading import Reading
 from logwatch.judge.assertions.signatures import CANCELLED_DIVISOR, is_residue
 from logwatch.judge.assertions.sizes import LOCAL_SHARE
-from logwatch.judge.observation import Observation
+from logwatch.judge.log_rules.observation import Observation
 from logwatch.numerics.formats import BF16, F16, F32, F64, FloatFormat
 from logwatch.numerics.grids import is_on, odd_part, roundoff
 from logwatch.numerics.infer import MIN_BITS

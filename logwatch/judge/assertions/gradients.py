@@ -4,7 +4,7 @@ from statistics import median
 
 from logwatch.judge.assertions.reading import Pair, Reading
 from logwatch.judge.assertions.rounding import is_biased
-from logwatch.judge.observation import Observation
+from logwatch.judge.log_rules.observation import Observation
 from logwatch.numerics.formats import F64
 from logwatch.numerics.grids import printed_granule
 

@@ -4,11 +4,11 @@ import json
 import math
 import re
 
-from logwatch.judge.assertions.dumps import is_ordinary
+from logwatch.judge.assertions.printed_values import is_ordinary
 from logwatch.judge.assertions.reading import Reading
 from logwatch.judge.assertions.rounding import LAST_PLACES
 from logwatch.judge.assertions.sizes import BUG_SHARE
-from logwatch.judge.observation import Observation
+from logwatch.judge.log_rules.observation import Observation
 from logwatch.model.failure import Failure
 from logwatch.numerics.formats import BF16, F16, F32
 from logwatch.numerics.grids import is_on, roundoff

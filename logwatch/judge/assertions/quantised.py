@@ -4,7 +4,7 @@ import math
 
 from logwatch.judge.assertions.reading import Pair, Reading
 from logwatch.judge.assertions.rounding import go_both_ways
-from logwatch.judge.observation import Observation
+from logwatch.judge.log_rules.observation import Observation
 
 #: The root mean square of the errors over that of the values: twice what a product of two e5m2
 #: inputs has, as a dozen elements measure it only roughly.

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from statistics import median_high
 
-from logwatch.judge.assertions.dumps import Dump, dtype_named, is_ordinary, type_shown
+from logwatch.judge.assertions.printed_values import Dump, dtype_named, is_ordinary, type_shown
 from logwatch.model.failure import Failure
 from logwatch.model.report import Tolerance
 from logwatch.numerics.formats import BF16, F16, F32, F64, FORMATS, FloatFormat

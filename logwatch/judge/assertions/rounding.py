@@ -8,9 +8,9 @@ The exception is a cumulative sum, which is put down to rounding but never clear
 
 import math
 
-from logwatch.judge.assertions.dumps import is_ordinary
+from logwatch.judge.assertions.printed_values import is_ordinary
 from logwatch.judge.assertions.reading import Pair, Reading
-from logwatch.judge.observation import Observation
+from logwatch.judge.log_rules.observation import Observation
 from logwatch.model.words import Side
 from logwatch.numerics.formats import F32, F64
 from logwatch.numerics.grids import is_on, odd_part, roundoff

@@ -2,7 +2,7 @@
 
 from logwatch.judge.assertions import figures, gradients, harnesses, rounding, signatures, sizes
 from logwatch.judge.assertions.reading import Reading
-from logwatch.judge.observation import Observation
+from logwatch.judge.log_rules.observation import Observation
 
 #: The first that speaks decides.
 _RULES = (

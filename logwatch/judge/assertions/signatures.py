@@ -3,10 +3,10 @@
 import math
 from statistics import median
 
-from logwatch.judge.assertions.dumps import Dump, is_ordinary
 from logwatch.judge.assertions.gradients import is_gradient_check
+from logwatch.judge.assertions.printed_values import Dump, is_ordinary
 from logwatch.judge.assertions.reading import Pair, Reading
-from logwatch.judge.observation import Observation, spread
+from logwatch.judge.log_rules.observation import Observation, spread
 from logwatch.model.words import Side
 from logwatch.numerics.formats import BF16, F16, F64
 from logwatch.numerics.grids import granule, odd_part, printed_granule, roundoff

@@ -7,7 +7,7 @@ from logwatch.judge.assertions import signatures
 from logwatch.judge.assertions.quantised import bug_or_quantised
 from logwatch.judge.assertions.reading import Reading
 from logwatch.judge.assertions.rounding import is_biased, size_in_steps
-from logwatch.judge.observation import Observation
+from logwatch.judge.log_rules.observation import Observation
 from logwatch.numerics.formats import BF16, F16, F32, F64
 from logwatch.numerics.grids import roundoff
 

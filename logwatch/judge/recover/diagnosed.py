@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import lru_cache
 
 from logwatch.group.identity import content_order
+from logwatch.judge.hlo_match import Diagnosis, diagnose
 from logwatch.judge.recover.matmul import Matmul
-from logwatch.judge.truth import Diagnosis, diagnose
 from logwatch.model.kernel import Kernel
 from logwatch.xla.hlo import operations_in
 

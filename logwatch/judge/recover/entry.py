@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from logwatch.judge.recover.assign import Recovery, weigh
 from logwatch.judge.recover.diagnosed import forget_diagnoses
 from logwatch.judge.recover.passes import BUDGET, forget_searches
 from logwatch.judge.recover.schedule import Progress, Schedule
 from logwatch.judge.recover.series import sides_of
-from logwatch.judge.recover.weigh import Recovery, weigh
 from logwatch.model.kernel import Kernel
 
 #: The work for all kernels together: under a minute.

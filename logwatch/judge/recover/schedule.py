@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from logwatch.judge.defects import starts_at_tile_edge
+from logwatch.judge.log_rules.defects import starts_at_tile_edge
 from logwatch.judge.recover import passes
 from logwatch.judge.recover.exact import LEAD_BITS
 from logwatch.judge.recover.passes import DEEP, FUSED, GLANCE, PLAIN, WIDE, Outcome

@@ -11,8 +11,8 @@ from logwatch.judge.acceptance import Figures, Pin
 from logwatch.model.comparison import Comparison, Element
 from logwatch.model.kernel import Block, Origin
 from logwatch.model.report import Location
-from logwatch.monitor.feed import Progress
-from logwatch.monitor.ledger import Shelved
+from logwatch.monitor.ingest.feed import Progress
+from logwatch.monitor.ingest.ledger import Shelved
 from logwatch.monitor.records import (
     Remnant,
     Run,
@@ -439,7 +439,7 @@ def _checkpoint_row(checkpoint: Checkpoint) -> rows.CheckpointRow:
 
 def _checkpoint_from(row: rows.CheckpointRow) -> Checkpoint:
     if row.transcripts:
-        from logwatch.parse.python.story_rows import load_stories
+        from logwatch.parse.python.stream_rows import load_stories
 
         load_stories(row.transcripts)  # only to check it: the parser loads it when the log goes on
     return Checkpoint(

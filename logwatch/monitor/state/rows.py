@@ -249,7 +249,7 @@ class CheckpointRow(Row):
     lines: Lines
     pieces: Lines
     holds_message: bool
-    #: Empty, or JSON in the format of ``logwatch.parse.python.story_rows``.
+    #: Empty, or JSON in the format of ``logwatch.parse.python.stream_rows``.
     transcripts: str
     only_unsent: bool
 

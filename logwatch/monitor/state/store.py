@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from logwatch.model.errors import LogwatchError
-from logwatch.monitor.feed import Progress
-from logwatch.monitor.ledger import Loaded, Shelved, Unsaved
+from logwatch.monitor.ingest.feed import Progress
+from logwatch.monitor.ingest.ledger import Loaded, Shelved, Unsaved
 from logwatch.monitor.records import Run, Totals, Tracked
 from logwatch.monitor.state import codec, rows
 from logwatch.monitor.state.migration import VERSION, Json, migrated

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 
 from logwatch.model.kernel import Block
 from logwatch.monitor.records import Run, Tracked, pack_report, unpack_report
+from logwatch.parse.diagnostics import MAX_SHOWN_LENGTH
 from logwatch.parse.message_ends import own_value, unparsed_text
 from logwatch.parse.plain_words import is_plain, naming_words
-from logwatch.parse.remarks import MAX_SHOWN_LENGTH
 
 
 def drop_stray_text(runs: Iterable[Run], anchors: frozenset[str]) -> None:

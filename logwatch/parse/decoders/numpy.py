@@ -4,8 +4,8 @@ import re
 from itertools import pairwise
 
 from logwatch.parse.decoders import torch
+from logwatch.parse.decoders.array_repr import Dump, is_whole, number, read_dump
 from logwatch.parse.decoders.captions import callers_words
-from logwatch.parse.decoders.dumps import Dump, is_whole, number, read_dump
 from logwatch.parse.decoders.plain import PATIENCE, index_of
 from logwatch.parse.python.message import Decoder, Failure, Fields, Message
 from logwatch.xla.autotuners import PRINTED_FAILURES

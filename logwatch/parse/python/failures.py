@@ -10,7 +10,7 @@ from logwatch.parse.decoders import decoder_named
 from logwatch.parse.python.frames import Trace
 from logwatch.parse.python.matching import Found, matcher_for
 from logwatch.parse.python.message import Decoder, Failure, Fields, Message, Part
-from logwatch.parse.python.story import Story
+from logwatch.parse.python.stream_state import Story
 
 #: What tells two failures of one test apart.
 _FIGURES = ("config", "failing", "elements", "max_abs", "max_rel", "shown_candidate", "tag")

@@ -5,7 +5,7 @@ import re
 from logwatch.parse.python.failures import Failures
 from logwatch.parse.python.frames import Trace, frame_in, is_exception, is_listing, location_in
 from logwatch.parse.python.margins import Line
-from logwatch.parse.python.story import Crash, Mode, Raised, Story
+from logwatch.parse.python.stream_state import Crash, Mode, Raised, Story
 
 #: A report of pytest is given up after this many lines without a heading or a banner.
 REPORT_LINES = 200_000

@@ -10,10 +10,10 @@ from logwatch.model.errors import InputError
 from logwatch.read.follow.content import Opened, OtherContentError, next_piece, text_of, unpacked
 from logwatch.read.follow.cursor import Cursor, Place
 from logwatch.read.follow.cursors import OPEN_SECONDS, Cursors
-from logwatch.read.follow.family import Family, Member
 from logwatch.read.follow.finder import Finder, Found
 from logwatch.read.follow.mounts import network_file_system
 from logwatch.read.follow.names import stem_of
+from logwatch.read.follow.rotation_set import Family, Member
 from logwatch.read.follow.sameness import is_rewritten
 from logwatch.read.sources import describe
 

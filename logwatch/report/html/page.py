@@ -15,15 +15,15 @@ from markupsafe import Markup
 
 from logwatch.model.report import KernelReport, Report
 from logwatch.model.words import KIND_ORDER, RISK_ORDER
-from logwatch.report import dossier as told
 from logwatch.report import overview, phrases, reproducer
-from logwatch.report.dossier import Dossier
+from logwatch.report import view as told
 from logwatch.report.html.drawing import WIDTH, Figure
 from logwatch.report.html.places import places_figure
 from logwatch.report.html.rounding import rounding_figure
 from logwatch.report.html.values import values_figure
 from logwatch.report.output import label_of, sample_table, shown_samples
 from logwatch.report.terminal import printable
+from logwatch.report.view import Dossier
 
 #: So few kernels are all open from the start.
 ALL_OPEN = 3

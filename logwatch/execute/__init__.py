@@ -1,1 +1,0 @@
-"""Running code: replaying a fusion, the gates, and wrapping a job."""

@@ -1,0 +1,304 @@
+"""Use a job's log and its autotune log together, without counting a failure twice.
+
+Both tell of the same failures. They are tied by values, by name or by HLO, and never by order.
+``join`` is the one place that decides what counts, for ``explain`` and the watcher alike. Entries
+are given by the number of their input.
+"""
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from logwatch.group.merge import group
+from logwatch.group.tally import DRAWN, Tally
+from logwatch.judge.next_steps import NAME_THE_FUSION
+from logwatch.judge.winner import tuning_of
+from logwatch.model.comparison import Comparison
+from logwatch.model.kernel import Block, Kernel
+from logwatch.model.report import KernelReport, Location, Notice
+from logwatch.parse.xla.autotune_entries import ENTRY_FIELD, Tuned
+from logwatch.xla.autotune_log.entries import result_shape
+from logwatch.xla.autotune_log.records import Entry
+from logwatch.xla.instruction import parse_instruction
+
+Entries = Mapping[int, Sequence[Tuned]]
+Judged = tuple[Kernel, KernelReport]
+#: Gives the place of a line of the input with some number.
+Locate = Callable[[int, int], Location]
+
+MAYBE_TWICE = (
+    "Some failures in the autotune log may be those that the job's log reports too, and are then "
+    "counted twice: nothing ties the two. An XLA dump (--dump) can, if the log has values."
+)
+UNPLACED = (
+    "The job's log has failures under this fusion's name, but several fusions have that name. They "
+    "are counted once, and this entry's configurations are given to none of them."
+)
+#: What can stand in a log for an entry's failure. Samples alone name no component.
+_COMPONENTS = {True: {"gemm_fusion", "redzone"}, False: {"unified", "redzone"}}
+
+
+class Joined(NamedTuple):
+    #: Without the kernels that only repeat others.
+    judged: list[Judged]
+    #: The entries' comparisons that the ordinary logs do not count, by their input and key.
+    counted: dict[tuple[int, str], Comparison]
+    notices: list[Notice]
+
+
+def matched_names(report: KernelReport) -> list[str]:
+    """Return the names of the fusions whose true values a kernel has."""
+    if report.verdict.evidence != "hlo":
+        return []
+    return [*filter(None, [report.name]), *report.details.get("same_computation", ())]
+
+
+def join(
+    blocks: Sequence[Block],
+    entries: Entries,
+    tally: Tally,
+    judge: Callable[[list[Kernel]], list[Judged]],
+    locate: Locate,
+    fusion_names: Callable[[KernelReport], Iterable[str]] = matched_names,
+) -> Joined:
+    """Judge the blocks of the ordinary logs together with the failures that only entries show.
+
+    Values and names tie the two before grouping. HLO evidence ties them after the verdicts, when it
+    has named the kernels that the log does not.
+
+    Args:
+        blocks: those of the ordinary logs. They are not changed.
+        entries: those of the autotune logs.
+        tally: holds no blocks. Its totals gain the entries' comparisons that count.
+        judge: gives kernels their verdicts.
+        locate: gives the place of a line.
+        fusion_names: gives the names of the fusions that HLO evidence has matched to a kernel.
+    """
+    if not any(entries.values()):
+        return Joined(judge(group(list(blocks))), {}, [])
+    logged = _Logged(blocks, entries)
+    counted = {
+        (number, key): tuned.comparisons[key]
+        for number, file in entries.items()
+        for tuned in file
+        for key in logged.claim(tuned)
+    }
+    for (tally.input, _), comparison in counted.items():
+        tally.add(comparison)
+    judged = judge(group(logged.blocks + tally.take_blocks()))
+    kept, repeats, notices = join_tunings(judged, entries, locate, fusion_names)
+    for number, tuned in repeats:
+        for key, comparison in tuned.comparisons.items():
+            if not comparison.indices and (number, key) in counted:
+                del counted[number, key]
+                tally.comparisons -= 1
+    return Joined(kept, counted, notices)
+
+
+class _Logged:
+    """The blocks of the ordinary logs, as entries lay claim to them."""
+
+    def __init__(self, blocks: Sequence[Block], entries: Entries) -> None:
+        self.blocks = list(blocks)
+        self._unclaimed = [block.comparisons for block in blocks]
+        self._by_values: defaultdict[object, list[int]] = defaultdict(list)
+        self._by_name: defaultdict[str, list[int]] = defaultdict(list)
+        for at, block in enumerate(blocks):
+            if block.source == "xla":
+                self._by_values[_values(block)].append(at)
+                for name in _names(block):
+                    self._by_name[name].append(at)
+        self._namesakes: defaultdict[str | None, dict[str, Entry]] = defaultdict(dict)
+        for file in entries.values():
+            for tuned in file:
+                self._namesakes[tuned.entry.name][tuned.entry.identity] = tuned.entry
+
+    def claim(self, tuned: Tuned) -> list[str]:
+        """Mark the blocks that an entry repeats, and return the keys of its other comparisons."""
+        comparisons = tuned.comparisons.values()
+        named = self._claim_by_name(tuned.entry) if any(not c.indices for c in comparisons) else ()
+        return [
+            key
+            for key, one in tuned.comparisons.items()
+            if not (self._claim_by_values(one) if one.indices else one.fields["check"] in named)
+        ]
+
+    def _claim_by_values(self, comparison: Comparison) -> bool:
+        # One run prints the same digits in both places. Other digits are another run's failure.
+        candidate = array("d", comparison.candidate).tobytes()
+        for at in self._by_values.get(_values(comparison), ()):
+            block = self.blocks[at]
+            kept_all = len(block.drawn) < DRAWN
+            if self._unclaimed[at] and (candidate in block.drawn.values() or not kept_all):
+                self._unclaimed[at] -= 1
+                fields = comparison.fields
+                self.blocks[at] = replace(
+                    _marked(block, fields[ENTRY_FIELD]),
+                    name=block.name or fields.get("name"),
+                    hlo=block.hlo or fields.get("hlo"),
+                )
+                return True
+        return False
+
+    def _claim_by_name(self, entry: Entry) -> Collection[str]:
+        """Return the checks that the logs show this fusion to have failed."""
+        places = [
+            at for at in self._by_name.get(entry.name or "", ()) if _fits(self.blocks[at], entry)
+        ]
+        blocks = [self.blocks[at] for at in places]
+        rivals = (e for key, e in self._namesakes[entry.name].items() if key != entry.identity)
+        if blocks and not any(_fits(blocks[0], e) for e in rivals) and len(group(blocks)) == 1:
+            for at in places:
+                self.blocks[at] = _marked(self.blocks[at], entry.identity)
+        return {block.check for block in blocks}
+
+
+def join_tunings(
+    judged: Sequence[Judged],
+    entries: Entries,
+    locate: Locate,
+    fusion_names: Callable[[KernelReport], Iterable[str]] = matched_names,
+) -> tuple[list[Judged], list[tuple[int, Tuned]], list[Notice]]:
+    """Give each report its entries, and drop the kernels that only repeat one of the log's.
+
+    Returns the other kernels, the entries of those that were dropped, and what stays in doubt.
+    """
+    by_identity: defaultdict[str, list[tuple[int, Tuned]]] = defaultdict(list)
+    for number, file in entries.items():
+        for tuned in file:
+            by_identity[tuned.entry.identity].append((number, tuned))
+    owned = {
+        kernel.id: [
+            found
+            for identity in kernel.values_of(ENTRY_FIELD)
+            for found in by_identity[identity]
+            if _could_own(kernel, found[1])
+        ]
+        for kernel, _ in judged
+    }
+    names = {
+        kernel.id: {*fusion_names(report), *(n for block in kernel.blocks for n in _names(block))}
+        for kernel, report in judged
+    }
+    twins = _twins([kernel for kernel, _ in judged], owned, names, entries)
+    repeats = [found for repeat in twins for found in owned[repeat]]
+    for repeat, twin in twins.items():
+        owned[twin] += owned.pop(repeat)
+    kept = [pair for pair in judged if pair[0].id not in twins]
+    for kernel, report in kept:
+        # There are several where several processes or modules tuned the kernel.
+        found = owned[kernel.id]
+        report.tunings = [tuning_of(t.entry, locate(n, t.entry.line)) for n, t in found]
+        report.next_steps = [step for step in report.next_steps if step != NAME_THE_FUSION]
+    placed = {id(tuned) for found in owned.values() for _, tuned in found}
+    known = set[str]().union(*names.values())
+    unplaced = [
+        (number, tuned.entry.line)
+        for number, file in entries.items()
+        for tuned in file
+        if id(tuned) not in placed and tuned.entry.name in known
+    ]
+    doubts = {
+        MAYBE_TWICE: _maybe_twice([kernel for kernel, _ in kept], owned, names, entries),
+        UNPLACED: unplaced,
+    }
+    notices = [Notice(text, len(at), locate(*min(at))) for text, at in doubts.items() if at]
+    return kept, repeats, notices
+
+
+_Owned = Mapping[str, Sequence[tuple[int, Tuned]]]
+
+
+def _twins(
+    kernels: list[Kernel], owned: _Owned, names: Mapping[str, set[str]], entries: Entries
+) -> dict[str, str]:
+    """Map each kernel that is only an entry without values to the log's one kernel of its name."""
+    logged: defaultdict[str, list[Kernel]] = defaultdict(list)
+    bare = []
+    unnamed_checks = set()
+    for kernel in kernels:
+        if own := [block for block in kernel.blocks if block.origin.input not in entries]:
+            for name in names[kernel.id]:
+                logged[name].append(kernel)
+            if not names[kernel.id]:
+                unnamed_checks |= {block.check for block in own}
+        elif owned[kernel.id] and not any(block.indices for block in kernel.blocks):
+            bare.append(kernel)
+    namesakes = Counter(kernel.name for kernel in bare)
+    twins = {}
+    for kernel in bare:
+        entry = owned[kernel.id][0][1].entry
+        found = [k for k in logged[entry.name or ""] if all(_fits(b, entry) for b in k.blocks)]
+        if len(found) == 1 and namesakes[kernel.name] == 1:
+            shown = {block.check for block in found[0].blocks}
+            # A log reports an out-of-bounds write too, but with nothing to name it by.
+            shown |= unnamed_checks & {"bounds"}
+            if all(block.check in shown for block in kernel.blocks):
+                twins[kernel.id] = found[0].id
+    return twins
+
+
+def _maybe_twice(
+    kernels: list[Kernel], owned: _Owned, names: Mapping[str, set[str]], entries: Entries
+) -> list[tuple[int, int]]:
+    """Return the places of the entries whose failures could be any of the log's untied ones."""
+    untied = {
+        (name, block.check, component, bool(block.indices))
+        for kernel in kernels
+        if not owned[kernel.id]
+        for block in kernel.blocks
+        if block.source == "xla" and block.origin.input not in entries
+        for name in names[kernel.id] or [None]
+        for component in block.fields.get("component", [None])
+    }
+    return sorted(
+        {
+            (block.origin.input, block.origin.line)
+            for kernel in kernels
+            for block in kernel.blocks
+            if block.origin.input in entries
+            and any(
+                (name, block.check, component, valued) in untied
+                for name in (None, block.name)
+                for component in (None, *_COMPONENTS["unified" not in block.fields["component"]])
+                # Where both sides have values, the values have shown them to be different.
+                for valued in {False, not block.indices}
+            )
+        }
+    )
+
+
+def _could_own(kernel: Kernel, tuned: Tuned) -> bool:
+    """Let values decide between entries that nothing else in the file tells apart."""
+    stated = {_values(one) for one in tuned.comparisons.values() if one.indices}
+    return not stated or any(_values(block) in stated for block in kernel.blocks)
+
+
+def _fits(block: Block, entry: Entry) -> bool:
+    """Say whether a block could be an entry's, given that their names agree."""
+    components = block.fields.get("component")
+    if components and _COMPONENTS[entry.legacy].isdisjoint(components):
+        return False
+    if not block.hlo:
+        return True
+    pairs = [
+        (result_shape(block.hlo), entry.shape),
+        (parse_instruction(block.hlo).op_name, entry.op_name),
+    ]
+    return all(ours == theirs for ours, theirs in pairs if ours and theirs)
+
+
+def _values(found: Block | Comparison) -> tuple[tuple[int, ...], bytes]:
+    # As bytes, since NaN does not equal itself.
+    return found.indices, array("d", found.reference).tobytes()
+
+
+def _names(block: Block) -> set[str]:
+    return {name for name in (block.name, block.hlo and parse_instruction(block.hlo).name) if name}
+
+
+def _marked(block: Block, identity: str) -> Block:
+    marks = tuple(sorted({*block.fields.get(ENTRY_FIELD, ()), identity}))
+    return replace(block, fields={**block.fields, ENTRY_FIELD: marks})

@@ -1,0 +1,25 @@
+"""What a higher rung of the ladder adds to a kernel's report."""
+
+from dataclasses import dataclass, field
+
+from logwatch.judge.log_rules.verdict import Judgement
+from logwatch.model.report import Recovered, Truth
+
+
+@dataclass(slots=True)
+class Established:
+    """Anything left out is taken from the log alone."""
+
+    judgement: Judgement | None = None
+    truth: Truth | None = None
+    #: The true value of each logged element.
+    values: dict[int, float] = field(default_factory=dict)
+    recovered: Recovered | None = None
+    name: str | None = None
+    dtype: str | None = None
+    hlo: str | None = None
+    details: dict[str, list[str]] = field(default_factory=dict)
+    #: Whether the operation is a convolution, where that is known.
+    is_convolution: bool = False
+    #: Whether HLO beyond the log's own was searched.
+    had_dump: bool = False

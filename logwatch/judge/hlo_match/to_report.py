@@ -1,0 +1,78 @@
+"""From a diagnosis to what the report says."""
+
+from collections.abc import Iterable
+
+from logwatch.judge.evidence import Established
+from logwatch.judge.hlo_match.diagnosis import Diagnosis
+from logwatch.judge.hlo_match.matmul import as_matmul, summary
+from logwatch.judge.log_rules.verdict import Judgement
+from logwatch.model.report import Recovered, Truth
+from logwatch.xla.hlo import Operation
+
+MAX_HLO = 64_000
+_MAX_LISTED = 16
+
+
+def established(diagnosis: Diagnosis, odds_bits: float) -> Established:
+    """Return the verdict and the true values, which every rung above ``log`` gives."""
+    nodes = diagnosis.operation.program().readings[0].nodes
+    found = Established(
+        judgement=Judgement(diagnosis.verdict, diagnosis.covers_all),
+        dtype=diagnosis.dtype,
+        is_convolution=any(node.opcode == "convolution" for node in nodes),
+    )
+    if not diagnosis.in_doubt:
+        odds = round(odds_bits, 1)
+        found.truth = Truth(diagnosis.candidate, diagnosis.reference, diagnosis.accounted, odds)
+        found.values = diagnosis.truth
+    return found
+
+
+def named(diagnosis: Diagnosis, copies: list[Operation], odds_bits: float) -> Established:
+    """Add the name, shapes and source of the one computation that fits."""
+    operation = diagnosis.operation
+    found = established(diagnosis, odds_bits)
+    found.name, found.recovered = operation.name, as_matmul(operation)
+    if found.recovered:
+        found.recovered.odds_bits = round(odds_bits, 1)
+    found.hlo = operation.text if len(operation.text) <= MAX_HLO else None
+    stated = {
+        "operation": summary(operation),
+        "op_name": operation.op_name,
+        "source_line": operation.source_line,
+        "dump_file": operation.file,
+    }
+    found.details = {key: [value] for key, value in stated.items() if value}
+    twins = [one for one in copies if one.role == operation.role]
+    if names := _listed(one.name for one in twins if one.name != operation.name):
+        found.details["same_computation"] = names
+    if lines := _listed(o.source_line for o in twins if o.source_line != operation.source_line):
+        found.details["other_source_lines"] = lines
+    return found
+
+
+def one_of(fits: list[Diagnosis], odds_bits: float) -> Established:
+    """Give the verdict that several computations share, and the sizes that they agree on."""
+    found = established(fits[0], odds_bits)
+    found.details["could_be"] = _listed(
+        f"{fit.operation.name}: {summary(fit.operation)}" for fit in fits
+    )
+    if lines := _listed(fit.operation.source_line for fit in fits):
+        found.details["source_line"] = lines
+    if any(fit.in_doubt for fit in fits):
+        # Neither the true values nor the sizes are known.
+        found.truth, found.values = None, {}
+        return found
+    matmuls = [as_matmul(fit.operation) for fit in fits]
+    known = [one for one in matmuls if one]
+    if len(known) == len(matmuls) and len({one.dtype for one in known}) == 1:
+        m, k, n = (
+            sizes[0] if len(set(sizes)) == 1 else None
+            for sizes in zip(*((one.m, one.k, one.n) for one in known), strict=True)
+        )
+        found.recovered = Recovered(m, k, n, known[0].dtype, round(odds_bits, 1))
+    return found
+
+
+def _listed(names: Iterable[str | None]) -> list[str]:
+    return sorted(set(filter(None, names)))[:_MAX_LISTED]

@@ -1,0 +1,1 @@
+"""Verdicts from the logged values alone (evidence ``log``)."""

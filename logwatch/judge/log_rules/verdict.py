@@ -1,0 +1,124 @@
+"""The verdict that the log alone supports (evidence ``log``)."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from logwatch.judge.log_rules import defects, precision, regularities
+from logwatch.judge.log_rules.observation import Case, Observation
+from logwatch.model.kernel import Block, Kernel, Trial
+from logwatch.model.report import Verdict
+from logwatch.model.words import KIND_ORDER, Side
+
+#: Tried in this order on finite samples in which neither side shows a defect.
+_RULES = (
+    precision.saturated_accumulator,
+    regularities.constant_offset,
+    regularities.constant_ratio,
+    precision.last_place,
+    regularities.periodic_offset,
+    regularities.moved_values,
+    defects.unrelated_values,
+    precision.just_over_tolerance,
+    precision.steady_shortfall,
+)
+#: Patterns that name the fault outright. The others need the true values for that.
+_FAULTS = {
+    "out_of_bounds_write": "out_of_bounds_write",
+    "saturated_accumulator": "narrow_accumulator",
+}
+_OUT_OF_BOUNDS = Observation(
+    "out_of_bounds_write",
+    "bug",
+    "candidate",
+    "The candidate wrote outside its buffers, into the guard bytes that XLA puts around them.",
+)
+_NO_VALUES = Observation(
+    "no_values", "undetermined", "unknown", "The log reports the mismatch but prints no values."
+)
+_NO_SUMMARY = (
+    "No summary follows the samples: if they are a convolution's, the sides are the other way "
+    "round."
+)
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    #: Whether the verdict's side accounts for every comparison. One candidate's NaN says nothing
+    #: of whether the reference was right against another.
+    covers_all: bool
+
+
+def judge(kernel: Kernel, dtype: str | None) -> Judgement:
+    """Judge each comparison, and let the gravest finding speak for the kernel."""
+    found = [seen for block in kernel.blocks for seen in _observe_block(block, dtype)]
+    # A summary without values adds nothing to a kernel whose other comparisons have them.
+    telling = [seen for seen in found if seen is not _NO_VALUES] or found
+    kind = min((seen.kind for seen in telling), key=KIND_ORDER.__getitem__)
+    gravest = [seen for seen in telling if seen.kind == kind]
+    sides = {seen.side for seen in gravest} - {"unknown"}
+    side: Side = "both" if len(sides) > 1 else next(iter(sides), "unknown")
+    commonness = Counter(seen.pattern for seen in found)
+    gravest.sort(
+        key=lambda seen: (
+            seen.side == "unknown",
+            seen.pattern == "no_pattern",
+            -commonness[seen.pattern],
+        )
+    )
+    lead = gravest[0]
+    reason = lead.reason
+    if side == "both":
+        reason += " " + next(seen.reason for seen in gravest if seen.side != lead.side)
+    if side in ("candidate", "reference") and _may_be_swapped(kernel):
+        reason += f" {_NO_SUMMARY}"
+    patterns = list(dict.fromkeys(seen.pattern for seen in [lead, *telling]))
+    verdict = Verdict(kind, side, "log", _FAULTS.get(lead.pattern), patterns, reason)
+    return Judgement(verdict, all(seen.side == side and seen.complete for seen in found))
+
+
+def _may_be_swapped(kernel: Kernel) -> bool:
+    """The convolution picker prints the reference first, which only its summary reveals."""
+    has_samples = any(block.indices and block.source == "xla" for block in kernel.blocks)
+    return has_samples and not kernel.values_of("component")
+
+
+def _observe_block(block: Block, dtype: str | None) -> list[Observation]:
+    if block.check == "bounds":
+        return [_OUT_OF_BOUNDS]
+    found = [seen for trial in block.trials() for seen in observe(Case.of(block, trial, dtype))]
+    return [_checked(seen, block, dtype) for seen in found] or [_NO_VALUES]
+
+
+def _checked(seen: Observation, block: Block, dtype: str | None) -> Observation:
+    """Hold what the first elements show against what the log says of the rest of the tensor."""
+    counts = [*block.fields.get("nan_count", ()), *block.fields.get("inf_count", ())]
+    non_finite = any(count.strip("0") for count in counts)
+    fits = not non_finite or seen.pattern in ("nan", "infinity")
+    if block.extreme:
+        index, candidate, reference = block.extreme
+        if seen.pattern == "last_place":
+            case = Case(Trial([index], [candidate], [reference]), dtype)
+            fits = fits and case.is_finite and precision.last_place(case) is not None
+        else:
+            own, other = (
+                (candidate, reference) if seen.side == "candidate" else (reference, candidate)
+            )
+            stuck = seen.pattern == "saturated_accumulator" and own < other
+            faulty = stuck or not defects.look_like_results([own])
+            fits = fits and faulty and defects.look_like_results([other])
+    if fits:
+        return seen
+    if seen.kind != "rounding":
+        return seen._replace(complete=False)
+    reason = "The first elements differ as rounding makes them, but the log reports worse ones."
+    return Observation(seen.pattern, "undetermined", "unknown", reason)
+
+
+def observe(case: Case) -> list[Observation]:
+    """Return what one comparison shows: at least one observation."""
+    found = list(defects.defects(case))
+    if any(seen.kind == "bug" for seen in found):
+        return [seen for seen in found if seen.kind == "bug"]
+    if found:
+        return found
+    return [next(filter(None, (rule(case) for rule in _RULES)), None) or precision.no_pattern(case)]

@@ -1,0 +1,157 @@
+"""What to do next about a kernel."""
+
+from logwatch.judge.evidence import Established
+from logwatch.judge.gaps import jobs_in
+from logwatch.judge.log_rules.verdict import Judgement
+from logwatch.judge.risk import Assessment, is_majority_vote, is_no_result
+from logwatch.model.kernel import Kernel
+from logwatch.model.report import Report, Verdict
+from logwatch.xla.flags import release
+from logwatch.xla.remedies import AUTOTUNER_VERSIONS, Problem, Versions, narrowed, steps_for
+
+CHECK_ON_CPU = (
+    "Settle it: run one step with JAX_PLATFORMS=cpu (TensorFlow: CUDA_VISIBLE_DEVICES=) and "
+    "compare its outputs and gradients with the GPU's."
+)
+NAME_THE_FUSION = (
+    "Name the kernel: rerun under logwatch run, or with jax 0.9.1 and later set "
+    "XLA_FLAGS=--xla_gpu_dump_autotune_logs_to=autotune.txt, which lists each fusion's failed "
+    "configurations. Earlier versions keep only the last module's there."
+)
+GET_WHOLE_LOG = "Look for the rest of the log: the line after the samples says what XLA did."
+GET_THE_HEADING = "Look for the line before this one: it says which library wrote out of bounds."
+UPDATE_LIBRARIES = "Update cuDNN if it was a convolution, and otherwise CUDA and jax or TensorFlow."
+FIND_THE_HLO = (
+    "Name the convolution: the line after its summary holds its HLO, but is missing here."
+)
+RAISE_PRECISION = "Try JAX_DEFAULT_MATMUL_PRECISION=highest, and keep such sums in float32."
+REGAIN_SPEED = "If the job is slower for it, upgrade jax or TensorFlow, or report it with this log."
+UPGRADE = "Upgrade jax or TensorFlow. If it stays, report it with this log and an XLA dump."
+GET_A_DUMP = (
+    "Find the kernel and the wrong side: rerun with XLA_FLAGS='--xla_dump_to=DIR "
+    "--xla_dump_hlo_pass_re=triton-gemm-rewriter', then explain with --dump DIR."
+)
+GET_A_WHOLE_DUMP = (
+    "Find the wrong side: rerun under logwatch run with JAX_ENABLE_COMPILATION_CACHE=false, or "
+    "give --dump the whole folder of a rerun with XLA_FLAGS='--xla_dump_to=DIR "
+    "--xla_dump_hlo_pass_re=triton-gemm-rewriter'."
+)
+MEASURE_THE_HARM = (
+    "Measure the harm: run one step with JAX_PLATFORMS=cpu (TensorFlow: CUDA_VISIBLE_DEVICES=) and "
+    "compare its outputs and gradients with the GPU's."
+)
+UNFUSE_CONVOLUTION = (
+    "Take the bias and activation out of cuDNN's hands: "
+    "XLA_FLAGS=--xla_disable_hlo_passes=cudnn-fused-convolution-rewriter."
+)
+WIDEN_THE_SUM = (
+    "Keep the sum in float32: pass preferred_element_type=jnp.float32 to the matmul or "
+    "convolution, or convert its operands."
+)
+CHECK_THE_JOB = (
+    "Check the rest of the job, as a candidate wrote NaN or nothing: run one step with "
+    "JAX_PLATFORMS=cpu (TensorFlow: CUDA_VISIBLE_DEVICES=) and compare it with the GPU's."
+)
+AVOID_TF32 = "Avoid TF32: JAX_DEFAULT_MATMUL_PRECISION=highest."
+
+
+def next_steps(
+    kernel: Kernel, judgement: Judgement, assessment: Assessment, found: Established
+) -> list[str]:
+    """Return what to do, the most useful first."""
+    verdict = judgement.verdict
+    components = kernel.values_of("component")
+    if assessment.at_risk == "no":
+        if is_no_result(verdict, sum(block.non_finite for block in kernel.blocks)):
+            return [CHECK_THE_JOB, UPGRADE]
+        return [REGAIN_SPEED] if verdict.kind == "bug" else []
+    if "verifier" in components or kernel.values_of("gave_up"):
+        return [UPGRADE]
+    if not components and verdict.fault == "out_of_bounds_write":
+        return [GET_THE_HEADING, CHECK_ON_CPU, UPDATE_LIBRARIES]
+    steps = _remedies(kernel, verdict, found)
+    has_values = any(block.indices for block in kernel.blocks)
+    autotuned_fusion = not {"gemm_fusion", "unified"}.isdisjoint(components)
+    is_open = verdict.wrong_side == "unknown" or not (found.name or kernel.name or kernel.hlo)
+    dump_helps = has_values and is_open and verdict.evidence != "hlo" and not found.had_dump
+    if dump_helps and kernel.blocks[0].source == "xla":
+        steps.append(GET_A_DUMP)
+    # One operation fits, but the side that is off may be the result of one that the dump lacks.
+    if (
+        verdict.evidence == "hlo"
+        and not found.truth
+        and len(found.details.get("could_be", ())) == 1
+    ):
+        steps.append(GET_A_WHOLE_DUMP)
+    steps.append(MEASURE_THE_HARM if found.truth and assessment.at_risk == "yes" else CHECK_ON_CPU)
+    if "conv" in components and not kernel.hlo and not found.hlo:
+        steps.append(FIND_THE_HLO)
+    if not components:
+        steps.append(GET_WHOLE_LOG)
+    if verdict.kind == "undetermined" and "steady_shortfall" in verdict.patterns:
+        steps.append(RAISE_PRECISION)
+    if autotuned_fusion and verdict.patterns == ["no_values"]:
+        steps += steps_for(Problem.NO_VALUES, _possible_versions(kernel))
+    if autotuned_fusion and not has_values and kernel.identified_by == "nothing":
+        steps.append(NAME_THE_FUSION)
+    if verdict.kind == "bug":
+        steps.append(UPGRADE)
+    return steps
+
+
+def fit_to_versions(report: Report) -> None:
+    """Keep only the advice for the versions of jax that the jobs have, if all are known."""
+    stated = [job.get("jaxlib", "") for job in jobs_in(report.inputs).values()]
+    known = [(*release(one), 0, 0)[:3] for text in stated for one in text.split(", ")]
+    if known and (0, 0) not in known:
+        for kernel in report.kernels:
+            kernel.next_steps = narrowed(kernel.next_steps, known)
+
+
+def _remedies(kernel: Kernel, verdict: Verdict, found: Established) -> list[str]:
+    """Return the settings that keep the job off the side that is at fault."""
+    fault = verdict.fault or ""
+    steps = []
+    if verdict.kind == "rounding":
+        by_fault = {"tf32_inputs": AVOID_TF32, "narrow_accumulator": WIDEN_THE_SUM}
+        steps.append(by_fault.get(fault, RAISE_PRECISION) if found.truth else RAISE_PRECISION)
+    if verdict.wrong_side == "unknown":
+        return steps
+    problem = None
+    if "conv" in kernel.values_of("component") or found.is_convolution:
+        if fault.startswith(("bias", "scale", "epilogue")):
+            steps.append(UNFUSE_CONVOLUTION)
+        elif verdict.kind == "bug" and found.truth:
+            problem = Problem.WRONG_CUDNN_ALGORITHM
+    else:
+        problem = _cublas_problem(kernel, verdict.wrong_side)
+    return steps + (steps_for(problem, _possible_versions(kernel)) if problem else [])
+
+
+def _cublas_problem(kernel: Kernel, wrong_side: str) -> Problem | None:
+    components = kernel.values_of("component")
+    if "gemm" in components and wrong_side == "candidate":
+        return Problem.WRONG_LATER_CUBLAS_ALGORITHM
+    if "gemm" in components:
+        return Problem.WRONG_FIRST_CUBLAS_ALGORITHM
+    if wrong_side != "reference" or is_majority_vote(kernel):
+        return None
+    # The unified autotuner tunes everything, and the candidates' back ends show what this was.
+    # The reference of other fusions is XLA's own emitter, and that of a convolution is cuDNN.
+    backends = {backend.upper() for backend in kernel.values_of("backend")}
+    if "gemm_fusion" in components or "TRITON" in backends:
+        return Problem.WRONG_CUBLAS_FOR_FUSION
+    if backends and backends <= {"CUBLAS", "CUBLASLT"}:
+        return Problem.WRONG_FIRST_CUBLAS_ALGORITHM
+    return None
+
+
+def _possible_versions(kernel: Kernel) -> list[Versions]:
+    """Return the versions of jax that can have printed a kernel's messages."""
+    ranges = [AUTOTUNER_VERSIONS.get(name) for name in kernel.values_of("component")]
+    if AUTOTUNER_VERSIONS["unified"] in ranges:
+        if kernel.values_of("nan_count"):  # only the value report has it
+            return [Versions(first=(0, 11, 1))]
+        if kernel.values_of("reference_trusted"):  # only a vote among clusters has it
+            return [Versions(first=(0, 10, 1))]
+    return [versions for versions in ranges if versions] or [Versions()]

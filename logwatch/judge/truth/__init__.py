@@ -1,6 +1,0 @@
-"""Hold a kernel's logged values against the true values of an operation, and name the fault."""
-
-from logwatch.judge.truth.choice import settle
-from logwatch.judge.truth.diagnosis import Diagnosis, diagnose
-
-__all__ = ["Diagnosis", "diagnose", "settle"]

@@ -1,0 +1,76 @@
+"""Which configuration won, and how much slower it is than those that mismatched."""
+
+from logwatch.model.autotune import MISMATCHES, Basis, FailedConfig, Tuning, Winner
+from logwatch.model.report import Location
+from logwatch.xla.autotune_log.records import Config, Entry
+
+#: A word in ``selected_backend``, and the back end that it means.
+_SELECTED = {"triton": "Triton", "blas": "cuBLAS", "cudnn": "cuDNN", "custom": "custom kernel"}
+_MAX_TEXT = 400
+#: The unified autotuner gives up this much time for a configuration with less scratch memory.
+_SCRATCH_WINDOW_NS = 2000
+
+
+def tuning_of(entry: Entry, where: Location) -> Tuning:
+    """Return what the report says of one entry."""
+    failed = [
+        FailedConfig(
+            config.backend,
+            config.settings[:_MAX_TEXT],
+            config.failure,
+            config.message.strip().partition("\n")[0][:_MAX_TEXT],
+            config.nanoseconds,
+        )
+        for config in sorted(entry.configs, key=_mismatches_first)
+        if config.failure
+    ]
+    dropped = next((one for one in failed if one.reason in MISMATCHES and one.time_ns), None)
+    winner = _winner(entry)
+    lost = slowdown = None
+    if winner and winner.time_ns and dropped and dropped.time_ns:
+        lost = max(winner.time_ns - dropped.time_ns, 0)
+        slowdown = round(1 + lost / dropped.time_ns, 4)
+    return Tuning(
+        file=where.file,
+        line=where.line,
+        name=entry.name,
+        shape=entry.shape,
+        op_name=entry.op_name,
+        device=entry.device,
+        identical_fusions=entry.count,
+        tried=len(entry.configs),
+        failed=failed,
+        winner=winner,
+        fastest_dropped=dropped,
+        time_lost_ns=lost,
+        slowdown=slowdown,
+    )
+
+
+def _mismatches_first(config: Config) -> tuple[bool, bool, int]:
+    return config.failure not in MISMATCHES, not config.nanoseconds, config.nanoseconds or 0
+
+
+def _winner(entry: Entry) -> Winner | None:
+    """Find the winner. No file names more than its back end, and most not even that."""
+    selected = (entry.selected_backend or "").lower()
+    backend = next((name for word, name in _SELECTED.items() if word in selected), None)
+    rivals = [config for config in entry.passed if backend in (None, config.backend)]
+    timed = [config for config in rivals if config.nanoseconds]
+    if len(rivals) == 1:
+        best = rivals[0]
+    elif timed:
+        best = _best_of(timed, entry)
+    else:
+        return Winner(backend, None, None, "stated") if backend else None
+    basis: Basis = "fastest_passed"
+    if backend:
+        basis = "stated" if len(rivals) == 1 else "fastest_of_stated_backend"
+    return Winner(best.backend, best.settings[:_MAX_TEXT], best.nanoseconds, basis)
+
+
+def _best_of(timed: list[Config], entry: Entry) -> Config:
+    fastest = min(config.nanoseconds or 0 for config in timed)
+    limit = fastest if entry.legacy else fastest + _SCRATCH_WINDOW_NS
+    close = [config for config in timed if (config.nanoseconds or 0) <= limit]
+    return min(close, key=lambda config: (config.scratch_bytes, config.nanoseconds or 0))

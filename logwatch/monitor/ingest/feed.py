@@ -1,0 +1,320 @@
+"""One log's bytes into the ledger: each comparison once, with the time at which it happened.
+
+A comparison that still waits for lines after a quiet time is counted as it stands. If the rest
+comes after all, it takes the place of what was counted, so the counts never depend on timing.
+Later lines can also show that overlapping blocks divide in another way. A comparison that then no
+longer exists is taken back.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import NamedTuple
+
+from logwatch.group.subject import is_assertion
+from logwatch.model.comparison import Comparison
+from logwatch.model.report import Location
+from logwatch.monitor.ingest.ledger import Ledger
+from logwatch.monitor.ingest.naming import Naming
+from logwatch.monitor.ingest.timing import Writing, arrival, time_of_end, time_of_line
+from logwatch.monitor.records import Run, RunFacts
+from logwatch.parse.catalog import Catalog
+from logwatch.parse.diagnostics import Remarks
+from logwatch.parse.resume import Checkpoint, ResumableParser, unfinished
+from logwatch.parse.timestamps import starts_a_line
+from logwatch.read.sources import Source
+
+#: A log that stops inside a line has a writer with a full buffer, who will be back.
+_MID_LINE_PATIENCE = 5
+_MAX_UNPARSED_SHOWN = 5
+#: So many of the last bytes read are enough to hold a whole line, with its time.
+_TAIL = 4096
+
+#: Comparisons by the line and the writer with which they begin.
+_Counted = dict[tuple[int, str], list[Comparison]]
+
+
+class Context(NamedTuple):
+    """What all feeds share."""
+
+    catalog: Catalog
+    ledger: Ledger
+    naming: Naming
+    #: Mismatches from before this time are left out.
+    since: float
+    quiet_time: float
+    #: When the previous watcher of this state last looked at every file.
+    watched_until: float
+
+
+class _Guess(NamedTuple):
+    """A time of last activity that was read off a backlog, which more of the backlog corrects."""
+
+    made: float
+    replaced: float
+
+
+@dataclass(slots=True)
+class Progress:
+    """The part of a feed that is saved."""
+
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    #: The parser counts on across a rotation. This many of its lines were in earlier files.
+    earlier_lines: int = 0
+    #: Lines from this one on were seen to arrive.
+    live_from: int = 0
+    #: The unfinished comparisons that have been counted, as they were counted.
+    counted: list[Comparison] = field(default_factory=list)
+    #: When the latest bytes were written, by the file's time and by the watcher's clock.
+    written: float = 0.0
+    arrived: float = 0.0
+
+
+class Feed:
+    __slots__ = (
+        "_backlog",
+        "_context",
+        "_counted",
+        "_guess",
+        "_last_mismatch",
+        "_parser",
+        "_run",
+        "_tail",
+        "_waiting",
+        "progress",
+        "shown",
+    )
+
+    def __init__(self, context: Context, shown: str, progress: Progress | None = None) -> None:
+        self._context = context
+        self.shown = shown
+        self.progress = progress or Progress()
+        self._parser: ResumableParser | None = None
+        self._run: Run | None = None
+        #: What is known of the latest bytes that were not seen to arrive.
+        self._backlog = Writing(self.progress.arrived)
+        #: ``progress.counted``, while the parser is at work.
+        self._counted: _Counted = {}
+        self._tail = b""
+        self._guess: _Guess | None = None
+        self._last_mismatch = 0.0
+        #: Since when the lines before some line have been waiting to be counted.
+        self._waiting: tuple[float, int] | None = None
+        if self.progress.checkpoint.is_open:
+            self._waiting = (self.progress.arrived, self.progress.checkpoint.end)
+
+    @property
+    def is_waiting(self) -> bool:
+        return self._waiting is not None
+
+    def take_over(self, previous: "Feed", head: bytes, now: float) -> None:
+        """Go on with what another feed left unfinished when its file was rotated away."""
+        self.progress, self._parser, self._waiting = previous.progress, None, previous._waiting
+        self._backlog = previous._backlog
+        previous.progress, previous._parser, previous._waiting = Progress(), None, None
+        line = self.progress.checkpoint.line
+        previous.progress.checkpoint = Checkpoint(line=line, sent_before=line)
+        previous.progress.earlier_lines = self.progress.earlier_lines
+        if self.progress.checkpoint.held and starts_a_line(head):
+            self._begin(now).abandon_line()
+            self._finish(now)
+        self.progress.earlier_lines = self.progress.checkpoint.line - 1
+
+    def read(self, chunks: Iterator[bytes], writing: Writing, now: float) -> None:
+        context, progress = self._context, self.progress
+        progress.written = writing.until
+        parser = self._begin(now)
+        run = context.ledger.run_for(context.naming.of(self.shown), writing.until, now)
+        self._run, facts, before = run, run.facts, parser.bytes_read
+        if writing.is_witnessed:
+            facts.clock_lag = now - writing.until
+        progress.arrived = arrival(writing, now, facts.clock_lag, context.watched_until)
+        facts.written = max(facts.written, progress.arrived)
+        if not writing.is_witnessed:
+            self._backlog, progress.live_from = writing._replace(until=progress.arrived), 1 << 62
+        if self._guess and facts.active == self._guess.made:
+            facts.active = self._guess.replaced
+        parser.feed_all(self._keeping_tail(chunks))
+        facts.read_bytes += parser.bytes_read - before
+        context.ledger.totals.read_bytes += parser.bytes_read - before
+        self._finish(now)
+        self._note_activity(facts, writing)
+        if not writing.is_witnessed:
+            progress.live_from = progress.checkpoint.end
+            # A backlog waits once, however it was sliced.
+            if self._waiting and not writing.piped:
+                self._waiting = (self._waiting[0], progress.checkpoint.end)
+
+    def count_overdue(self, now: float, *, at_once: bool = False, ended: bool = False) -> bool:
+        """Count what has waited for its quiet time. Return whether it was time to look."""
+        if self._waiting is None:
+            return False
+        (since, line), checkpoint = self._waiting, self.progress.checkpoint
+        cut = (checkpoint.held or checkpoint.pieces) and line == checkpoint.end
+        patience = self._context.quiet_time * (_MID_LINE_PATIENCE if cut else 1)
+        if not at_once and 0 <= now - since < patience:
+            return False
+        self._begin(now)
+        before, self._counted, self.progress.counted = self._counted, {}, []
+        for comparison in unfinished(self._context.catalog, checkpoint, ended=ended):
+            is_due = at_once or comparison.line < line or before.get(_start(comparison))
+            if is_due and self._count(comparison, before):
+                self.progress.counted.append(comparison)
+        for old in chain.from_iterable(before.values()):
+            if not self._take_back(old, _first_unfinished(checkpoint)):
+                self.progress.counted.append(old)
+        self._waiting = (now, checkpoint.end) if line < checkpoint.end and not at_once else None
+        return True
+
+    def end(self, now: float, *, cut: bool) -> None:
+        """Count the rest of a log that has ended. If it was ``cut``, so may its last line be."""
+        checkpoint = self.progress.checkpoint
+        if checkpoint.is_open or checkpoint.held:
+            self._begin(now).close(truncated=cut)
+            self._finish(now)
+        line = checkpoint.line
+        self.progress.checkpoint = Checkpoint(line=line, sent_before=line)
+        self.progress.counted, self._waiting, self._parser = [], None, None
+
+    def rest(self) -> None:
+        """Free the parser of a log that has gone quiet."""
+        self._parser = self._run = None
+
+    def _begin(self, now: float) -> ResumableParser:
+        context = self._context
+        if self._run is None or context.ledger.runs.get(self._run.facts.name) is not self._run:
+            names = context.naming.of(self.shown)
+            self._run = context.ledger.run_for(names, self.progress.written, now)
+        self._counted = _by_start(self.progress.counted)
+        if self._parser is None:
+            self._parser = ResumableParser(context.catalog, self._send, self.progress.checkpoint)
+        return self._parser
+
+    def _finish(self, now: float) -> None:
+        assert self._parser
+        first_new = _first_unfinished(self.progress.checkpoint)
+        checkpoint = self.progress.checkpoint = self._parser.checkpoint()
+        self._note(self._parser.take_remarks())
+        counted, self._counted = chain.from_iterable(self._counted.values()), {}
+        self.progress.counted = []
+        for old in counted:
+            if old.line >= checkpoint.sent_before:
+                self.progress.counted.append(old)
+            else:
+                self._take_back(old, first_new)
+        if not checkpoint.is_open:
+            self._waiting = None
+        elif self._waiting and self._waiting[1] > checkpoint.sent_before:
+            pass  # what was waiting still is
+        elif checkpoint.holds_message or any(n >= first_new for n, _ in checkpoint.lines):
+            self._waiting = (now, checkpoint.end)
+
+    def _send(self, comparison: Comparison) -> None:
+        self._count(comparison, self._counted)
+
+    def _count(self, comparison: Comparison, counted: _Counted) -> bool:
+        """Count a comparison, or amend the one among those ``counted`` that is its start."""
+        assert self._run
+        ledger = self._context.ledger
+        if counted and (old := _take_start_of(comparison, counted)):
+            if _content(old) != _content(comparison):
+                ledger.amend(self._run, old, comparison)
+            return True
+        when = self._last_mismatch = self._time_of(comparison.line)
+        if when >= self._context.since:
+            ledger.count(self._run, comparison, when, self._locate)
+        return when >= self._context.since
+
+    def _take_back(self, old: Comparison, first_unfinished: int) -> bool:
+        """Uncount a comparison whose lines have gone to other blocks. Return whether they have.
+
+        One in an unfinished line may be missing only because that line was cut, and so it stays.
+        """
+        assert self._run
+        is_regrouped = old.line < first_unfinished and not is_assertion(old.fields)
+        if is_regrouped:
+            self._context.ledger.take_back(self._run, old)
+        return is_regrouped
+
+    def _time_of(self, line: int, text: bytes | None = None) -> float:
+        if line >= self.progress.live_from:
+            return self.progress.arrived
+        assert self._parser
+        return time_of_line(self._parser.text_at(line) if text is None else text, self._backlog)
+
+    def _keeping_tail(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            self._tail = (self._tail + chunk[-_TAIL:])[-_TAIL:]
+            yield chunk
+
+    def _note_activity(self, facts: RunFacts, writing: Writing) -> None:
+        """Note when the job last wrote, which is what keeps its page going."""
+        when, self._guess = self.progress.arrived, None
+        if not (writing.is_witnessed or writing.appended):
+            # The time of a pipe, or of a file that has just appeared, may be that of its copying.
+            otherwise = (self._last_mismatch or when) if writing.piped or writing.live else when
+            when = time_of_end(self._tail, self._backlog) or otherwise
+            self._guess = _Guess(when, facts.active)
+        self._tail = b""
+        facts.active = max(facts.active, when)
+
+    def _locate(self, line: int) -> Location:
+        return Location(Source(self.shown).shown, max(1, line - self.progress.earlier_lines))
+
+    def _note(self, remarks: Remarks) -> None:
+        assert self._run
+        facts = self._run.facts
+        facts.environment |= remarks.environment
+        if "runner" in remarks.environment:
+            has_ended = "tests_ended" in remarks.environment
+            facts.tests_ended = self.progress.arrived if has_ended else None
+        for message, (count, _) in remarks.notices.items():
+            facts.note(message, count)
+        times = [
+            self._time_of(n, text.encode(errors="ignore")) for n, text in remarks.unparsed_lines
+        ]
+        if times and max(times) >= self._context.since:
+            facts.unparsed += remarks.unparsed
+            self._context.ledger.totals.unparsed_lines += remarks.unparsed
+            facts.unparsed_at = max([*times, facts.unparsed_at or 0.0])
+            shown = [(self._locate(line), text) for line, text in remarks.unparsed_lines]
+            facts.unparsed_lines += [(at.file, at.line, text) for at, text in shown]
+            del facts.unparsed_lines[:-_MAX_UNPARSED_SHOWN]
+        self._context.ledger.unsaved.runs[self._run.id] = self._run
+
+
+def _first_unfinished(checkpoint: Checkpoint) -> int:
+    """Return the first line of which the end has yet to come."""
+    return checkpoint.pieces[0][0] if checkpoint.pieces else checkpoint.line
+
+
+def _start(comparison: Comparison) -> tuple[int, str]:
+    return comparison.line, comparison.stream[0]
+
+
+def _by_start(comparisons: list[Comparison]) -> _Counted:
+    found: _Counted = {}
+    for comparison in comparisons:
+        found.setdefault(_start(comparison), []).append(comparison)
+    return found
+
+
+def _take_start_of(comparison: Comparison, counted: _Counted) -> Comparison | None:
+    """Remove and return the counted comparison that began on the same line, the likest first."""
+    found = counted.get(_start(comparison))
+    if not found:
+        return None
+    first = comparison.indices[:1]
+    return found.pop(max(range(len(found)), key=lambda n: found[n].indices[:1] == first))
+
+
+def _content(comparison: Comparison) -> str:
+    """As text, since NaN does not equal itself."""
+    plain = replace(
+        comparison,
+        candidate=tuple(comparison.candidate),
+        reference=tuple(comparison.reference),
+        fields=dict(sorted(comparison.fields.items())),
+        extremes=tuple(comparison.extremes),
+    )
+    return repr(plain)

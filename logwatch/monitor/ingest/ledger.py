@@ -1,0 +1,382 @@
+"""Count comparisons into the kernels of their runs, and note what has to be saved."""
+
+import itertools
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from logwatch.group import failures
+from logwatch.group.identity import hlo_key
+from logwatch.group.index import Recogniser, Traits
+from logwatch.group.merge import PROOF_BITS
+from logwatch.judge.describe import describe
+from logwatch.model.comparison import Comparison
+from logwatch.model.kernel import Block, Kernel
+from logwatch.model.report import Location
+from logwatch.model.words import RISK_ORDER
+from logwatch.monitor.ingest.naming import Names
+from logwatch.monitor.records import Run, RunFacts, Totals, Tracked, TuningFile
+from logwatch.monitor.serve.cap import SeriesCap
+from logwatch.numerics.measures import largest_errors
+from logwatch.xla.reporting import is_heard
+
+#: Past these, kernels leave the memory, and live on in their run's overflow series.
+MIN_BLOCKS, _BLOCKS_A_SERIES = 6000, 3
+MIN_KERNELS, _KERNELS_A_SERIES = 4000, 2
+_MAX_TEXT = 32 << 20
+#: Past this, a kernel's mildest block gives its count to another.
+_MAX_BLOCKS_EACH = 128
+#: Room is made, and refilled from the shelf, by this share of the limits at a time.
+_PORTION = 0.05
+#: Kernels that wait on disk for slow judging. Each takes one or two kilobytes there.
+MAX_SHELVED = 100_000
+
+
+class Shelved(NamedTuple):
+    """A kernel that had to leave the memory before its slow judging, and so waits on disk."""
+
+    kernel: Tracked
+    blocks: list[Block]
+
+
+@dataclass(slots=True)
+class Unsaved:
+    """What has changed since the last commit, by id. None stands for something removed."""
+
+    runs: dict[int, Run | None] = field(default_factory=dict)
+    kernels: dict[int, Tracked | None] = field(default_factory=dict)
+    blocks: dict[int, tuple[Tracked, Block] | None] = field(default_factory=dict)
+    reports: dict[int, Tracked | None] = field(default_factory=dict)
+    tunings: dict[int, TuningFile | None] = field(default_factory=dict)
+    shelf: dict[int, Shelved | None] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Loaded:
+    """A ledger's contents, as they were saved."""
+
+    totals: Totals = field(default_factory=Totals)
+    runs: list[Run] = field(default_factory=list)
+    tuning_files: list[TuningFile] = field(default_factory=list)
+    #: The ids of each run's shelved kernels.
+    shelf: dict[Run, list[int]] = field(default_factory=dict)
+    #: An id that nothing has, nor any higher one.
+    free_id: int = 1
+
+
+class Ledger:
+    def __init__(self, loaded: Loaded, max_series: int) -> None:
+        self.totals = loaded.totals
+        self.runs = {run.facts.name: run for run in loaded.runs}
+        self.tuning_files = {file.path: file for file in loaded.tuning_files}
+        self.unsaved = Unsaved()
+        #: Kernels with evidence that has not been judged, oldest first.
+        self.unjudged: dict[Tracked, None] = {}
+        self._ids = itertools.count(loaded.free_id)
+        #: One label for one kernel, in whichever runs it appears.
+        self._labels = Recogniser[str](bits_if_cut=PROOF_BITS)
+        self._users: Counter[str] = Counter()
+        #: Each block's kernel and number, by the block's address.
+        self._owners: dict[int, tuple[Tracked, int]] = {}
+        self._text = 0
+        self._forgotten: list[Tracked] = []
+        self._shelf = loaded.shelf
+        #: The kernels that last came back from the shelf. They stay until they have been examined.
+        self._recalled: set[Tracked] = set()
+        self._max_blocks = max(MIN_BLOCKS, _BLOCKS_A_SERIES * max_series)
+        self._max_kernels = max(MIN_KERNELS, _KERNELS_A_SERIES * max_series)
+        for kernel in self.kernels():
+            self._users[kernel.label] += 1
+            for number, block in kernel.blocks.items():
+                kernel.run.tally.restore(block)
+                self._enter(kernel, number, block, Traits.of(block))
+                # A state of version 1 has this only in its blocks.
+                fields = {name: values[0] for name, values in block.fields.items() if values}
+                _note_origin(
+                    kernel.run.facts, fields | {"source": block.source, "check": block.check}
+                )
+            self.unjudged[kernel] = None
+        self._cap = SeriesCap(max_series, self.runs, self.touch)
+
+    @property
+    def is_overfull(self) -> bool:
+        return self._fullness() > 1
+
+    @property
+    def shelved(self) -> int:
+        return sum(map(len, self._shelf.values()))
+
+    def kernels(self) -> list[Tracked]:
+        return [kernel for run in self.runs.values() for kernel in run.kernels.values()]
+
+    def holds(self, kernel: Tracked) -> bool:
+        return kernel.run.kernels.get(kernel.label) is kernel
+
+    def take_forgotten(self) -> list[Tracked]:
+        """Hand over the kernels forgotten since the last call, for others to let go of too."""
+        forgotten, self._forgotten = self._forgotten, []
+        return forgotten
+
+    def touch(self, kernel: Tracked) -> None:
+        self.unsaved.kernels[kernel.id] = kernel
+        self.unsaved.runs[kernel.run.id] = kernel.run
+
+    def run_for(self, names: Names, written: float, now: float) -> Run:
+        """Return a run whose log, last written at some time, is being read."""
+        run = self.runs.get(names.run)
+        if run is None:
+            facts = RunFacts(names.run, names.workload, written, written, now)
+            run = self.runs[names.run] = Run(next(self._ids), facts)
+        facts = run.facts
+        facts.workload, facts.read_at = names.workload, now
+        facts.started, facts.written = min(facts.started, written), max(facts.written, written)
+        self.unsaved.runs[run.id] = run
+        return run
+
+    def tuning_file(self, path: str) -> TuningFile:
+        """Return the record of an autotune log that is being read."""
+        file = self.tuning_files.get(path) or TuningFile(next(self._ids), path)
+        self.tuning_files[path] = self.unsaved.tunings[file.id] = file
+        return file
+
+    def count(
+        self, run: Run, comparison: Comparison, when: float, locate: Callable[[int], Location]
+    ) -> None:
+        block = self._tally(run, comparison)
+        if id(block) not in self._owners:
+            traits = Traits.of(block)
+            kernel = self._kernel_for(run, block, traits, when, locate(comparison.line))
+            self._add_block(kernel, block, traits)
+        kernel = self._changed(block)
+        kernel.comparisons += 1
+        if when > kernel.last_mismatch:
+            kernel.last_mismatch = when
+        if when > run.facts.active:
+            run.facts.active = when
+        _note_origin(run.facts, comparison.fields)
+        run.facts.samples += len(comparison.indices)
+        self.totals.comparisons += 1
+        self.totals.observe(comparison)
+        if block.subject:
+            self.totals.observe_stated(comparison)
+
+    def amend(self, run: Run, old: Comparison, new: Comparison) -> None:
+        """Put the whole of a comparison in the place of its start, which has been counted."""
+        stale = run.tally.find(old)
+        if stale is None:  # its kernel has been forgotten since
+            return
+        kernel = self._changed(stale)
+        stale.comparisons -= 1
+        if stale.subject:
+            failures.withdraw(stale, old)
+        else:
+            stale.non_finite -= largest_errors(old.candidate, old.reference)[3]
+        if stale.comparisons <= 0:
+            self._drop_block(stale)
+        block = self._tally(run, new)
+        if id(block) not in self._owners:
+            self._add_block(kernel, block, Traits.of(block))
+        if (owner := self._changed(block)) is not kernel:  # its start passed for another kernel
+            owner.comparisons += 1
+            owner.last_mismatch = max(owner.last_mismatch, kernel.last_mismatch)
+            kernel.comparisons -= 1
+            if not kernel.blocks:
+                self._forget(kernel)
+        run.facts.samples += max(0, len(new.indices) - len(old.indices))
+        self.totals.observe(new, len(old.indices))
+        if block.subject:
+            self.totals.observe_stated(new, old)
+
+    def take_back(self, run: Run, comparison: Comparison) -> None:
+        """Uncount a comparison that has proved to be part of another, or the same as one."""
+        block = run.tally.find(comparison)
+        if block is None:  # its kernel has been forgotten since
+            return
+        kernel = self._changed(block)
+        block.comparisons -= 1
+        block.non_finite -= largest_errors(comparison.candidate, comparison.reference)[3]
+        kernel.comparisons -= 1
+        run.facts.samples -= len(comparison.indices)
+        self.totals.comparisons -= 1
+        if kernel.comparisons <= 0:
+            self._forget(kernel)
+        elif block.comparisons <= 0 and len(kernel.blocks) > 1:
+            self._drop_block(block)
+
+    def expire(self, before: float) -> None:
+        """Forget the runs of which nothing has been read since some time."""
+        for run in [run for run in self.runs.values() if run.facts.read_at < before]:
+            for kernel in list(run.kernels.values()):
+                self._forget(kernel)
+            self.unsaved.shelf |= dict.fromkeys(self._shelf.pop(run, ()))
+            del self.runs[run.facts.name]
+            self.unsaved.runs[run.id] = None
+        for file in list(self.tuning_files.values()):
+            if file.run not in self.runs and not os.path.exists(file.path):
+                del self.tuning_files[file.path]
+                self.unsaved.tunings[file.id] = None
+
+    def make_room(self, *, shelve: bool) -> None:
+        """Let go of kernels until there is room again. Every kernel must have a verdict by now.
+
+        Those at risk go only if they alone are too many. With ``shelve``, those that wait for slow
+        judging go to the shelf.
+        """
+
+        def waits(kernel: Tracked) -> bool:
+            return shelve and kernel.needs_examining
+
+        def worth(kernel: Tracked) -> tuple[bool, bool, int, float, int]:
+            risk = RISK_ORDER[kernel.summary.at_risk if kernel.summary else "unknown"]
+            return not kernel.folded, waits(kernel), -risk, kernel.last_mismatch, kernel.id
+
+        kernels = [k for k in self.kernels() if not (k in self._recalled and waits(k))]
+        # On a full disk, what is shelved stays in the memory.
+        space = min(MAX_SHELVED - self.shelved, 2 * self._max_kernels - len(self.unsaved.shelf))
+        for kernel in sorted((k for k in kernels if not k.is_at_risk), key=worth):
+            if self._fullness() <= 1 - _PORTION:
+                break
+            if waits(kernel) and space > 0:
+                space -= 1
+                self._shelf.setdefault(kernel.run, []).append(kernel.id)
+                self.unsaved.shelf[kernel.id] = Shelved(kernel, list(kernel.blocks.values()))
+            self._evict(kernel)
+        if self.is_overfull:
+            for kernel in sorted((k for k in kernels if k.is_at_risk), key=worth):
+                if self._fullness() <= 1 - _PORTION:
+                    break
+                self._evict(kernel)
+
+    def recall(self, load: Callable[[int, Run], Shelved | None]) -> None:
+        """Bring back a portion of the shelf, from the run that wrote last, to be judged."""
+        run = max(self._shelf, key=lambda run: run.facts.active)
+        numbers, self._recalled = self._shelf[run], set()
+        while numbers:
+            number = numbers.pop()
+            if shelved := self.unsaved.shelf.get(number) or load(number, run):
+                self._take_back(shelved)
+            self.unsaved.shelf[number] = None
+            if (
+                self._fullness() > 1 + _PORTION
+                or len(self._recalled) >= _PORTION * self._max_kernels
+            ):
+                break
+        if not numbers:
+            del self._shelf[run]
+
+    def _take_back(self, shelved: Shelved) -> None:
+        old, run = shelved.kernel, shelved.kernel.run
+        kernel = run.kernels.get(old.label)  # it may have mismatched again meanwhile
+        if kernel is None:
+            kernel = replace(old, comparisons=0, blocks={}, summary=None, judged=None)
+            run.kernels[old.label] = kernel
+            self._users[old.label] += 1
+        for block in shelved.blocks:
+            run.tally.restore(block)
+            self._add_block(kernel, block, Traits.of(block))
+            self._changed(block)
+        kernel.comparisons += old.comparisons
+        run.facts.forgotten[old.source] -= old.comparisons
+        self._recalled.add(kernel)
+
+    def _evict(self, kernel: Tracked) -> None:
+        facts = kernel.run.facts
+        self._cap.fold(kernel)
+        facts.forgotten[kernel.source] = facts.forgotten.get(kernel.source, 0) + kernel.comparisons
+        facts.remnant = facts.remnant.including(kernel)
+        self._forget(kernel)
+
+    def _fullness(self) -> float:
+        blocks, kernels = len(self._owners), len(self._users)
+        return max(blocks / self._max_blocks, kernels / self._max_kernels, self._text / _MAX_TEXT)
+
+    @staticmethod
+    def _tally(run: Run, comparison: Comparison) -> Block:
+        block = run.tally.add(comparison)
+        assert block is not None, "the tally is not bounded"
+        return block
+
+    def _changed(self, block: Block) -> Tracked:
+        kernel, number = self._owners[id(block)]
+        if number not in self.unsaved.blocks or kernel not in self.unjudged:
+            self.unsaved.blocks[number] = (kernel, block)
+            self.unjudged[kernel] = None
+            self.touch(kernel)
+        return kernel
+
+    def _kernel_for(
+        self, run: Run, block: Block, traits: Traits, when: float, location: Location
+    ) -> Tracked:
+        labels = self._labels.find(traits, run.named.get(hlo_key(block)[1] or "", ()))
+        labels.append(traits.ids[0])
+        for label in labels:
+            if label in run.kernels:
+                return run.kernels[label]
+        label = labels[0]
+        kernel = Tracked(next(self._ids), run, label, block.source, location, when, folded=False)
+        run.kernels[label] = kernel
+        self._users[label] += 1
+        self._cap.admit(kernel)
+        return kernel
+
+    def _add_block(self, kernel: Tracked, block: Block, traits: Traits) -> None:
+        if len(kernel.blocks) >= _MAX_BLOCKS_EACH:
+            first, second, *_, worst = sorted(
+                kernel.blocks.values(), key=lambda b: (b.check == "bounds", b.non_finite, b.max_rel)
+            )
+            # A small error can be the one that puts the job at risk, so the riskier of two stays.
+            mildest = max(first, second, key=lambda block: _risk_order(kernel, block))
+            worst.comparisons += mildest.comparisons
+            kernel.thinned = True
+            self._changed(worst)
+            self._drop_block(mildest)
+        number = next(self._ids)
+        kernel.blocks[number] = block
+        self._enter(kernel, number, block, traits)
+
+    def _enter(self, kernel: Tracked, number: int, block: Block, traits: Traits) -> None:
+        self._owners[id(block)] = (kernel, number)
+        self._text += len(block.hlo or "")
+        self._labels.add(kernel.label, traits)
+        if name := hlo_key(block)[1]:
+            labels = kernel.run.named.setdefault(name, [])
+            labels[:] = [*(label for label in labels[-7:] if label != kernel.label), kernel.label]
+
+    def _drop_block(self, block: Block) -> None:
+        kernel, number = self._owners.pop(id(block))
+        kernel.run.tally.forget(block)
+        del kernel.blocks[number]
+        self._text -= len(block.hlo or "")
+        self.unsaved.blocks[number] = None
+
+    def _forget(self, kernel: Tracked) -> None:
+        for block in list(kernel.blocks.values()):
+            kernel.run.named.pop(hlo_key(block)[1] or "", None)
+            self._drop_block(block)
+        del kernel.run.kernels[kernel.label]
+        self._cap.release(kernel)
+        self.unjudged.pop(kernel, None)
+        self._recalled.discard(kernel)
+        self._forgotten.append(kernel)
+        self.touch(kernel)
+        self.unsaved.kernels[kernel.id] = self.unsaved.reports[kernel.id] = None
+        self._users[kernel.label] -= 1
+        if not self._users[kernel.label]:
+            del self._users[kernel.label]
+            self._labels.remove(kernel.label)
+
+
+def _risk_order(kernel: Tracked, block: Block) -> int:
+    """Judge one of a kernel's blocks alone, from the log. Lower is worse."""
+    alone = Kernel(kernel.label, [], "values", [block])
+    return RISK_ORDER[describe(alone, kernel.first_seen).at_risk]
+
+
+def _note_origin(facts: RunFacts, fields: Mapping[str, str]) -> None:
+    """Note if a comparison shows that its run prints XLA's mismatches, or that it runs tests."""
+    if "heard" not in facts.environment and is_heard(fields):
+        facts.environment["heard"] = "yes"
+    if "runner" in fields:
+        facts.environment["runner"] = fields["runner"]

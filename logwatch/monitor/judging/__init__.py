@@ -1,0 +1,1 @@
+"""Keep the verdicts of the watcher's kernels up to date."""

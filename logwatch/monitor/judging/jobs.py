@@ -1,0 +1,152 @@
+"""The watcher's slow work, as it runs in a process of its own.
+
+Jobs and results are pickles on the pipes between the watcher and this child of its own.
+"""
+
+import os
+import pickle
+import signal
+import sys
+import time
+import zlib
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Protocol
+
+from logwatch.judge.stages import Ladder
+from logwatch.model.errors import InputError
+from logwatch.model.kernel import Kernel
+from logwatch.model.report import KernelReport, Location, Notice
+from logwatch.monitor.records import Summary, pack_report
+from logwatch.parse.catalog import load_catalog
+from logwatch.parse.diagnostics import Remarks
+from logwatch.read.log import open_log
+from logwatch.read.sources import Source
+from logwatch.replay.options import Options
+
+if TYPE_CHECKING:
+    from logwatch.parse.xla.autotune_entries import Tuned
+    from logwatch.replay.stage import ReplayRung
+
+#: The process pauses after each stretch of this much CPU time.
+_STRETCH_SECONDS = 0.05
+
+
+class Case(NamedTuple):
+    number: int
+    kernel: Kernel
+    first_seen: Location
+
+
+@dataclass(slots=True)
+class Result:
+    #: By the number of each case. Cases that prove to be one kernel get the same.
+    verdicts: dict[int, tuple[Summary, bytes]] = field(default_factory=dict)
+    judge_notices: list[Notice] = field(default_factory=list)
+    failure: str | None = None
+
+
+class Judge(NamedTuple):
+    """Judge some kernels of one run."""
+
+    cases: list[Case]
+    dumps: list[str]
+    autotune_logs: list[str]
+    parsers: list[str]
+    replay: Options | None = None
+
+    def run(self) -> Result:
+        cases = {id(block): case for case in self.cases for block in case.kernel.blocks}
+
+        def locate(kernel: Kernel) -> Location:
+            return min(cases[id(block)] for block in kernel.blocks).first_seen
+
+        # A job may not have written its dump yet, or may write none.
+        dumps = tuple(filter(os.path.exists, self.dumps))
+        ladder = _ladder(dumps)
+        judged = ladder.climb([case.kernel for case in self.cases], locate)
+        if self.autotune_logs:
+            self._add_tunings(judged)
+        replayed = _replay_rung(self.replay).climb(judged, dumps) if self.replay else []
+        result = Result(judge_notices=ladder.notices + replayed)
+        for kernel, report in judged:
+            verdict = (Summary.of(report), pack_report(report))
+            result.verdicts |= {cases[id(block)].number: verdict for block in kernel.blocks}
+        return result
+
+    def _add_tunings(self, judged: list[tuple[Kernel, KernelReport]]) -> None:
+        from logwatch.group.autotune_join import join_tunings
+
+        paths = {input_of(path): path for path in self.autotune_logs}
+        entries = {number: read_tuning(path, self.parsers)[0] for number, path in paths.items()}
+        join_tunings(judged, entries, lambda n, line: Location(Source(paths[n]).shown, line))
+
+
+class Job(Protocol):
+    def run(self) -> Result: ...
+
+
+def input_of(autotune_log: str) -> int:
+    """Return the number that marks an autotune log's blocks. Those of other logs have 0."""
+    return -1 - zlib.crc32(os.fsencode(autotune_log))
+
+
+def read_tuning(path: str, parsers: list[str]) -> tuple[list["Tuned"], Remarks, str | None]:
+    from logwatch.parse.xla.autotune_entries import parse_entries
+    from logwatch.xla.autotune_log.reader import read_autotune_log
+
+    remarks = Remarks()
+    try:
+        with open_log(path, lambda _: None) as document:
+            log = read_autotune_log(document.chunks)
+    except InputError as error:
+        return [], remarks, str(error)
+    return parse_entries(log, load_catalog(parsers), remarks), remarks, log.error
+
+
+@lru_cache(maxsize=2)
+def _ladder(dumps: tuple[str, ...]) -> Ladder:
+    return Ladder(dumps)
+
+
+@lru_cache(maxsize=1)
+def _replay_rung(options: Options) -> "ReplayRung":
+    from logwatch.replay.stage import ReplayRung
+
+    return ReplayRung(options)
+
+
+def limit_cpu(share: float) -> None:
+    """Sleep so as to use no more than a share of one core, and end when the parent has."""
+    parent, used = os.getppid(), 0.0
+
+    def pause(*_: object) -> None:
+        nonlocal used
+        if os.getppid() != parent:
+            os._exit(0)
+        before, used = used, time.process_time()
+        time.sleep((used - before) * (1 / share - 1))
+
+    os.nice(10)
+    signal.signal(signal.SIGPROF, pause)
+    signal.setitimer(signal.ITIMER_PROF, _STRETCH_SECONDS, _STRETCH_SECONDS)
+
+
+def serve(jobs: BinaryIO, results: BinaryIO) -> None:
+    while True:
+        try:
+            job = pickle.load(jobs)
+        except (EOFError, pickle.UnpicklingError):
+            return
+        try:
+            result = job.run()
+        except Exception as error:  # one kernel that trips the judge must not end all judging
+            result = Result(failure=f"judging failed with {type(error).__name__}: {error}")
+        pickle.dump(result, results)
+        results.flush()
+
+
+def main() -> None:
+    limit_cpu(float(sys.argv[1]))
+    serve(sys.stdin.buffer, sys.stdout.buffer)
+    os._exit(0)

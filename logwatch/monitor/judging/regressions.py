@@ -1,0 +1,190 @@
+"""Which of the watcher's kernels have regressed, and which are accepted."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Generic, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
+
+from logwatch.group.identity import identified_by
+from logwatch.group.index import Traits
+from logwatch.judge.acceptance import Pin, Subject, load_acceptances
+from logwatch.judge.baseline import Baseline, Entry
+from logwatch.judge.regression import Failures, Standing, Trend, counts_non_finite, trend
+from logwatch.model.errors import LogwatchError
+from logwatch.model.report import Acceptance
+from logwatch.monitor.records import Run, Tracked, unpack_report
+from logwatch.monitor.settings import Settings
+
+Loaded = TypeVar("Loaded")
+
+
+class Outcome(NamedTuple):
+    """What became of a kernel. The trend is None where there is nothing to compare it with."""
+
+    trend: Trend | None
+    reason: str
+    acceptance: Acceptance | None
+
+    @property
+    def accepted(self) -> str | None:
+        """The reason for accepting it, unless that has lapsed."""
+        return self.acceptance.reason if self.acceptance and not self.acceptance.lapsed else None
+
+    @property
+    def regressed(self) -> bool:
+        return self.trend in ("new", "worse") and self.accepted is None
+
+
+class _Reloading(Generic[Loaded]):
+    """A file that is loaded again when it changes. A bad edit leaves the last good one in force."""
+
+    def __init__(self, path: str, load: Callable[[str], Loaded]) -> None:
+        self._path, self._load = path, load
+        self._signature = self._signature_now()
+        self.value = load(path)
+
+    def refresh(self, warn: Callable[[str], None]) -> bool:
+        signature, self._signature = self._signature, self._signature_now()
+        if signature == self._signature:
+            return False
+        try:
+            self.value = self._load(self._path)
+        except LogwatchError as error:
+            warn(f"{error}. Its earlier content stays in force.")
+            return False
+        return True
+
+    def _signature_now(self) -> tuple[int, ...] | None:
+        try:
+            status = os.stat(self._path)
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class Regressions:
+    def __init__(self, settings: Settings) -> None:
+        """Raises LogwatchError if the baseline or the accepted kernels cannot be read."""
+        self._factor = settings.regression_factor
+        self._is_quick = settings.quick
+        #: What each entry of the accept file was first applied to.
+        self.pins: dict[str, Pin] = {}
+        self._baseline = _Reloading(settings.baseline, Baseline) if settings.baseline else None
+        self._accepted = _Reloading(settings.accept, load_acceptances) if settings.accept else None
+        #: Each kernel's entries in the baseline, and the summary for which they were looked up.
+        self._found: WeakKeyDictionary[Tracked, tuple[object, list[Entry]]] = WeakKeyDictionary()
+
+    def refresh(self, warn: Callable[[str], None]) -> bool:
+        """Take in edits to the two files. Return whether there were any."""
+        changed = [file.refresh(warn) for file in (self._baseline, self._accepted) if file]
+        if any(changed):
+            self._found.clear()
+        return any(changed)
+
+    def outcomes(self, runs: Iterable[Run]) -> Iterator[tuple[Tracked, Outcome]]:
+        """Yield every kernel with what became of it."""
+        runs = list(runs)
+        kernels = [kernel for run in runs for kernel in run.kernels.values()]
+        acceptances = self._acceptances(kernels)
+        for kernel, before in self._earlier_standings(runs):
+            acceptance = acceptances.get(kernel)
+            if before is None:
+                yield kernel, Outcome(None, "", acceptance) if acceptance else _NOTHING_TO_COMPARE
+                continue
+            now = standing_of(kernel)
+            if now.at_risk == "unknown" and before and self._is_provisional(kernel):
+                # The earlier risk may rest on evidence that is still being looked for here.
+                before = [*before, before[0]._replace(at_risk="unknown")]
+            yield kernel, Outcome(*trend(now, before, self._factor), acceptance)
+
+    def _earlier_standings(
+        self, runs: list[Run]
+    ) -> Iterator[tuple[Tracked, list[Standing] | None]]:
+        """Yield every kernel with what was known of it, or None if there is nothing to compare."""
+        workloads: defaultdict[str | None, list[Run]] = defaultdict(list)
+        for run in runs:
+            workloads[None if self._baseline else run.facts.workload].append(run)
+        for kernel in (k for run in workloads.pop(None, ()) for k in run.kernels.values()):
+            entries = self._entries(kernel)
+            yield kernel, None if entries is None else [entry.standing for entry in entries]
+        for members in workloads.values():
+            history: dict[str, set[Standing]] = {}
+            for number, run in enumerate(sorted(members, key=_order)):
+                for kernel in run.kernels.values():
+                    before = {old for id_ in _ids(kernel) for old in history.get(id_, ())}
+                    yield kernel, list(before) if number else None
+                for kernel in run.kernels.values() if number < len(members) - 1 else ():
+                    standing = standing_of(kernel)
+                    for id_ in _ids(kernel):
+                        history.setdefault(id_, set()).add(standing)
+
+    def _acceptances(self, kernels: list[Tracked]) -> dict[Tracked, Acceptance | None]:
+        if self._accepted is None:
+            return {}
+        subjects = [
+            Subject(
+                _ids(kernel),
+                kernel.summary.name if kernel.summary else None,
+                standing_of(kernel),
+                self._entries(kernel) or (),
+                self._is_provisional(kernel),
+            )
+            for kernel in kernels
+        ]
+        baseline = self._baseline.value if self._baseline else None
+        found = self._accepted.value.apply(subjects, baseline, self._factor, self.pins)
+        return dict(zip(kernels, found, strict=True))
+
+    def _is_provisional(self, kernel: Tracked) -> bool:
+        is_assertion = any(block.subject for block in kernel.blocks.values())
+        is_examined = self._is_quick or is_assertion or kernel.examined == kernel.judged
+        return kernel.summary is None or not is_examined
+
+    def _entries(self, kernel: Tracked) -> list[Entry] | None:
+        if self._baseline is None:
+            return None
+        summary, entries = self._found.get(kernel, (None, None))
+        if entries is None or summary is not kernel.summary:
+            traits = [Traits.of(block) for block in kernel.blocks.values()]
+            traits[0].ids = [*traits[0].ids, *_ids(kernel)]
+            name = kernel.summary.name if kernel.summary else None
+            hlo = unpack_report(kernel.report).hlo if name else None
+            entries = self._baseline.value.find(traits, name, hlo)
+            self._found[kernel] = (kernel.summary, entries)
+        return entries
+
+
+_NOTHING_TO_COMPARE = Outcome(None, "", None)
+
+
+def standing_of(kernel: Tracked) -> Standing:
+    blocks, summary = list(kernel.blocks.values()), kernel.summary
+    relative = max(block.max_rel for block in blocks)
+    absolute = max(block.max_abs for block in blocks)
+    anonymous = None
+    if identified_by(blocks) == "nothing":
+        backends, configs = (
+            frozenset(value for block in blocks for value in block.fields.get(name, ()))
+            for name in ("backend", "config")
+        )
+        anonymous = Failures(kernel.comparisons, backends, configs)
+    return Standing(
+        kind=summary.kind if summary else "undetermined",
+        max_rel=relative if relative >= 0 else None,
+        max_abs=absolute if absolute >= 0 else None,
+        non_finite=any(block.non_finite or counts_non_finite(block.fields) for block in blocks),
+        is_assertion=any(block.subject for block in blocks),
+        at_risk=summary.at_risk if summary else "unknown",
+        anonymous=anonymous,
+    )
+
+
+def _ids(kernel: Tracked) -> tuple[str, ...]:
+    return (kernel.label, *(kernel.summary.ids if kernel.summary else ()))
+
+
+def _order(run: Run) -> tuple[float, str]:
+    """Of runs whose files have the same time, the one with the lower number is the earlier."""
+    return run.facts.started, re.sub(r"\d+", lambda digits: digits[0].zfill(20), run.facts.name)

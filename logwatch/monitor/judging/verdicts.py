@@ -1,0 +1,201 @@
+"""Keep each kernel's verdict up to date: at once from the log, and then with slower evidence."""
+
+import os
+import time
+from collections.abc import Callable
+from typing import get_args
+
+from logwatch.judge.describe import describe
+from logwatch.model.words import Evidence
+from logwatch.monitor.ingest.autotune_logs import Tunings
+from logwatch.monitor.ingest.dump_changes import Dumps
+from logwatch.monitor.ingest.ledger import Ledger
+from logwatch.monitor.judging.jobs import Case, Judge, Result
+from logwatch.monitor.judging.worker import Worker
+from logwatch.monitor.records import Doubt, Run, Summary, Tracked, pack_report
+from logwatch.monitor.settings import Settings
+
+_QUICK_SECONDS = 0.05
+_HURRIED_SHARE = 0.1
+#: A job holds so many kernels that wait, and so many of their neighbours: blocks of one operation
+#: often settle together what none does alone.
+_BATCH, _NEIGHBOURS = 12, 36
+#: A job waits until its run has brought no new evidence for the one time, but at most the other.
+_LULL_SECONDS, _MAX_WAIT_SECONDS = 0.5, 5.0
+#: The weakest first.
+_EVIDENCE = get_args(Evidence)
+
+
+class Verdicts:
+    def __init__(
+        self, settings: Settings, ledger: Ledger, tunings: Tunings, warn: Callable[[str], None]
+    ) -> None:
+        self._tunings = tunings
+        self.dumps = Dumps(settings.dump, ledger, self._judge_again, tunings.notice)
+        self._settings = settings
+        self._ledger = ledger
+        self._warn = warn
+        self._renew_at = 0.0
+        self._worker = None if settings.quick else Worker(settings.judge_cpu)
+        #: The kernels that wait for slow judging, by run, and the first and last time one came.
+        self._queue: dict[Run, dict[Tracked, None]] = {}
+        self._arrivals: dict[Run, tuple[float, float]] = {}
+        #: The kernels of the job in hand, each with its evidence as it was sent.
+        self._sent: dict[int, tuple[Tracked, int | None]] = {}
+        for kernel in ledger.kernels():
+            if kernel.judge_failed:  # a restart tries again
+                kernel.examined = None
+
+    @property
+    def examines(self) -> bool:
+        """Whether there is slow judging."""
+        return self._worker is not None
+
+    @property
+    def waiting(self) -> int:
+        slow = sum(map(len, self._queue.values())) + len(self._sent)
+        return slow + len(self._ledger.unjudged)
+
+    def step(self, *, hurried: bool = False, slow: bool = True) -> None:
+        """Judge for a moment. While there is a backlog to read, be ``hurried`` about it."""
+        for kernel in self._ledger.take_forgotten():
+            self._queue.get(kernel.run, {}).pop(kernel, None)
+        self._judge_quickly(hurried)
+        if self._worker and slow:
+            if result := self._worker.result():
+                self._take(result)
+            if not self._worker.is_busy and (run := self._next_run(hurried)):
+                self._worker.submit(self._job(run))
+            self._worker.rest()
+
+    def judge_all(self) -> None:
+        """Give every kernel a verdict on all that the log has shown of it."""
+        for kernel in list(self._ledger.unjudged):
+            self._judge(kernel)
+
+    def doubt(self, kernel: Tracked) -> Doubt | None:
+        """Say why a kernel's verdict is not the last word, if it is not."""
+        has_news = kernel in self._ledger.unjudged and kernel.evidence_sum() != kernel.judged
+        if has_news or (self.examines and kernel.needs_examining):
+            return "provisional"
+        if kernel.judge_failed:
+            return "failed"
+        return "thinned" if kernel.thinned else None
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.close()
+
+    def _judge_quickly(self, hurried: bool) -> None:
+        """Leave no series without a verdict, and judge the others for a moment."""
+        unjudged, now = self._ledger.unjudged, time.monotonic()
+        until = now + _QUICK_SECONDS
+        if hurried and now < self._renew_at:
+            until = 0.0
+        elif hurried:
+            self._renew_at = now + _QUICK_SECONDS / _HURRIED_SHARE
+        for kernel in sorted(unjudged, key=lambda k: (k.folded, k.summary is not None)):
+            if time.monotonic() > until and (kernel.folded or kernel.summary):
+                break
+            self._judge(kernel)
+
+    def _judge(self, kernel: Tracked) -> None:
+        """Judge a kernel from the log, and queue it for slow judging."""
+        del self._ledger.unjudged[kernel]
+        evidence = kernel.evidence_sum()
+        if evidence != kernel.judged:
+            kernel.judged = evidence
+            self._ledger.touch(kernel)
+            report = describe(kernel.as_kernel(), kernel.first_seen)
+            summary, old = Summary.of(report), kernel.summary
+            if not old or old.evidence == "log":
+                replaces = True
+            elif self._worker:  # which will renew the better-founded verdict
+                replaces = summary.at_risk == "yes" != old.at_risk
+            else:
+                replaces = not _loses_alarm(old, summary)
+            if replaces:
+                self._set(kernel, summary, pack_report(report))
+        if self._worker and kernel.needs_examining:
+            self._enqueue(kernel)
+
+    def _judge_again(self, run: Run) -> None:
+        for kernel in run.kernels.values():
+            kernel.examined = None
+            if kernel.id in self._sent:  # the job in hand has the dump as it was
+                self._sent[kernel.id] = (kernel, None)
+            self._ledger.unjudged[kernel] = None
+            self._ledger.touch(kernel)
+
+    def _set(self, kernel: Tracked, summary: Summary, report: bytes) -> None:
+        kernel.summary, kernel.report, kernel.inherited = summary, report, False
+        self._ledger.unsaved.reports[kernel.id] = kernel
+        self._ledger.touch(kernel)
+
+    def _enqueue(self, kernel: Tracked) -> None:
+        now = time.monotonic()
+        self._queue.setdefault(kernel.run, {})[kernel] = None
+        self._arrivals[kernel.run] = (self._arrivals.get(kernel.run, (now,))[0], now)
+
+    def _next_run(self, hurried: bool) -> Run | None:
+        """Take turns, but let runs that are writing now go before old ones."""
+        now = time.monotonic()
+        ready = [
+            run
+            for run, (first, last) in self._arrivals.items()
+            if (now - last >= _LULL_SECONDS and not hurried) or now - first >= _MAX_WAIT_SECONDS
+        ]
+        newest = max((run.facts.written for run in ready), default=0.0)
+        return next((run for run in ready if run.facts.written > newest - 600), None)
+
+    def _job(self, run: Run) -> Judge:
+        queue, arrivals = self._queue.pop(run), self._arrivals.pop(run)
+        waiting = sorted(queue, key=lambda kernel: kernel.folded)
+        if rest := waiting[_BATCH:]:
+            self._queue[run], self._arrivals[run] = dict.fromkeys(rest), arrivals
+        first = waiting[0].id if waiting else None
+        done = [k for k in run.kernels.values() if first and k not in queue and k.summary]
+        near = sorted(done, key=lambda kernel: abs(kernel.id - (first or 0)))[:_NEIGHBOURS]
+        self._sent = {kernel.id: (kernel, kernel.judged) for kernel in waiting[:_BATCH] + near}
+        cases = [Case(n, k.as_kernel(), k.first_seen) for n, (k, _) in self._sent.items()]
+        dumps, autotune_logs = self.dumps.paths_of(run), self._tunings.files_of(run)
+        settings = self._settings
+        return Judge(cases, dumps, autotune_logs, settings.parsers, settings.replay_options)
+
+    def _take(self, result: Result) -> None:
+        sent, self._sent = self._sent, {}
+        if result.failure:
+            self._warn(f"{result.failure}. {len(sent)} kernels keep the verdicts that they have.")
+        for number, (kernel, evidence) in sent.items():
+            if not self._ledger.holds(kernel):
+                continue
+            verdict = result.verdicts.get(number)
+            # A neighbour that was sent along has lost nothing by a failure.
+            kernel.judge_failed = not verdict and (kernel.judge_failed or kernel.needs_examining)
+            kernel.examined = evidence
+            self._ledger.touch(kernel)
+            if verdict and not self._keeps_alarm(kernel, evidence, verdict[0]):
+                self._set(kernel, *verdict)
+            for notice in result.judge_notices:
+                kernel.run.facts.note_from_judge(notice)
+
+    def _keeps_alarm(self, kernel: Tracked, evidence: int | None, new: Summary) -> bool:
+        """Say whether a kernel stays at risk, because a new verdict rests on less than the old."""
+        if not (kernel.summary and kernel.is_at_risk):
+            return False
+        if evidence != kernel.judged:
+            return True
+        if kernel.inherited and self._has_evidence(kernel.summary.evidence, kernel.run):
+            return False
+        return _loses_alarm(kernel.summary, new)
+
+    def _has_evidence(self, evidence: str, run: Run) -> bool:
+        if evidence == "replay":
+            return self._settings.replay_options is not None
+        return evidence != "hlo" or any(map(os.path.exists, self.dumps.paths_of(run)))
+
+
+def _loses_alarm(old: Summary, new: Summary) -> bool:
+    """Say whether a verdict would end a page for want of evidence: a deleted dump, say."""
+    is_weaker = _EVIDENCE.index(new.evidence) < _EVIDENCE.index(old.evidence)
+    return old.at_risk == "yes" and new.at_risk == "unknown" and is_weaker

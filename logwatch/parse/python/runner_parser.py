@@ -1,0 +1,192 @@
+"""Follow one writer through the reports of test runners, so that each message has its test."""
+
+import re
+from functools import lru_cache
+
+from logwatch.parse.python import runners
+from logwatch.parse.python.failures import subtest_key
+from logwatch.parse.python.frames import is_exception
+from logwatch.parse.python.margins import Line
+from logwatch.parse.python.runners import Mark
+from logwatch.parse.python.stream_state import Mode, Session
+from logwatch.parse.python.tracebacks import (
+    ACCOUNT,
+    LEAD_IN,
+    MAX_CRASH_TEXT,
+    REPORT_LINES,
+    TracebackReader,
+)
+
+_MAX_PREFIX = 200
+_MARKED = re.compile(r"E(?:\s[\s|]*|$)")
+#: What a logger may put before every line, unlike the mark of an exception group.
+_PREFIX = re.compile(rf"(?!\+ ).{{1,{_MAX_PREFIX}}}[ \t\]:]")
+
+
+class Narrator(TracebackReader):
+    """Knows the lines that divide a report. The others are a traceback's."""
+
+    _marks = 0
+
+    @property
+    def is_untouched(self) -> bool:
+        """Whether no line has meant anything so far."""
+        return self.story.is_blank and not (self._marks or self._failures.matched)
+
+    def take(self, number: int, lines: list[Line]) -> None:
+        """Take a printed line, or the several that are spelled out in it."""
+        self.story.line = number
+        first, *rest = lines
+        if self._take(number, first):
+            return  # its line breaks are those of a string in the code
+        mark = "E " if _MARKED.match(first.text) else ""
+        for line in rest:
+            self._take(number, Line(line.margin, mark + line.text))
+
+    def _take(self, number: int, line: Line) -> bool:
+        """Return whether the line is source code or a variable's value."""
+        story = self.story
+        if story.prefix and (found := _like(story.prefix).match(line.text)):
+            rest = line.text[found.end() :]
+            line = Line(rest[: len(rest) - len(rest.lstrip("> "))], rest.lstrip("> "))
+        text = line.text
+        if (marked := _MARKED.match(text)) and story.mode != "frames":
+            return self._take_marked(number, text[marked.end() :])
+        is_code = story.mode == "source" and line.indent >= story.indent + 3
+        mark = None if is_code else runners.mark_of(text)
+        if mark and mark.found.start() > _MAX_PREFIX:  # line breaks are lost
+            self._failures.read(number, text[: mark.found.start()])
+        if mark and self._take_mark(number, line, mark):
+            return bool(mark.kind == "summary" and ACCOUNT.match(mark.found["rest"] or ""))
+        return self._take_line(number, line, is_code)
+
+    def _take_mark(self, number: int, line: Line, mark: Mark) -> bool:
+        """Return whether the line is what it looks like."""
+        story, kind = self.story, mark.kind
+        self._marks += 1
+        if kind == "traceback":
+            self._start_traceback(line, mark)
+        elif kind == "chain" and story.mode == "raised":
+            self._failures.end_exception()
+            self._enter("source" if story.marked else "raised")
+            story.chained = True
+        elif kind == "captured" and (story.session.part or story.marked):
+            story.session.part = story.session.part or "others"
+            story.session.until = number + REPORT_LINES
+            if self._in_crash_list():
+                self._failures.end_exception()
+            else:
+                self._end_traceback()
+                story.captured = True
+        elif kind == "heading":
+            return self._start_section(number, line, mark)
+        elif kind == "summary":
+            self._start_summary(number, mark)
+        elif kind == "start":
+            self.finish()
+            story.session.part, story.session.until = "running", number + REPORT_LINES
+        elif kind == "unittest":
+            self._end_test()
+            self._enter_at("source", line, mark)
+            story.test = runners.unittest_heading(mark.found)
+        elif kind == "banner":
+            self._start_part(number, line, mark)
+        elif kind == "end":
+            self.finish()
+        elif kind == "ran" and not story.captured:
+            self._end_test()
+        else:
+            return False
+        return True
+
+    def _start_traceback(self, line: Line, mark: Mark) -> None:
+        story = self.story
+        announced = story.raised and story.raised.announces and story.quiet <= 1
+        in_group = "|" in line.margin[-3:] and story.mode == "raised" and story.in_group
+        chained = story.chained and story.quiet <= LEAD_IN
+        if self._is_under_heading() or chained or announced or in_group or self._in_crash_list():
+            self._failures.end_exception()
+        elif story.mode == "idle":
+            self._failures.close(hold=not story.captured)
+        elif story.captured:
+            self._end_traceback()
+        else:
+            self._end_test()
+        story.in_group = bool(in_group) or "Exception Group" in line.text
+        self._enter_at("frames", line, mark)
+
+    def _start_section(self, number: int, line: Line, mark: Mark) -> bool:
+        story, title = self.story, mark.found["title"]
+        test = runners.pytest_heading(title)
+        # A job may underline its own headings in the same way.
+        is_sure = story.session.part in ("failures", "others", "passes") and not story.captured
+        if not (is_sure or (test and "test" in title.lower())):
+            return False
+        if story.session.part == "summary":
+            self.finish()
+        self._end_test()
+        self._enter_at("source", line, mark)
+        story.test = test
+        if story.session.part in ("", "running", "failures", "crashes", "notes"):
+            story.session.part = "others"
+        story.session.until = number + REPORT_LINES
+        return True
+
+    def _start_part(self, number: int, line: Line, mark: Mark) -> None:
+        story, part = self.story, mark.part
+        if (story.session.part == "summary" and part != "notes") or (
+            part == "failures" and story.session.had_failures
+        ):
+            self.finish()
+        self._end_test()
+        if story.session.part != "summary":
+            story.session.part = part
+        story.session.until = number + REPORT_LINES
+        story.session.had_failures |= part == "failures"
+        self._enter_at("source" if part in ("failures", "others", "passes") else "idle", line, mark)
+
+    def _start_summary(self, number: int, mark: Mark) -> None:
+        story, session, rest = self.story, self.story.session, mark.found["rest"]
+        if rest is None and session.part != "summary":
+            return  # a line of progress
+        self._end_test()
+        story.test = runners.pytest_summary(mark.found)
+        key = subtest_key(story.test) if mark.found["sub"] else story.test["key"]
+        story.summarised, story.repeat = True, key in session.told
+        if session.crashes and "ERROR" not in mark.found[0][:5]:
+            said, crash = (rest or "").removesuffix("..."), session.crashes[0]
+            if crash.text.startswith(said[:MAX_CRASH_TEXT].rstrip()) or said.endswith(crash.text):
+                del session.crashes[0]
+                story.held, story.trace = crash.failures, crash.trace
+        self._raise(number, rest or "")
+
+    def _enter_at(self, mode: Mode, line: Line, mark: Mark) -> None:
+        """Start a mode at a line, whose margin the following lines are measured against."""
+        story, prefix = self.story, line.text[: mark.found.start()]
+        self._enter(mode)
+        if _PREFIX.fullmatch(prefix) and not is_exception(prefix.strip()):
+            story.prefix, story.indent, story.quotes = prefix, 1, 0
+        else:
+            story.indent, story.quotes = line.indent, line.margin.count(">")
+
+    def pause(self) -> None:
+        """End the traceback and the message, as their writer has been silent for too long."""
+        self._give_up()
+
+    def leave_report(self) -> None:
+        """End all but the memory of what was told, since its summary may still come."""
+        self._end_test()
+        self._send_crashes()
+        self.story.session.part = ""
+
+    def finish(self) -> None:
+        """End a run of pytest, or the log."""
+        self.leave_report()
+        self.story.session, self.story.prefix = Session(), ""
+
+
+@lru_cache(maxsize=64)
+def _like(prefix: str) -> re.Pattern[str]:
+    """Return a pattern for a prefix that differs from this one in its numbers alone."""
+    words = (re.sub(r"\d+", r"\\d+", re.escape(word)) for word in prefix.split())
+    return re.compile(r"\s*".join(words) + r"(?!\S)" * prefix[-1].isspace())

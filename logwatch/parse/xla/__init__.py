@@ -1,0 +1,1 @@
+"""Assemble the lines of XLA's mismatch messages into comparisons."""

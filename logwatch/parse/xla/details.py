@@ -1,0 +1,225 @@
+"""Give each detail line to the comparison that it follows.
+
+That is the latest one which expects it. If that has had such a line already while another is still
+open, several writers are printing their details at once. Their comparisons are then a crowd, whose
+samples are pooled and shared out when all have ended.
+"""
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import cycle, islice
+
+from logwatch.model.comparison import Element
+from logwatch.parse.catalog import Match, Rule
+from logwatch.parse.xla.drafts import Draft, Run, Sample, doubt_sides, drop_disputed
+from logwatch.parse.xla.queues import DraftQueue
+from logwatch.parse.xla.threads import Stream
+from logwatch.parse.xla.timing import are_far
+from logwatch.parse.xla.untangle import untangled
+from logwatch.xla.autotuners import PRINTED_FAILURES
+
+#: A comparison that has had details is given up when so many later ones have had theirs.
+_MAX_SERVED = 256
+#: A value report names the worst element by relative error, and that by absolute error.
+_EXTREMES_EACH = 2
+_COUNTS = ("failing", "elements", "nan_count", "inf_count")
+
+
+@dataclass(slots=True)
+class _Crowd:
+    drafts: dict[Draft, None] = field(default_factory=dict)
+    samples: list[Sample] = field(default_factory=list)
+    extremes: list[Element] = field(default_factory=list)
+    #: How many of the drafts have had their last line.
+    ended: int = 0
+
+
+class Details:
+    """The drafts of one lane that still take details.
+
+    Args:
+        rules: the rules of each group of details.
+        on_surplus: takes pooled samples that are too many for the crowd's drafts.
+        on_doubt: told the line of a crowd whose members differ in what the risk rests on.
+    """
+
+    def __init__(
+        self,
+        rules: Mapping[str, Sequence[Rule]],
+        on_surplus: Callable[[Run], None],
+        on_doubt: Callable[[int], None],
+    ) -> None:
+        self._rules, self._on_surplus, self._on_doubt = rules, on_surplus, on_doubt
+        self.open: OrderedDict[Draft, None] = OrderedDict()
+        self._by_group: defaultdict[str | None, DraftQueue] = defaultdict(DraftQueue)
+        #: The open drafts that are not in the crowd, and of those, the ones that have had details.
+        self._single: OrderedDict[Draft, None] = OrderedDict()
+        self._served: OrderedDict[Draft, None] = OrderedDict()
+        self._crowd = _Crowd()
+        #: The drafts of the crowd that have not had a rule's line.
+        self._lacking: defaultdict[Rule, DraftQueue] = defaultdict(DraftQueue)
+
+    @property
+    def pooled(self) -> int:
+        return len(self._crowd.samples) + len(self._crowd.extremes)
+
+    def add(self, draft: Draft) -> None:
+        self.open[draft.hold()] = None
+        for group in draft.expects:
+            self._by_group[group].add(draft)
+        if self._crowd.drafts and not are_far(next(reversed(self._crowd.drafts)).time, draft.time):
+            self._join_crowd(draft)
+        else:
+            self._single[draft] = None
+
+    def take(self, thread: str, match: Match, sample: Sample | None, line: int) -> bool:
+        """Add a detail to its draft. Return False if it has none."""
+        rule = match.rule
+        drafts = self._by_group[rule.spec.group].newest_first(thread)
+        if (latest := next(drafts, None)) is None:
+            return False
+        if latest in self._single:
+            earlier = (d for d in islice(drafts, _MAX_SERVED) if not are_far(d.time, latest.time))
+            if _has_room(latest, match):
+                # One writer ends each record before it begins the next.
+                is_end = rule.spec.last and line > latest.lines[0]
+                if not (is_end and any(d.tellings == latest.tellings for d in islice(earlier, 1))):
+                    absorb(latest, match, sample, line)
+                    self._after_detail(latest, is_last=rule.spec.last, line=line)
+                    return True
+            elif not any(sample or rule not in draft.seen for draft in earlier):
+                return False  # no other draft is waiting for the line, so its heading is missing
+            self._gather_crowd(latest)
+        return self._add_to_crowd(thread, match, sample, latest, line)
+
+    def close(self, draft: Draft) -> None:
+        """Wait no longer for a draft's details, nor for those of its crowd."""
+        if draft in self._crowd.drafts:
+            self._close_crowd()
+        elif draft in self.open:
+            self._remove(draft)
+
+    def _after_detail(self, draft: Draft, *, is_last: bool, line: int) -> None:
+        if is_last:
+            self._remove(draft)
+        elif line > draft.lines[0]:
+            self._served[draft] = None
+            if len(self._served) > _MAX_SERVED:
+                self._remove(next(iter(self._served)))
+
+    def _remove(self, draft: Draft) -> None:
+        del self.open[draft]
+        self._single.pop(draft, None)
+        self._served.pop(draft, None)
+        for group in draft.expects:
+            self._by_group[group].discard(draft)
+        draft.release()
+
+    def _gather_crowd(self, latest: Draft) -> None:
+        members = []
+        for draft in reversed(self._single):
+            if draft.order < latest.order and are_far(draft.time, latest.time):
+                break
+            members.append(draft)
+        for draft in reversed(members):
+            del self._single[draft]
+            self._served.pop(draft, None)
+            self._join_crowd(draft)
+
+    def _join_crowd(self, draft: Draft) -> None:
+        crowd = self._crowd
+        crowd.drafts[draft] = None
+        crowd.samples += draft.samples
+        crowd.extremes += draft.extremes
+        draft.samples, draft.extremes = [], []
+        for group in draft.expects:
+            for rule in self._rules.get(group, ()):
+                if rule not in draft.seen:
+                    self._lacking[rule].add(draft)
+
+    def _add_to_crowd(
+        self, thread: str, match: Match, sample: Sample | None, latest: Draft, line: int
+    ) -> bool:
+        crowd, lacking = self._crowd, self._lacking[match.rule]
+        if sample:
+            latest.lines.append(line)
+            if match.rule.role == "extreme":
+                crowd.extremes.append(sample.element)
+            else:
+                crowd.samples.append(sample)
+            return True
+        if (draft := next(lacking.oldest_first(thread), None)) is None:
+            return False
+        lacking.discard(draft)
+        absorb(draft, match, None, line)
+        crowd.ended += match.rule.spec.last
+        if crowd.ended == len(crowd.drafts):
+            self._close_crowd()
+        return True
+
+    def _close_crowd(self) -> None:
+        crowd, self._crowd = self._crowd, _Crowd()
+        self._lacking.clear()
+        kinds: defaultdict[tuple[str, ...], list[Draft]] = defaultdict(list)
+        for draft in crowd.drafts:
+            kinds[draft.expects].append(draft)
+        for drafts in kinds.values():
+            if doubt_sides(drafts):
+                self._on_doubt(drafts[0].line)
+        if crowd.samples or crowd.extremes:
+            self._share_out(crowd)
+        for drafts in kinds.values():
+            drop_disputed(drafts)
+        for draft in crowd.drafts:
+            self._remove(draft)
+
+    def _share_out(self, crowd: _Crowd) -> None:
+        drafts = [draft for draft in crowd.drafts if self._takes_samples(draft)]
+        pool = Stream("")
+        for sample in sorted(crowd.samples):
+            pool.add(sample)
+        count = min(max(len(drafts), pool.fewest_blocks), len(pool.samples))
+        blocks = untangled(pool.samples, count) if count else []
+        # The figures for the whole tensor cannot be tied to a block, unless all are the same.
+        extremes = list({repr(element): element for element in crowd.extremes}.values())
+        figures = {tuple(map(draft.fields.get, _COUNTS)) for draft in drafts}
+        are_alike = len(extremes) <= _EXTREMES_EACH and len(figures) == 1
+        for draft, (samples, mixed) in zip(drafts, blocks, strict=False):
+            draft.samples = samples
+            if mixed or not are_alike:
+                draft.fields["mixed"] = "yes"
+        if are_alike:
+            for draft in drafts:
+                draft.extremes = list(extremes)
+        else:
+            for element, draft in zip(extremes, cycle(drafts)):
+                draft.extremes.append(element)
+        for samples, _ in blocks[len(drafts) :]:
+            first = samples[0]
+            samples[0] = first._replace(fields={**first.fields, "kept": "unknown"})
+            self._on_surplus(Run("", samples, first.line, mixed=True))
+
+    def _takes_samples(self, draft: Draft) -> bool:
+        rules = (rule for group in draft.expects for rule in self._rules.get(group, ()))
+        return any("index" in rule.compiled.groupindex for rule in rules)
+
+
+def _has_room(draft: Draft, match: Match) -> bool:
+    if match.rule.role == "extreme":
+        return not draft.samples and len(draft.extremes) < PRINTED_FAILURES
+    if match.element and draft.samples:
+        rising = match.element.position > draft.samples[-1].element.position
+        return rising and len(draft.samples) < PRINTED_FAILURES
+    return match.rule not in draft.seen
+
+
+def absorb(draft: Draft, match: Match, sample: Sample | None, line: int) -> None:
+    draft.seen.add(match.rule)
+    draft.lines.append(line)
+    for name, value in match.fields.items():
+        draft.fields.setdefault(name, value)
+    if sample and match.rule.role == "extreme":
+        draft.extremes.append(sample.element)
+    elif sample:
+        draft.samples.append(sample)

@@ -1,0 +1,292 @@
+"""Hold one lane's samples and summaries until it is clear which comparisons they make.
+
+Mostly one block is printed at a time, and its summary ends it. But several threads or processes
+can write to one lane. Samples usually carry a thread id, which need not be unique, and the summary
+often has none. Blocks that overlap are held until all have ended, and then read together.
+"""
+
+import math
+from collections.abc import Callable
+from itertools import takewhile
+from operator import attrgetter
+
+from logwatch.parse.xla.drafts import Draft, Rivals, Run, Sample, doubt_sides
+from logwatch.parse.xla.overlap import Overlap, is_shared
+from logwatch.parse.xla.threads import Stream
+from logwatch.parse.xla.timing import FAR_SECONDS, NEAR_SECONDS, are_near, elapsed
+from logwatch.parse.xla.untangle import content
+from logwatch.xla.autotuners import PRINTED_FAILURES
+
+#: So many lines after a message, only the time can show that the next one continues it.
+WINDOW_LINES = 5000
+#: Where blocks overlap without end, the finished ones are let go once so many messages are held.
+_THIN_OUT_AT = 2000
+#: The latest messages always stay, as what follows may show that their thread id is shared.
+_RECENT = 500
+
+_Pair = tuple[Run | None, Draft | None]
+
+
+class Pairing:
+    """The samples and summaries of one lane that are in no comparison yet.
+
+    Args:
+        on_unsummarised: takes a run that has no summary.
+        on_doubt: told the line of summaries that are unlike, and could be each other's.
+    """
+
+    def __init__(
+        self, on_unsummarised: Callable[[Run], None], on_doubt: Callable[[int], None]
+    ) -> None:
+        self._on_unsummarised, self._on_doubt = on_unsummarised, on_doubt
+        self._thin_out_at = _THIN_OUT_AT
+        self._clear()
+
+    def _clear(self) -> None:
+        self._streams: dict[str, Stream] = {}
+        self._summaries: list[Draft] = []
+        self._latest: Sample | None = None
+        #: The samples, the fewest blocks that they need, and the summaries that can be theirs.
+        self._samples = self._blocks = self._closers = 0
+        #: The samples and summaries that are held.
+        self.size = 0
+
+    def add_sample(self, thread: str, sample: Sample) -> None:
+        latest = self._latest
+        all_closed = self._closers >= self._blocks and self._summaries
+        if latest and all_closed and self._summaries[-1].order > latest.order:
+            silence = elapsed(self._summaries[-1].time, sample.time)
+            if silence > NEAR_SECONDS and not self._may_go_on(thread, sample):
+                self.flush()
+        self._hold_sample(thread, sample)
+        self._thin_out_if_due()
+
+    def add_summary(self, draft: Draft) -> None:
+        if not self._streams:
+            return
+        if self._ends_plain_block(draft):
+            return
+        self._hold_summary(draft.hold())
+        if self._has_come_to_rest():
+            self.flush()
+        else:
+            self._thin_out_if_due()
+
+    def end_block(self, thread: str, order: int) -> None:
+        """Note that a thread has moved on to something else."""
+        if (stream := self._streams.get(thread)) and stream.breaks[-1:] < [
+            stream.samples[-1].order
+        ]:
+            stream.breaks.append(order)
+
+    def is_crowded(self, thread: str) -> bool:
+        """Say whether several writers seem to be printing samples under a thread id."""
+        stream = self._streams.get(thread)
+        return stream is not None and stream.looks_shared
+
+    def end_thread(self, thread: str) -> None:
+        """Let go the runs of a thread that will print no summary for them."""
+        if not thread:
+            self.flush()
+            return
+        own = {name: self._streams[name] for name in (thread, "") if name in self._streams}
+        if not own:
+            return
+        first = min(stream.samples[0].order for stream in own.values())
+        later = takewhile(lambda summary: summary.order > first, reversed(self._summaries))
+        if any(is_shared(summary, self._streams) or summary.thread in own for summary in later):
+            self._let_go(lambda run, _: run is not None and run.thread in own)
+        else:
+            self._let_go_streams(own)
+
+    def lines(self) -> list[int]:
+        return [sample.line for stream in self._streams.values() for sample in stream.samples]
+
+    def flush(self) -> None:
+        if self.size:
+            self._let_go(lambda run, summary: True, ended=True)
+
+    def shed(self) -> None:
+        """Let go every block that has ended, without waiting to see if its thread id is shared."""
+
+        def has_ended(run: Run | None, summary: Draft | None) -> bool:
+            if run is None or run.then_paused:
+                return True
+            return bool(summary) and (run.deadline < math.inf or run.untangled)
+
+        if before := self.size:
+            self._let_go(has_ended)
+        if self.size > before // 2:
+            self._let_go(lambda run, summary: bool(run and summary and _is_full(run)))
+
+    def let_go_all_but_latest(self) -> None:
+        """Hold only each thread's latest run, and only if it has no summary."""
+        if self.size:
+            self._let_go(lambda run, summary: bool(summary or (run and run.deadline < math.inf)))
+
+    def _ends_plain_block(self, summary: Draft) -> bool:
+        """Give a summary the block just before it, if no other writer can have had a part in it."""
+        stream = self._streams.get(summary.thread) if summary.thread else None
+        if len(self._streams) == 1 and is_shared(summary, self._streams):
+            (stream,) = self._streams.values()
+        if stream is None:
+            return False
+        blocks = stream.fewest_blocks
+        after = self._summaries[-1].order if self._summaries else 0
+        if stream.is_one_block and not after:
+            samples = self._streams.pop(stream.thread).samples
+            self._blocks -= blocks
+        elif samples := stream.take_last_block(summary, after):
+            self._blocks -= blocks - stream.fewest_blocks
+        else:
+            return False
+        self._samples -= len(samples)
+        self.size -= len(samples)
+        summary.run = Run(stream.thread, samples, samples[0].line)
+        return True
+
+    def _may_go_on(self, thread: str, sample: Sample) -> bool:
+        """Another host's clock may be ahead, so the silence may be none for this thread."""
+        stream = self._streams.get(thread)
+        return stream is None or are_near(stream.samples[-1].time, sample.time)
+
+    def _hold_sample(self, thread: str, sample: Sample) -> None:
+        stream = self._streams.get(thread) or self._stream_for(thread, sample)
+        self._blocks -= stream.fewest_blocks
+        stream.add(sample)
+        self._blocks += stream.fewest_blocks
+        self._samples += 1
+        self.size += 1
+        self._latest = sample
+
+    def _stream_for(self, thread: str, sample: Sample) -> Stream:
+        """One block can mix prefixes with and without a thread id."""
+        if len(self._streams) == 1:
+            (only,) = self._streams.values()
+            last = only.samples[-1]
+            has_room = only.is_one_block and len(only.samples) < PRINTED_FAILURES
+            goes_on = last.element.position < sample.element.position
+            if (
+                not (thread and only.thread)
+                and has_room
+                and goes_on
+                and are_near(last.time, sample.time)
+            ):
+                only.thread = only.thread or thread
+                self._streams = {only.thread: only}
+                return only
+        stream = self._streams[thread] = Stream(thread)
+        return stream
+
+    def _hold_summary(self, draft: Draft) -> None:
+        self._summaries.append(draft)
+        self.size += 1
+        if is_shared(draft, self._streams):
+            self._closers += 1
+            if len(self._streams) == 1:
+                next(iter(self._streams.values())).count_summary(draft)
+        elif stream := self._streams.get(draft.thread):
+            self._closers += 1
+            stream.count_summary(draft)
+
+    def _has_come_to_rest(self) -> bool:
+        """Say whether every block has ended: all are full, or all are the same."""
+        if self._closers < self._blocks:
+            return False
+        if self._samples == PRINTED_FAILURES * self._closers:
+            return True
+        if self._closers > self._blocks or self._samples % self._closers:
+            return False
+        each, distinct = self._samples // self._closers, set()
+        for stream in self._streams.values():
+            for sample in stream.samples:
+                distinct.add(content(sample))
+                if len(distinct) > each:
+                    return False
+        return True
+
+    def _thin_out_if_due(self) -> None:
+        if self.size < self._thin_out_at or not self._latest:
+            return
+        now = self._latest
+        samples = (sample for stream in self._streams.values() for sample in stream.samples)
+        recent = [sample.time for sample in samples if sample.order > now.order - _RECENT]
+        # Hosts' clocks differ, so a block is old only by the slowest of them.
+        slowest = min(recent, key=lambda time: elapsed(now.time, time))
+
+        def is_finished(run: Run | None, summary: Draft | None) -> bool:
+            if run is None:
+                return summary is not None and summary.order < now.order - _RECENT
+            last = run.samples[-1]
+            if last.order >= now.order - _RECENT:
+                return False
+            # Until a thread goes on, its summary may still come, and this one be another's.
+            is_whole = _is_full(run) and run.deadline < math.inf
+            if (summary and is_whole) or (run.then_paused and (summary or is_whole)):
+                return True
+            return elapsed(last.time, slowest) > FAR_SECONDS
+
+        self._let_go(is_finished)
+
+    def _let_go(
+        self, is_due: Callable[[Run | None, Draft | None], bool], *, ended: bool = False
+    ) -> None:
+        """Read all that is held, pass on the comparisons that are due, and hold the rest again."""
+        overlap = Overlap(self._streams, self._summaries, ended=ended)
+        due: list[_Pair] = []
+        rest: list[_Pair] = []
+        for pair in overlap.comparisons():
+            (due if is_due(*pair) else rest).append(pair)
+        if due:
+            self._hold_only(rest)
+            self._pass_on(due, overlap.rivals)
+        self._thin_out_at = max(_THIN_OUT_AT, 2 * self.size)
+
+    def _let_go_streams(self, streams: dict[str, Stream]) -> None:
+        """Pass on some streams that have no summaries, without reading the others."""
+        for thread, stream in streams.items():
+            del self._streams[thread]
+            self._blocks -= stream.fewest_blocks
+            self._samples -= len(stream.samples)
+            self.size -= len(stream.samples)
+        self._pass_on(Overlap(streams, [], ended=True).comparisons(), [])
+        if not self._streams:
+            self._latest = None
+            self.flush()
+
+    def _hold_only(self, pairs: list[_Pair]) -> None:
+        breaks = {thread: stream.breaks for thread, stream in self._streams.items()}
+        threads = {s.order: run.thread for run, _ in pairs if run for s in run.samples}
+        messages: list[Sample | Draft] = [s for run, _ in pairs if run for s in run.samples]
+        messages += [summary for _, summary in pairs if summary]
+        self._clear()
+        for message in sorted(messages, key=attrgetter("order")):
+            if isinstance(message, Draft):
+                self._hold_summary(message)
+            else:
+                thread = threads[message.order]
+                if thread not in self._streams:
+                    self._streams[thread] = Stream(thread)
+                self._hold_sample(thread, message)
+        for thread, stream in self._streams.items():
+            stream.breaks = [order for order in breaks[thread] if order > stream.samples[0].order]
+
+    def _pass_on(self, pairs: list[_Pair], groups: list[list[Draft]]) -> None:
+        leaving = {summary for _, summary in pairs}
+        for group in groups:
+            if drafts := [draft for draft in group if draft in leaving]:
+                if doubt_sides(group):
+                    self._on_doubt(group[0].line)
+                rivals = Rivals(drafts, len(drafts))
+                for draft in drafts:
+                    draft.rivals = rivals
+        for run, summary in pairs:
+            if summary:
+                summary.run = run
+                summary.release()
+            elif run:
+                self._on_unsummarised(run)
+
+
+def _is_full(run: Run) -> bool:
+    return len(run.samples) == PRINTED_FAILURES

@@ -1,0 +1,154 @@
+"""Find the fusions to replay in a dump, and what autotune logs say of them."""
+
+import math
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from logwatch.model.errors import InputError
+from logwatch.model.kernel import Trial
+from logwatch.parse.catalog import load_catalog
+from logwatch.parse.diagnostics import Remarks
+from logwatch.parse.xla.autotune_entries import Tuned, parse_entries
+from logwatch.read.log import open_log
+from logwatch.replay.options import ReplayError
+from logwatch.replay.sides import tile_of
+from logwatch.xla.autotune_log.find import autotune_logs_in
+from logwatch.xla.autotune_log.reader import read_autotune_log
+from logwatch.xla.dumps import Dump
+from logwatch.xla.hlo import Operation, UnsupportedError
+
+#: Files that hold fusions as the autotuner was given them.
+_UNTUNED = re.compile(r"after_triton-gemm-rewriter|\.before\.txt|gemm_fusion_\d+\.(?!.*optimized)")
+_MODULE = re.compile(r"module_\d+")
+_MAX_LISTED = 12
+_MAKE_A_DUMP = (
+    "Make a dump with XLA_FLAGS='--xla_dump_to=DIR --xla_dump_hlo_pass_re=triton-gemm-rewriter'"
+)
+
+
+class Found(NamedTuple):
+    operation: Operation
+    tile: str | None = None
+    logged: Sequence[Trial] = ()
+
+
+class Shelf:
+    """Some dumps and autotune logs, each read when it is first needed."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._paths = paths
+        #: The files that could not be used, each with its cause.
+        self.skipped: list[str] = []
+
+    @cached_property
+    def matmuls(self) -> list[Operation]:
+        dump = Dump([path for path in self._paths if path not in self._tuning_files])
+        dump.refresh()
+        self.skipped += [
+            f"{f}: {cause}" for f, cause in dump.skipped if f not in self._tuning_files
+        ]
+        return [one for one in dump.operations if one.role == "gemm" or " dot(" in one.text]
+
+    def named(self, name: str) -> list[Operation]:
+        """Return the distinct computations of one name. Each module may have its own."""
+        namesakes = _as_tuned([one for one in self.matmuls if one.name == name.removeprefix("%")])
+        return list({_key(one): one for one in reversed(namesakes)}.values())[::-1]
+
+    def fusions(self, name: str, shape: str | None) -> list[Operation]:
+        return [one for one in self.named(name) if one.role == "fusion" and _has_shape(one, shape)]
+
+    def with_tuning(self, operation: Operation) -> Found:
+        """Add the fastest Triton configuration that mismatched, and the values that were logged."""
+        namesakes = self._entries.get(operation.name, ())
+        own = [tuned for tuned in namesakes if _has_shape(operation, tuned.entry.shape)]
+        configs = [config for tuned in own for config in tuned.entry.mismatches]
+        configs.sort(key=lambda config: config.nanoseconds or math.inf)
+        tile = next(filter(None, (tile_of(config.settings) for config in configs)), None)
+        compared = (one for tuned in own for one in tuned.comparisons.values())
+        logged = [Trial(one.indices, one.candidate, one.reference) for one in compared]
+        return Found(operation, tile, logged)
+
+    @cached_property
+    def _tuning_files(self) -> list[str]:
+        return [file for path in self._paths for file in autotune_logs_in(path)]
+
+    @cached_property
+    def _entries(self) -> dict[str | None, list[Tuned]]:
+        by_name = defaultdict(list)
+        for file in self._tuning_files:
+            try:
+                with open_log(file, lambda _: None) as document:
+                    log = read_autotune_log(document.chunks)
+            except InputError as error:
+                self.skipped.append(f"{file}: {error}")
+                continue
+            if not log.complete:
+                self.skipped.append(f"part of {file}: it is damaged, cut off or too large")
+            for tuned in parse_entries(log, load_catalog([]), Remarks()):
+                by_name[tuned.entry.name].append(tuned)
+        return by_name
+
+
+def find_fusions(paths: Sequence[str], name: str | None) -> tuple[list[Found], list[str]]:
+    """Return the fusions of some name, or else all that hold a matmul, and some notices.
+
+    Raises:
+        ReplayError: there is none.
+    """
+    for path in paths:
+        if not os.path.exists(path):
+            raise ReplayError(f"{path}: no such dump folder or HLO file")
+    shelf, where = Shelf(paths), ", ".join(paths)
+    if not shelf.matmuls:
+        raise ReplayError(next(iter(shelf.skipped), f"{where}: no matmul in it. {_MAKE_A_DUMP}"))
+    chosen = shelf.named(name) if name else _as_tuned(shelf.matmuls)
+    if not chosen:
+        names = list(dict.fromkeys(one.name or "?" for one in _as_tuned(shelf.matmuls)))
+        listed = ", ".join(names[:_MAX_LISTED]) + (", and more" if names[_MAX_LISTED:] else "")
+        raise ReplayError(f"no matmul in {where} is named {name}. There are: {listed}")
+    # Identical fusions are replayed once, under the name that failed if one did.
+    found: dict[str, Found] = {}
+    for one in sorted(map(shelf.with_tuning, chosen), key=lambda one: not one.tile):
+        found.setdefault(_key(one.operation), one)
+    return list(found.values()), [f"Skipped {what}." for what in shelf.skipped[:_MAX_LISTED]]
+
+
+def _has_shape(operation: Operation, printed: str | None) -> bool:
+    """Compare a result's type and sizes with those that a log gives, if it does."""
+    return not printed or printed.partition("{")[0] == str(operation.result).partition("{")[0]
+
+
+def _as_tuned(operations: Sequence[Operation]) -> list[Operation]:
+    """A dump shows each module at several stages. Keep the one nearest to what was tuned."""
+    modules: defaultdict[object, list[Operation]] = defaultdict(list)
+    for one in operations:
+        folder, file = os.path.split(one.file or "")
+        module = _MODULE.match(file)
+        modules[folder, module[0] if module else file].append(one)
+    kept = []
+    for members in modules.values():
+        best = min(map(_stage, members))
+        kept += [one for one in members if _stage(one) == best]
+    return kept
+
+
+def _stage(operation: Operation) -> int:
+    if operation.role == "fusion":
+        return 0 if _UNTUNED.search(os.path.basename(operation.file or "")) else 1
+    # After tuning, a fusion that failed has become one of these.
+    if operation.role == "gemm":
+        return 1
+    # A whole program holds its dots, and what XLA would fuse with them.
+    return 2 if operation.text.endswith("\n}") and operation.text.count(" dot(") == 1 else 3
+
+
+def _key(operation: Operation) -> str:
+    try:
+        program = operation.program()
+    except UnsupportedError:
+        return operation.text
+    return program.key + "".join(node.precision for r in program.readings for node in r.sums)

@@ -1,0 +1,166 @@
+"""The rung ``replay``: kernels judged by running both sides again on a GPU."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from logwatch.checks.problem import Array
+from logwatch.judge.describe import worst_first
+from logwatch.judge.evidence import Established
+from logwatch.judge.log_rules.verdict import Judgement
+from logwatch.judge.next_steps import next_steps
+from logwatch.judge.risk import assess
+from logwatch.model.kernel import Kernel
+from logwatch.model.replay import Accuracy, Replay
+from logwatch.model.report import KernelReport, Notice, Verdict
+from logwatch.model.words import Side
+from logwatch.replay.fusion_index import Found, Shelf
+from logwatch.replay.options import Options, ReplayError, UnavailableError
+from logwatch.replay.session import Session, came_back
+from logwatch.replay.sides import failed_tile, has_two_sides
+from logwatch.xla.autotune_log.entries import result_shape
+from logwatch.xla.hlo import HloError, Operation, operations_in
+
+#: The worst kernels of one call are replayed, as each takes some seconds of a GPU.
+MAX_KERNELS = 16
+#: So many replays are remembered, each with the start of both outputs.
+_REMEMBERED, _KEPT_ELEMENTS = 64, 1 << 18
+#: A quarter of the relative difference at which XLA's comparison fails.
+_SLIGHT = 0.025
+_KEEPS = "keeps the verdict from lower evidence"
+_NO_FUSION = (
+    "Only GEMM fusions whose HLO is known are replayed, and other kernels keep their verdicts from "
+    "lower evidence. --dump finds a fusion by its logged values or its name."
+)
+
+
+class ReplayRung:
+    """Can be climbed again and again: a fusion that has been replayed is not run a second time."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._done: dict[tuple[str, str | None], tuple[Replay, list[Array]]] = {}
+        self._unavailable: str | None = None
+
+    def climb(
+        self, judged: Sequence[tuple[Kernel, KernelReport]], dumps: Sequence[str]
+    ) -> list[Notice]:
+        """Improve the reports in place."""
+        shelf = Shelf(dumps)
+        ordered = sorted(judged, key=lambda pair: worst_first(pair[1]))
+        cases = [(k, report, found) for k, report in ordered if (found := _find(k, report, shelf))]
+        messages = []
+        if len(cases) < len(judged):
+            messages.append(_NO_FUSION)
+        if cases[MAX_KERNELS:]:
+            messages.append(f"Only the worst {MAX_KERNELS} kernels were replayed.")
+        with Session(self._options) as session:
+            for kernel, report, found in cases[:MAX_KERNELS]:
+                try:
+                    report.replay = self._replay(session, found)
+                    _improve(kernel, report, report.replay)
+                except UnavailableError as error:
+                    self._unavailable = str(error)
+                    messages.append(f"No replay: {error}. Each kernel not yet replayed {_KEEPS}.")
+                    break
+                except ReplayError as error:
+                    messages.append(f"{report.name or report.id} {_KEEPS}: {error}.")
+        return [Notice(message, 1, None) for message in messages]
+
+    def _replay(self, session: Session, found: Found) -> Replay:
+        if self._unavailable:
+            raise UnavailableError(self._unavailable)
+        key = found.operation.text, found.tile
+        last = max((index for trial in found.logged for index in trial.indices), default=0)
+        if key not in self._done or last >= _KEPT_ELEMENTS:
+            replay = session.replay(*found)
+            if len(self._done) >= _REMEMBERED:
+                del self._done[next(iter(self._done))]
+            self._done[key] = replay, [one[:_KEPT_ELEMENTS].copy() for one in session.outputs]
+            return replay
+        replay, outputs = self._done[key]
+        if not replay.sides:
+            return replay
+        dtype = found.operation.result.arrays()[0].dtype
+        candidate, reference = (
+            replace(side, logged_values=came_back(found.logged, n, outputs[n], dtype))
+            for n, side in enumerate(replay.sides)
+        )
+        return replace(replay, candidate=candidate, reference=reference)
+
+
+def _find(kernel: Kernel, report: KernelReport, shelf: Shelf) -> Found | None:
+    if not has_two_sides(report) or all(block.check != "values" for block in kernel.blocks):
+        return None
+    operation = _operation(report, shelf)
+    return Found(operation, failed_tile(report), kernel.trials()) if operation else None
+
+
+def _operation(report: KernelReport, shelf: Shelf) -> Operation | None:
+    """Take the HLO that the values matched, or else the only fusion of the kernel's name."""
+    with suppress(HloError):
+        for one in operations_in(report.hlo or ""):
+            if one.role == "fusion" and one.contracts:
+                told = {key: values[0] for key, values in report.details.items() if values}
+                return replace(one, file=told.get("dump_file"), source_line=told.get("source_line"))
+    if not report.name:
+        return None
+    shapes = [result_shape(report.hlo or ""), *(tuning.shape for tuning in report.tunings)]
+    shape = next(filter(None, shapes), None)
+    namesakes = shelf.fusions(report.name, shape)
+    return namesakes[0] if len(namesakes) == 1 else None
+
+
+def _improve(kernel: Kernel, report: KernelReport, replay: Replay) -> None:
+    """Raises ``ReplayError`` if the replay does not settle the mismatch that was logged."""
+    judgement = _judgement(report.verdict, replay)
+    if judgement.verdict.kind != "bug" and any(block.check == "bounds" for block in kernel.blocks):
+        raise ReplayError("it also wrote out of bounds, which a replay cannot see")
+    assessment = assess(kernel, judgement)
+    known = Established(truth=report.truth, name=report.name, hlo=report.hlo, had_dump=True)
+    report.verdict = judgement.verdict
+    report.kept_side, report.at_risk, report.risk_reason = assessment
+    report.next_steps = next_steps(kernel, judgement, assessment, known)
+
+
+def _can_mismatch(measured: Accuracy) -> bool:
+    """Say whether a side is off by enough to have a real part in failing XLA's comparison."""
+    is_slight = measured.max_rel is not None and 0 < measured.max_rel < _SLIGHT
+    return bool(measured.beyond_bound and (measured.non_finite or not is_slight))
+
+
+def _judgement(lower: Verdict, replay: Replay) -> Judgement:
+    found, triton, cublas = replay.conclusion, replay.candidate, replay.reference
+    if replay.error:
+        raise ReplayError(replay.error)
+    if not (found and triton and cublas):
+        raise ReplayError("it was replayed on a CPU, which says nothing about Triton or cuBLAS")
+    if not replay.mismatches:
+        untried = "" if triton.tile else ", perhaps because the tile that failed was not forced"
+        raise ReplayError(f"the mismatch did not come back on {replay.device}{untried}")
+    # A side that fails only on other inputs is not the cause of this mismatch.
+    blamed = [
+        role
+        for role, side in (("candidate", triton), ("reference", cublas))
+        if _can_mismatch(side.accuracy[0]) and found.wrong_side in (role, "both")
+    ]
+    if not blamed or not found.kind or (found.kind == "undetermined" != lower.kind):
+        raise ReplayError("the sides mismatch again, but the replay does not show why")
+    side: Side = "both" if blamed[1:] else "candidate" if blamed == ["candidate"] else "reference"
+    agrees = (lower.kind, lower.wrong_side) == (found.kind, side)
+    if triton.logged_values is None:
+        is_same = triton.same_fusion is not False
+    else:
+        # What an unwritten buffer holds differs from run to run, so one side's values may do.
+        right_side = cublas if side == "candidate" else triton
+        is_same = bool(right_side.logged_values and agrees) or all(
+            one.logged_values for one in replay.sides
+        )
+    if not is_same:
+        raise ReplayError("the sides mismatch again, but perhaps not as they did in the log")
+    reason = f"Replayed on {replay.device}. {found.reason}"
+    fault = found.fault
+    if agrees and lower.fault:
+        fault, reason = lower.fault, f"{lower.reason} {reason}"
+    is_sound = not any(one.beyond_bound for one in cublas.accuracy)
+    return Judgement(Verdict(found.kind, side, "replay", fault, lower.patterns, reason), is_sound)

@@ -1,0 +1,162 @@
+"""Keep the stretches of a job's output that XLA has spoken in, without holding the job up.
+
+The lines between them are kept as empty lines, which gzip stores in next to no space. So the
+parser sees true line numbers and true distances.
+"""
+
+import shutil
+import threading
+import zlib
+from collections import deque
+from pathlib import Path
+
+from logwatch.parse.catalog import Catalog
+from logwatch.parse.numbering import count_lines
+from logwatch.parse.scan import scanner_for
+from logwatch.parse.scrub import SIGNS, scrubbed
+from logwatch.parse.search import searcher
+from logwatch.parse.xla.pairing import WINDOW_LINES
+from logwatch.read.sources import describe
+
+#: Compressed bytes. The second half is only for stretches with a mismatch.
+MAX_KEPT = 128 << 20
+MAX_WAITING = 32 << 20
+#: How long output waits for a filter that is stuck, as on a dead file server. It waits only once.
+PATIENCE = 5.0
+_STRETCH = 256 << 10
+_LONGEST_LINE = 1 << 20
+#: What colours and cursor moves are spelled with, NUL, and both kinds of space.
+_DECORATION = b"\x1b[(?;0123456789mKABCDGHJhl\0 \xc2\xa0"
+_FLUSH_SECONDS = 5.0
+_GZIP = 31
+_NOTHING = b"Nothing in this output concerned XLA's autotuner.\n"
+
+
+class OutputFilter:
+    def __init__(self, path: Path, catalog: Catalog, cap: int = MAX_KEPT) -> None:
+        self.path = path
+        self.bytes = 0
+        #: Why the file is not complete, as the rest of a sentence.
+        self.loss: str | None = None
+        self._catalog, self._cap = catalog, cap
+        self._waiting: deque[bytes] = deque()
+        self._waiting_bytes = 0
+        self._closed = False
+        self._change = threading.Condition()
+        self._skipped = 0
+        #: The lines after a hit that may still belong to it.
+        self._owed = 0
+        self._kept = 0
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    def offer(self, data: bytes) -> None:
+        with self._change:
+            if not self._change.wait_for(self._has_room, PATIENCE):
+                self.loss = "logwatch could not keep up with it"
+            if not (self.loss or self._closed):
+                self.bytes += len(data)
+                self._waiting.append(data)
+                self._waiting_bytes += len(data)
+                if self._waiting_bytes >= _STRETCH:
+                    self._change.notify_all()
+
+    def close(self) -> None:
+        with self._change:
+            self._closed = True
+            self._change.notify_all()
+        self._thread.join()
+
+    def _has_room(self) -> bool:
+        return self._waiting_bytes < MAX_WAITING or bool(self.loss) or self._closed
+
+    def _has_work(self) -> bool:
+        return self._waiting_bytes >= _STRETCH or self._closed
+
+    def _take(self) -> bytes:
+        """Return the next stretch, and nothing at the end."""
+        with self._change:
+            while not (self._change.wait_for(self._has_work, _FLUSH_SECONDS) or self._waiting):
+                pass
+            pieces, size = [], 0
+            while self._waiting and size < _STRETCH:
+                pieces.append(self._waiting.popleft())
+                size += len(pieces[-1])
+            self._waiting_bytes -= size
+            self._change.notify_all()
+        return b"".join(pieces)
+
+    def _work(self) -> None:
+        try:
+            self._scanner = scanner_for(self._catalog)
+            self._anchors = searcher([anchor.encode() for anchor in self._catalog.anchors])
+            bare = {text.encode().translate(None, _DECORATION) for text in self._catalog.literals}
+            self._bare = searcher(sorted(bare - {b""}))
+            self._signs = searcher(list(SIGNS))
+            self._make_folder()
+            with self.path.open("w+b") as self._file:
+                self._sift_all()
+                if not self.path.exists():
+                    self._restore()
+        except OSError as error:
+            self.loss = f"its copy could not be written ({describe(error)})"
+        except Exception as error:
+            self.loss = f"logwatch failed while reading it ({error!r})"
+        with self._change:
+            self._change.notify_all()
+
+    def _make_folder(self) -> None:
+        """The job may delete the run's folder at any time, and so may a cleaner of /tmp."""
+        self.path.parent.mkdir(mode=0o700, exist_ok=True)
+
+    def _restore(self) -> None:
+        """Write the deleted file again, from the descriptor that is still open."""
+        self._make_folder()
+        self._file.seek(0)
+        with self.path.open("xb") as restored:
+            shutil.copyfileobj(self._file, restored)
+
+    def _sift_all(self) -> None:
+        held = b""
+        while data := self._take():
+            data = held + data
+            cut = data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1
+            if not cut and len(data) > _LONGEST_LINE:
+                cut = len(data)
+            if cut:
+                self._sift(data[:cut])
+            held = data[cut:]
+        if held:
+            self._sift(held)
+        if not self._kept:
+            self._file.write(_NOTHING)
+
+    def _sift(self, lines: bytes) -> None:
+        clean = lines
+        if (hits := self._scanner.survey(lines)) is None and self._could_hide_a_hit(lines):
+            clean = scrubbed(lines.replace(b"\0", b""))
+            hits = self._scanner.search(clean)
+        count = count_lines(lines, 0, len(lines))
+        wanted = bool(hits) and (self._kept < self._cap // 2 or bool(self._anchors(clean)))
+        if not (wanted or self._owed > 0):
+            self._skipped += count
+        elif self._kept >= self._cap:
+            self.loss = f"its mismatches fill the {self._cap >> 20} MB that logwatch keeps"
+        else:
+            self._keep(lines)
+        # A progress bar can fill a stretch without ending a line.
+        self._owed = WINDOW_LINES if wanted else self._owed - max(count, WINDOW_LINES // 8)
+
+    def _could_hide_a_hit(self, lines: bytes) -> bool:
+        """Scrubbing a coloured progress bar is slow, and this rules most of them out."""
+        return bool(self._signs(lines) or self._bare(lines.translate(None, _DECORATION)))
+
+    def _keep(self, lines: bytes) -> None:
+        """Write a whole gzip member, so that the file can be read whenever logwatch is stopped."""
+        packer = zlib.compressobj(1, wbits=_GZIP)
+        while self._skipped:
+            count = min(self._skipped, _STRETCH)
+            self._kept += self._file.write(packer.compress(b"\n" * count))
+            self._skipped -= count
+        self._kept += self._file.write(packer.compress(lines) + packer.flush())
+        self._file.flush()

@@ -1,0 +1,56 @@
+"""The settings as text, for a job that logwatch does not start."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+
+from logwatch.run.known_flags import Answer
+from logwatch.run.variables import verbose
+from logwatch.xla import flags
+from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
+
+_PYTHON = re.compile(r"python[\d.]*")
+_RANK = "@LOGWATCH_RANK@"
+_SHELL_RANK = '"-${RANK:-${OMPI_COMM_WORLD_RANK:-${SLURM_PROCID:-0}}}"'
+
+
+def pythons_of(command: Sequence[str]) -> list[str]:
+    """Return the Python that a command names, or else the one on PATH and then logwatch's."""
+    named = (word for word in command if _PYTHON.fullmatch(os.path.basename(word)))
+    if python := next(named, None):
+        return [python]
+    on_path = shutil.which("python") or shutil.which("python3") or sys.executable
+    return list(dict.fromkeys([on_path, sys.executable]))
+
+
+def settings(answer: Answer, given: Mapping[str, str], folder: str) -> dict[str, str]:
+    own = given.get("XLA_FLAGS", "")
+    # The log lies in the folder itself, as XLA makes no folder for it. It has no rank in its name,
+    # which would give each rank its own key in the compilation cache.
+    dump, log = os.path.join(folder, f"xla-dump{_RANK}"), os.path.join(folder, "xla-autotune.txt")
+    known = () if flags.names_a_file(own) else answer.known
+    added = flags.additions(flags.parsed(own), known, dump, log)
+    text = " ".join(filter(None, [own, *map(flags.spelled, added, added.values())]))
+    return verbose(given, VERBOSE_ENVIRONMENT) | ({"XLA_FLAGS": text} if text else {})
+
+
+def as_shell(variables: Mapping[str, str]) -> str:
+    return "".join(
+        f"export {name}={_SHELL_RANK.join(map(shlex.quote, value.split(_RANK)))}\n"
+        for name, value in variables.items()
+    )
+
+
+def as_json(variables: Mapping[str, str]) -> str:
+    return json.dumps({k: v.replace(_RANK, "") for k, v in variables.items()}, indent=2) + "\n"
+
+
+def as_kubernetes(variables: Mapping[str, str]) -> str:
+    return "env:\n" + "".join(
+        f"  - name: {name}\n    value: {json.dumps(value.replace(_RANK, ''))}\n"
+        for name, value in variables.items()
+    )

@@ -1,0 +1,164 @@
+"""Call the user's functions: on fresh arrays, in a form that they take, and without their noise."""
+
+import inspect
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from logwatch.model.errors import LogwatchError
+from logwatch.verification import arrays
+from logwatch.verification.arrays import Library
+from logwatch.verification.values import Inputs, Output
+
+_MAX_MESSAGE = 160
+_HOME = os.path.dirname(__file__)
+_LIBRARIES = ("site-packages", "dist-packages", os.path.dirname(os.__file__), _HOME)
+#: These are not about the kind of array, and another library may hide them: JAX clamps an index.
+_OWN_FAULTS = (ArithmeticError, AssertionError, LookupError, NotImplementedError)
+
+
+class RaisedError(Exception):
+    """The user's code raised. The message says what and where, and the cause is kept."""
+
+
+@contextmanager
+def guarded() -> Iterator[None]:
+    """Run the user's code. Odd inputs make it warn, which a test suite may turn into errors."""
+    try:
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            yield
+    except (RaisedError, LogwatchError):
+        raise
+    except (Exception, SystemExit) as error:
+        raise RaisedError(_told(error)) from error
+
+
+def _told(error: BaseException) -> str:
+    message = " ".join(str(error).split())
+    message = message[:_MAX_MESSAGE] + ("..." if message[_MAX_MESSAGE:] else "")
+    where = ""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        file = frame.f_code.co_filename
+        if file.endswith(".py") and not any(part in file for part in _LIBRARIES):
+            where = f" ({os.path.basename(file)}:{line})"
+    return f"{type(error).__name__}{': ' * bool(message)}{message.rstrip('.')}{where}"
+
+
+def name_of(function: Any) -> str:
+    function = function.func if isinstance(function, partial) else function
+    name = str(getattr(function, "__name__", type(function).__name__))
+    return "candidate" if name == "<lambda>" else name
+
+
+def takes(function: Callable[..., Any], *args: Any, **keywords: Any) -> bool:
+    """Say whether a call fits a function's signature. One that cannot be read takes anything."""
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):
+        return not keywords
+    try:
+        signature.bind(*args, **keywords)
+    except TypeError:
+        return False
+    return True
+
+
+class Callee:
+    """The candidate, the reference, or another function of the inputs."""
+
+    def __init__(self, function: Callable[..., Any], role: str, first: Inputs) -> None:
+        if not callable(function):
+            raise LogwatchError(
+                f"the {role} is not a function, but of type {type(function).__name__}"
+            )
+        self.function = function
+        self.role = role
+        #: The library whose arrays it is given, if not that of the inputs.
+        self.library: Library | None = None
+        self.apply = self._form(first.tree)
+
+    def _form(self, tree: Any) -> Callable[[Any], Any]:
+        function = self.function
+        # A wrapper such as jax.jit takes anything, and shows the signature of what it wraps.
+        shown = [function, inspect.unwrap(function), getattr(function, "forward", function)]
+        for judges in (shown, shown[:1]):
+            if isinstance(tree, Mapping):
+                named = all(isinstance(key, str) for key in tree)
+                if named and all(takes(one, **tree) for one in judges):
+                    return lambda built: function(**built)
+                if all(takes(one, *tree) for one in judges):
+                    return lambda built: function(*built.values())
+            elif all(takes(one, *tree) for one in judges):
+                return lambda built: function(*built)
+            if isinstance(tree, Mapping) and all(takes(one, tree) for one in judges):
+                return function
+        given = ", ".join(map(str, tree)) if isinstance(tree, Mapping) else f"{len(tree)}"
+        raise LogwatchError(
+            f"the {self.role} takes {inspect.signature(function)}, which does not fit the "
+            f"arguments from make_inputs ({given})"
+        )
+
+    def first_call(self, inputs: Inputs) -> Output:
+        """Find the library whose arrays it takes. Raises what the inputs as they are led to."""
+        try:
+            return self(inputs)
+        except RaisedError as raised:
+            if not isinstance(raised.__cause__, _OWN_FAULTS):
+                own = {tensor.library for tensor in inputs.tensors}
+                for library in (one for one in arrays.libraries() if {one} != own):
+                    self.library = library
+                    with suppress(RaisedError):
+                        return self(inputs)
+            self.library = None
+            raise
+
+    def __call__(self, inputs: Inputs, *, wide: bool = False) -> Output:
+        with arrays.float64_allowed() if wide else nullcontext(), guarded():
+            return Output.of(self.apply(inputs.build(self.library)))
+
+    def attempt(self, inputs: Inputs, *, wide: bool = False) -> Output | None:
+        try:
+            return self(inputs, wide=wide)
+        except RaisedError:
+            return None
+
+    def reached(self, inputs: Inputs) -> list[Any]:
+        """Return the function, and the objects that its Python code names in one call."""
+        found: dict[int, Any] = {id(self.function): self.function}
+        found |= {id(one): one for one in getattr(self.function, "__dict__", {}).values()}
+
+        def note(frame: FrameType, event: str, _: Any) -> None:
+            if event == "return" and not frame.f_code.co_filename.startswith(_HOME):
+                named = [frame.f_globals.get(name) for name in frame.f_code.co_names]
+                found.update({id(one): one for one in (*named, *frame.f_locals.values())})
+
+        before = sys.getprofile()
+        with suppress(RaisedError), guarded():
+            built = inputs.build(self.library)
+            # A profiler written in C could not be put back.
+            if before is None:
+                sys.setprofile(note)
+            try:
+                found[0] = self.apply(built)
+            finally:
+                if before is None:
+                    sys.setprofile(None)
+        return list(found.values())
+
+
+def packages_of(objects: list[Any]) -> set[str]:
+    """Return the top-level packages that some modules, functions and other objects come from."""
+    names = set()
+    for one in objects:
+        names.add(one.__name__ if inspect.ismodule(one) else type(one).__module__)
+        if inspect.isroutine(one):
+            names.add(getattr(one, "__module__", ""))
+    return {str(name).partition(".")[0] for name in names}

@@ -1,0 +1,159 @@
+"""CMP-02: the candidate's gradient, by its own library, against finite differences."""
+
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+
+from logwatch.numerics.arrays import Floats
+from logwatch.numerics.formats import BF16, F32, F64
+from logwatch.verification import arrays, bounds
+from logwatch.verification.arrays import Library, Tensor
+from logwatch.verification.calls import Callee, RaisedError, guarded
+from logwatch.verification.cause import Cause
+from logwatch.verification.gate_outcome import (
+    NO_FLOATS,
+    Outcome,
+    failed,
+    not_applicable,
+    passed,
+)
+from logwatch.verification.pair import Pair
+from logwatch.verification.values import Inputs, Output, output_leaves, rms
+
+_DIFFERENTIATING = ("torch", "jax", "mlx")
+_STEP = 1e-6
+_RTOL = 1e-3
+#: Where the reference has only float32.
+_COARSE_STEP, _COARSE_RTOL = 2.0**-7, 0.03
+#: A backward pass rounds about this many times.
+_ROUNDINGS = 16
+_DIRECTIONS = 3
+_SLIGHT = Cause("undetermined", "A step in a narrow type could do that, and so could a fault.")
+
+
+def gradient(pair: Pair) -> Outcome:
+    if not pair.domain.inexact or not any(one.is_float for one in pair.expected.tensors):
+        return not_applicable(NO_FLOATS if not pair.domain.inexact else "No output holds floats.")
+    library = _library(pair.output)
+    if library is None:
+        return not_applicable("The candidate returns no PyTorch, JAX or MLX array to derive.")
+    random = np.random.default_rng(5)
+    weights = [
+        one.holding(random.standard_normal(one.values.shape)) if one.is_float else None
+        for one in pair.expected.tensors
+    ]
+    # Narrow values tie, and a maximum has no one gradient at a tie.
+    dithered = pair.first.cast(F64.name).changed(
+        pair.domain.inexact, lambda one: one.values * random.uniform(0.999, 1, one.values.shape)
+    )
+    label, errors = f"{pair.first.label}, dithered", []
+    for inputs in (dithered.cast(F64.name, label), dithered.cast(F32.name, label), pair.first):
+        try:
+            ours = _derived(pair, pair.candidate, library, inputs, weights)
+        except RaisedError as error:
+            errors.append(error)
+        else:
+            # MLX takes whatever went through NumPy for a constant.
+            if library == "mlx" and not any(one.any() for one in ours):
+                return not_applicable("MLX finds no gradient in the candidate.")
+            return _judged(pair, inputs, ours, weights)
+    return not_applicable(f"{library} cannot derive the candidate: {errors[-1]}.")
+
+
+def _library(output: Output | None) -> Library | None:
+    owners = [tensor.library for tensor in output.tensors] if output else []
+    return next((one for one in owners if one in _DIFFERENTIATING), None)
+
+
+def _judged(
+    pair: Pair, inputs: Inputs, ours: list[Floats], weights: list[Tensor | None]
+) -> Outcome:
+    """A reference that stops a gradient on purpose disagrees with finite differences too."""
+    theirs = None
+    if library := _library(pair.expected):
+        try:
+            theirs = _derived(pair, pair.reference, library, inputs, weights)
+        except RaisedError:
+            theirs = None
+    theirs = theirs if theirs and any(one.any() for one in theirs) else None
+    rtol = _RTOL if pair.oracle_is_float64 else _COARSE_RTOL
+    rtol = max(rtol, _ROUNDINGS * bounds.unit(pair.precision(pair.first, pair.expected)))
+    # An input that the output does not depend on has a gradient of pure rounding.
+    sizes = [rms(inputs.tensors[number].values) or 1.0 for number in pair.domain.inexact]
+    norms = [rms(one) * one.size**0.5 * size for one, size in zip(ours, sizes, strict=True)]
+    against, random = set(), np.random.default_rng(6)
+    for place, number in enumerate(pair.domain.inexact):
+        for _ in range(_DIRECTIONS):
+            direction = random.standard_normal(ours[place].shape) * sizes[place]
+            slopes = {"finite differences": _slope(pair, inputs, number, direction, weights)}
+            if theirs:
+                slopes["the reference's gradient"] = float((theirs[place] * direction).sum())
+            known = {by: s for by, s in slopes.items() if s is not None and np.isfinite(s)}
+            slope = float((ours[place] * direction).sum())
+            allowed = rtol * (norms[place] + max(norms) / 64)
+            agreeing = {by for by, other in known.items() if abs(slope - other) <= allowed}
+            against |= agreeing
+            if known and not agreeing:
+                by, other = next(iter(known.items()))
+                reason = f"Along one direction in input {inputs.names[number]}, its gradient"
+                reason += f" gives {slope:.6g}, against {other:.6g} by {by}."
+                is_slight = abs(slope - other) <= _ROUNDINGS * bounds.unit(BF16) * norms[place]
+                return failed(reason, inputs, _SLIGHT if is_slight else None)
+    if not against:
+        return not_applicable("The reference has neither a gradient nor values precise enough.")
+    return passed(f"Its gradient agrees with {min(against)}.")
+
+
+def _slope(
+    pair: Pair, inputs: Inputs, number: int, direction: Floats, weights: list[Tensor | None]
+) -> float | None:
+    """Return a central difference, unless two step sizes disagree, as they do at a kink."""
+    size, rtol = (_STEP, _RTOL) if pair.oracle_is_float64 else (_COARSE_STEP, _COARSE_RTOL)
+    if not pair.oracle_is_float64 and not pair.widens_to_float32:
+        return None
+    wide, slopes = pair.widened(inputs), []
+    flat = np.concatenate(
+        [
+            weight.values.ravel() if weight else np.zeros(one.values.size)
+            for weight, one in zip(weights, pair.expected.tensors, strict=True)
+        ]
+    )
+    for step in (size, size / 8):
+        moved = (wide.tensors[number].values + s * direction for s in (step, -step))
+        up, down = (pair.true_values(wide.holding(number, one), pair.expected) for one in moved)
+        if up is None or down is None:
+            return None
+        slopes.append(float(flat @ (up - down)) / (2 * step))
+    return slopes[1] if abs(slopes[0] - slopes[1]) <= rtol / 10 * abs(slopes[0]) else None
+
+
+def _derived(
+    pair: Pair, callee: Callee, library: Library, inputs: Inputs, weights: list[Tensor | None]
+) -> list[Floats]:
+    """Return the gradient of the weighted sum of the outputs, for each float input."""
+    which, module = pair.domain.inexact, arrays.loaded(library)
+    is_wide = inputs is not pair.first and inputs.tensors[which[0]].dtype == F64.name
+    with arrays.float64_allowed() if is_wide else nullcontext(), guarded():
+        built = [arrays.build(tensor, library) for tensor in inputs.tensors]
+
+        def loss(*variables: Any) -> Any:
+            chosen = dict(zip(which, variables, strict=True))
+            arguments = inputs.filled([chosen.get(n, one) for n, one in enumerate(built)])
+            outputs = zip(output_leaves(callee.apply(arguments)), weights, strict=True)
+            return sum((one * _beside(one, w, library)).sum() for one, w in outputs if w)
+
+        variables = [built[number] for number in which]
+        if library == "torch":
+            with module.enable_grad():
+                variables = [one.detach().requires_grad_() for one in variables]
+                total = loss(*(one.clone() for one in variables))
+                found = module.autograd.grad(total, variables, materialize_grads=True)
+        else:
+            found = module.grad(loss, argnums=tuple(range(len(which))))(*variables)
+        return [arrays.read(one).values for one in output_leaves(found)]
+
+
+def _beside(output: Any, weight: Tensor, library: Library) -> Any:
+    device = output.device if library == "torch" else None
+    return arrays.build(Tensor(weight.values, F32.name, library, device))

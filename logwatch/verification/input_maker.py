@@ -1,0 +1,169 @@
+"""Call ``make_inputs`` in whichever natural form it has."""
+
+import inspect
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from logwatch.model.errors import LogwatchError
+from logwatch.verification import arrays
+from logwatch.verification.calls import RaisedError, guarded
+from logwatch.verification.values import Inputs
+
+_SEED = re.compile(r"(.*_)?(seed|rng|prng|gen|generator|random|rs|random_state|key)")
+_SIZE = re.compile(
+    r"[bcdhklmntw]|(.*_)?(size|shape|length|len|dims?|rows|cols|columns|width|height|depth|batch"
+    r"|seq|seqlen|channels|features|hidden|heads|tokens|terms|count|numel)|(n|d|num)_.+"
+)
+_TYPE = re.compile(r"(.*_)?(dtype|dt)")
+#: For a size parameter that has no default.
+_USUAL_SIZE, _USUAL_SHAPE = 64, (32, 64)
+_NONE = (inspect.Parameter.empty, None)
+
+Size = int | tuple[int, ...]
+#: Turns a seed, or a format's name, into the argument that stands for it.
+Form = Callable[[Any], Any]
+
+
+class Maker:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise LogwatchError(
+                f"make_inputs is of type {type(function).__name__}, not a function that returns "
+                "the arguments for a seed"
+            )
+        self._function = function
+        self._seed: inspect.Parameter | None = None
+        self._type: inspect.Parameter | None = None
+        #: The size parameters, with their usual values.
+        self.sizes: dict[str, Size] = {}
+        try:
+            self._parameters = list(inspect.signature(function).parameters.values())
+        except (TypeError, ValueError):
+            self._parameters = [inspect.Parameter("seed", inspect.Parameter.POSITIONAL_ONLY)]
+        for parameter in self._parameters:
+            self._assign(parameter)
+        self._forms: tuple[Form, Form] = (int, str)
+        self._settle_forms()
+
+    @property
+    def takes_dtype(self) -> bool:
+        return self._type is not None
+
+    def _assign(self, parameter: inspect.Parameter) -> None:
+        name, default = parameter.name.lower(), parameter.default
+        is_required = default is parameter.empty
+        is_first = parameter is self._parameters[0]
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            if is_first and parameter.kind is parameter.VAR_POSITIONAL:
+                self._seed = parameter
+        elif not self._seed and (_SEED.fullmatch(name) or "Generator" in str(parameter.annotation)):
+            self._seed = parameter
+        elif not self._type and _TYPE.fullmatch(name):
+            self._type = parameter
+        elif _SIZE.fullmatch(name) and (size := _size_of(parameter)):
+            self.sizes[parameter.name] = size
+        elif is_required and is_first:
+            self._seed = parameter
+        elif is_required:
+            raise LogwatchError(
+                f"make_inputs needs {parameter.name!r}, and is given only a seed or rng, sizes and "
+                "a dtype: give it a default"
+            )
+
+    def _settle_forms(self) -> None:
+        """Try the likeliest kinds of argument first."""
+        errors = []
+        for forms in product(_seed_forms(self._seed), _type_forms(self._type)):
+            self._forms = forms
+            try:
+                self.draw(0)
+            except RaisedError as error:
+                errors.append(error)
+            else:
+                return
+        raise LogwatchError(f"make_inputs raised {errors[0]}") from errors[0].__cause__
+
+    def draw(
+        self, seed: int, sizes: dict[str, Size] | None = None, dtype: str | None = None
+    ) -> Inputs:
+        """Raises ``RaisedError``."""
+        changed = [f"{name}={size}" for name, size in (sizes or {}).items()]
+        label = ", ".join([f"seed {seed}", *changed, *([f"dtype={dtype}"] if dtype else [])])
+        with guarded():
+            given: dict[str, Any] = self.sizes | (sizes or {})
+            if self._seed:
+                given[self._seed.name] = self._forms[0](seed)
+            if self._type and (dtype or self._type.default is self._type.empty):
+                given[self._type.name] = self._forms[1](arrays.LONG_NAMES[dtype or "f32"])
+            placed = [
+                given.pop(one.name, one.default)
+                for one in self._parameters
+                if one.kind is one.POSITIONAL_ONLY
+                or (one.kind is one.VAR_POSITIONAL and one.name in given)
+            ]
+            arrays.seed_globally(seed)
+            made = self._function(*placed, **given)
+            if made is None:
+                raise LogwatchError("make_inputs returned None, not the kernel's arguments")
+            return Inputs.of(made, label)
+
+    def attempt(
+        self, seed: int, sizes: dict[str, Size] | None = None, dtype: str | None = None
+    ) -> Inputs | None:
+        with suppress(RaisedError):
+            return self.draw(seed, sizes, dtype)
+        return None
+
+
+def _size_of(parameter: inspect.Parameter) -> Size | None:
+    default = parameter.default
+    if default is parameter.empty:
+        return _USUAL_SHAPE if parameter.name.endswith(("shape", "dims")) else _USUAL_SIZE
+    parts = default if isinstance(default, tuple | list) else [default]
+    if not all(type(part) is int and part > 0 for part in parts):
+        return None
+    return default if isinstance(default, int) else tuple(default)
+
+
+def _seed_forms(parameter: inspect.Parameter | None) -> list[Form]:
+    if parameter is None:
+        return [int]
+    name, annotation = parameter.name.lower(), str(parameter.annotation)
+    forms: dict[str, Form] = {"seed": int, "rng": np.random.default_rng}
+    forms["state"] = np.random.RandomState
+    if torch := arrays.loaded("torch"):
+        forms["torch"] = lambda seed: torch.Generator().manual_seed(seed)
+    if jax := arrays.loaded("jax"):
+        forms["key"] = jax.random.PRNGKey
+    if mlx := arrays.loaded("mlx"):
+        forms["mlx"] = mlx.random.key
+    first = "rng" if _SEED.fullmatch(name) or "Generator" in annotation else "seed"
+    if name.endswith("seed") or annotation in ("int", str(int)):
+        return [int]
+    if "torch" in annotation:
+        first = "torch"
+    elif "RandomState" in annotation:
+        first = "state"
+    elif name.endswith("key"):
+        first = "key"
+    return [forms[key] for key in sorted(forms, key=lambda key: key != first)]
+
+
+def _type_forms(parameter: inspect.Parameter | None) -> list[Form]:
+    if parameter is None or isinstance(parameter.default, str):
+        return [str]
+    forms: dict[str, Form] = {"numpy": lambda name: arrays.numpy_type(name).type}
+    for library in ("torch", "mlx"):
+        if module := arrays.loaded(library):
+            forms[library] = partial(getattr, module)
+    if isinstance(parameter.default, np.dtype):
+        return [arrays.numpy_type]
+    if not any(parameter.default is none for none in _NONE):
+        return [forms.get(arrays.owner(parameter.default), forms["numpy"])]
+    return [*forms.values(), str]

@@ -1,0 +1,148 @@
+"""One verdict from the gates and the seed search."""
+
+import math
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from logwatch.judge.hlo_match.faults import Fault
+from logwatch.model.verification import Judgement, Search
+from logwatch.model.words import KIND_ORDER, Side
+from logwatch.verification.cause import OVERFLOW, Cause
+from logwatch.verification.faults import fault_in
+from logwatch.verification.gate_outcome import Outcome, told
+from logwatch.verification.operation import Operation
+from logwatch.verification.trial import Trial
+
+#: No operation is meant to be a product with these faults, so they count against a reference too.
+_NEVER_MEANT = ("k_tail_dropped", "split_k_part_dropped", "narrow_accumulator", "tf32_inputs")
+_OF_THE_EPILOGUE = ("epilogue_missing", "epilogue_twice")
+_MAX_SIMULATED = 3
+#: Where no seed fails, a side is named only if its error is this many times the other's.
+_NOTABLE = 3
+_PROOF = "simulating that reproduces its values"
+
+
+#: Gives the operation that the candidate computes in a trial.
+Recogniser = Callable[[Trial], Operation | None]
+
+
+def from_gates(
+    outcomes: Mapping[str, Outcome], operation: Operation | None, whole: Recogniser
+) -> Judgement | None:
+    """Judge the gates that failed, if any did. A fault that reproduces one settles its kind."""
+    failures = {gate: one for gate, one in outcomes.items() if one.cause}
+    named: dict[str, tuple[Side, Fault]] = {}
+    trials = [(gate, one.trial) for gate, one in failures.items() if one.trial]
+    for gate, trial in [one for one in trials if not one[0].startswith("EXC")][:_MAX_SIMULATED]:
+        found = _fault(trial, operation, whole)
+        # On inputs that repeat, many a bug gives the values of another.
+        if found and not (found[1].kind == "bug" and trial.rounding.is_regular):
+            named[gate] = found
+            failures[gate].cause = Cause(found[1].kind, "")
+            if found[1].kind == "bug":
+                break
+    causes = {gate: one.cause for gate, one in failures.items() if one.cause}
+    if not causes:
+        return None
+    order = KIND_ORDER
+    if any(causes[gate].kind == "rounding" for gate in {*named, "CMP-01"} & set(causes)):
+        # A narrow type accounts for the failures that it might have caused, and has a short range.
+        order = {**KIND_ORDER, "undetermined": len(KIND_ORDER)}
+        causes = {g: one for g, one in causes.items() if g != "EXC-02" and one is not OVERFLOW}
+    gate = min(causes, key=lambda gate: (order[causes[gate].kind], gate not in named))
+    kind, why = causes[gate]
+    if gate in named:
+        side, fault = named[gate]
+        reason = f"The {side} {fault.story}: {_PROOF}. {_example(failures[gate])}"
+        if side == "reference" and fault.kind == "bug":
+            reason += " The candidate is the whole product, so its failed gates say nothing of it."
+        return Judgement(kind, side, fault.name, reason)
+    reason = f"{failures[gate].reason} {why}".strip()
+    return Judgement(kind, "unknown" if kind == "undetermined" else "candidate", None, reason)
+
+
+def _example(outcome: Outcome) -> str:
+    trial = outcome.trial
+    assert trial
+    first = trial.element(np.arange(trial.off.size) == trial.off.argmax(), trial.strictly[1])
+    return f"On {trial.inputs.label}, the candidate gives {told(first, 1)}."
+
+
+def _fault(
+    trial: Trial, operation: Operation | None, whole: Recogniser
+) -> tuple[Side, Fault] | None:
+    if operation and operation.gives(trial, trial.expected):
+        fault = fault_in(operation, trial, trial.output.flat)
+        return ("candidate", fault) if fault else None
+    lacking = in_reference(trial, whole(trial))
+    return ("reference", lacking) if lacking else None
+
+
+def in_reference(trial: Trial, whole: Operation | None) -> Fault | None:
+    """Return the fault that turns ``whole``, which the candidate computes, into the reference."""
+    if not whole or not (fault := fault_in(whole, trial, trial.expected.flat)):
+        return None
+    # A caller who gives the epilogue has said what is meant.
+    is_stated = whole.epilogue and fault.name in _OF_THE_EPILOGUE
+    return fault if is_stated or fault.name in _NEVER_MEANT else None
+
+
+def from_search(
+    search: Search,
+    operation: Operation | None,
+    sample: Trial,
+    outcomes: Mapping[str, Outcome],
+    doubt: str | None,
+) -> Judgement:
+    """Judge a kernel that passed the gates. ``sample`` is a seed that failed, if one did.
+
+    ``doubt`` tells of a steady error, for which the tolerance must not be called too tight.
+    """
+    judgement = _on_its_own_inputs(search, operation, sample)
+    if doubt and judgement.kind == "rounding":
+        judgement.reason = doubt
+    if warned := [gate for gate, one in outcomes.items() if one.is_unclaimed]:
+        judgement.reason += (
+            f" The candidate is off on other shapes or types: see {' and '.join(warned)}."
+        )
+    return judgement
+
+
+def _on_its_own_inputs(search: Search, operation: Operation | None, sample: Trial) -> Judgement:
+    side, precision = search.further, sample.rounding.precision.name
+    if search.identical:
+        if any(sample.pair.scales) or np.isfinite(sample.expected.flat).any():
+            return Judgement(
+                "rounding",
+                "unknown",
+                None,
+                "On the seeds tried, both sides give the very same values.",
+            )
+        reason = "The reference has no finite value to compare. Other inputs would settle it."
+        return Judgement("undetermined", "unknown", None, reason)
+    if search.failing:
+        reason = (
+            f"The tolerance is too tight: every difference is within what rounding in {precision} "
+            "explains."
+        )
+    else:
+        reason = f"The sides differ by no more than rounding in {precision} explains."
+        least, most = sorted([search.candidate_error or 0.0, search.reference_error or 0.0])
+        side = side if most > _NOTABLE * least else "unknown"
+    for seed in search.failing:
+        if (worst := seed.worst) and not worst.is_finite:
+            reason = f"On seed {seed.seed}, the candidate gives {told(worst, 1)}."
+            if worst.truth is not None and math.isfinite(worst.truth):
+                return Judgement("bug", "reference", None, f"{reason} The true value is finite.")
+            reason += " Either the reference overflows, or the candidate hides an undefined result."
+            return Judgement("undetermined", "unknown", None, f"{reason} A truth would settle it.")
+    if side != "unknown":
+        reason += f" The {side} is the less precise side."
+    fault = None
+    if operation and search.failing and side != "unknown":
+        values = sample.output if side == "candidate" else sample.expected
+        fault = fault_in(operation, sample, values.flat)
+    if fault and fault.kind == "rounding":
+        return Judgement("rounding", side, fault.name, f"{reason} It {fault.story}: {_PROOF}.")
+    return Judgement("rounding", side, None, reason)

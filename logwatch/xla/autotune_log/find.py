@@ -1,0 +1,60 @@
+"""Find the autotune logs among the files and folders that are given as dumps."""
+
+import gzip
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+
+#: What XLA itself names. An autotune log has whatever name the user gave it.
+_DUMPED = re.compile(r"\.|module_\d+\.|(?:triton_|gemm_)fusion_|autotuner_\d")
+_MAX_DEPTH = 2
+_MAX_CANDIDATES = 256
+#: An autotune log is known by this much of its start.
+HEAD = 64 << 10
+_SIGN = re.compile(rb"logs\W{0,16}\{|instruction_profiles|codegen_")
+
+
+def candidates(path: str) -> tuple[list[str], list[str]]:
+    """Return the files at a path that could be autotune logs, and the folders that were listed."""
+    if not os.path.isdir(path):
+        return [path], []
+    files: list[str] = []
+    folders = list(_walk(path, _MAX_DEPTH, files))
+    return sorted(files, key=lambda file: ("tun" not in file.lower(), file))[
+        :_MAX_CANDIDATES
+    ], folders
+
+
+def autotune_logs_in(path: str) -> list[str]:
+    return list(filter(holds_autotune_log, candidates(path)[0]))
+
+
+def opens_autotune_log(head: bytes) -> bool:
+    """Say whether a text is an autotune log. Most others do not even load the reader."""
+    if not _SIGN.search(head, 0, HEAD):
+        return False
+    from logwatch.xla.autotune_log.reader import is_autotune_log
+
+    return is_autotune_log(head)
+
+
+def holds_autotune_log(path: str) -> bool:
+    with suppress(OSError, ValueError, EOFError, zlib.error):
+        if os.path.isfile(path):
+            with gzip.open(path) if path.endswith(".gz") else open(path, "rb") as file:
+                return opens_autotune_log(file.read(HEAD))
+    return False
+
+
+def _walk(folder: str, depth: int, files: list[str]) -> Iterator[str]:
+    yield folder
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in sorted(entries, key=lambda entry: entry.name):
+            if _DUMPED.match(entry.name):
+                continue
+            if entry.is_file():
+                files.append(entry.path)
+            elif depth and entry.is_dir(follow_symlinks=False):
+                yield from _walk(entry.path, depth - 1, files)

@@ -1,0 +1,308 @@
+"""The stored format changes only on purpose, holds every field, and hides no damage."""
+
+import dataclasses
+import itertools
+import json
+import os
+import re
+import sqlite3
+import types
+import typing
+from contextlib import closing
+from zlib import crc32
+
+import pytest
+from pydantic import BaseModel, TypeAdapter
+
+from logwatch.group.subject import subject_of
+from logwatch.model.comparison import Comparison
+from logwatch.model.errors import LogwatchError
+from logwatch.monitor.ingest.feed import Progress
+from logwatch.monitor.ingest.ledger import Shelved
+from logwatch.monitor.records import Run, RunFacts, Totals, Tracked, TuningFile
+from logwatch.monitor.serve.page import report_of
+from logwatch.monitor.state import codec, rows
+from logwatch.monitor.state.migration import VERSION
+from logwatch.monitor.state.store import Store
+from logwatch.parse.python import stream_rows
+from logwatch.parse.python.stream_state import Story
+from logwatch.read.follow.cursor import Place
+from tests.monitor.support import Rig, append, block
+from tests.monitor.test_state import contents, restore, stored
+from tests.support import ROOT
+
+SETTINGS = {"expire": "9999w", "run_pattern": r"(\w+)\.log"}
+
+
+def schema():
+    """Return the JSON schema of every stored row, without the docstrings."""
+
+    def bare(part):
+        return {key: value for key, value in part.items() if key not in ("title", "description")}
+
+    models = rows.TABLES | {"stories": stream_rows.Stories}
+    inputs = [(name, "validation", TypeAdapter(model)) for name, model in models.items()]
+    tops, shared = TypeAdapter.json_schemas(inputs)
+    whole = {"properties": {name: top for (name, _), top in tops.items()}} | shared
+    return json.loads(json.dumps(whole), object_hook=bare)
+
+
+def test_the_format_is_that_of_its_version():
+    """If this fails, add a step to the migration, and a schema and a dump of the new version.
+
+    ``python -m tests.monitor.test_state_format`` prints the schema.
+    """
+    pinned = ROOT / "tests" / "monitor" / f"state-{VERSION}.schema.json"
+    assert schema() == json.loads(pinned.read_text())
+
+
+def change(rig, table, edit):
+    """Edit every row of a table, and keep its checksum right."""
+    with closing(sqlite3.connect(rig.state / "state.sqlite")) as db, db:
+        for number, body in db.execute(f"SELECT id, body FROM {table}").fetchall():
+            body = json.dumps(edit(json.loads(body)))
+            values = (body, crc32(body.encode()), number)
+            db.execute(f"UPDATE {table} SET body = ?, checksum = ? WHERE id = ?", values)
+
+
+def restore_with_logs(rig, dump):
+    """Restore a state, and its logs as far as they were read. Return the rest of each."""
+
+    def move(row):
+        log = rig.logs / os.path.basename(row["place"]["path"])
+        if log.exists():
+            status = log.stat()
+            row["place"] |= {"path": str(log), "shown": str(log)}
+            row["place"] |= {"device": status.st_dev, "inode": status.st_ino}
+        return row
+
+    restore(rig, dump)
+    logs = stored(rig, "SELECT name, read, unread FROM example_logs")
+    for name, read, _ in logs:
+        append(rig.logs / name, read.encode())
+    change(rig, "files", move)
+    return {rig.logs / name: unread.encode() for name, _, unread in logs}
+
+
+def outcome(snapshot, run=None):
+    report = report_of(snapshot, "", 2, run, None)
+    kernels = [(k.name, k.comparisons, k.verdict, k.error, k.details) for k in report.kernels]
+    return report.totals, sorted(map(repr, kernels))
+
+
+@pytest.mark.parametrize("dump", ["state-1-half-read.sql", "state-2.sql"])
+def test_half_read_logs_end_as_if_the_watcher_had_never_stopped(rig, dump):
+    rests = restore_with_logs(rig, dump)
+    for log, rest in rests.items():
+        append(log, rest)
+    rig.start(**SETTINGS)
+    rig.settle(after=30)
+    (folder := rig.folder / "uninterrupted").mkdir()
+    other = Rig(folder)
+    other.start(**rig.settings)
+    other.settle(after=30)
+    snapshot = other.watcher.snapshot
+    other.kill()
+    counts = {
+        "failure": 2,
+        "crashes": 1,
+        "block": 1,
+        "convolution": 1,
+        "container": 1,
+        "unified": 1,
+    }
+    for run, count in counts.items():
+        assert outcome(rig.watcher.snapshot, run) == outcome(snapshot, run), run
+        assert outcome(rig.watcher.snapshot, run)[0].comparisons == count
+    assert rig.warnings == []
+
+
+def test_a_state_of_version_2_opens_whole(rig):
+    restore_with_logs(rig, "state-2.sql")
+    with closing(Store(str(rig.state), pytest.fail)) as store:
+        saved = store.saved
+        [(run, [number])] = saved.shelf.items()
+        assert [block.comparisons for block in store.shelved(number, run).blocks] == [1]
+    assert (run.facts.remnant.at_risk, run.facts.remnant.example.summary.at_risk) == (1, "yes")
+    assert [len(file.counted) for file in saved.tuning_files] == [2]
+    kernels = [kernel for run in saved.runs for kernel in run.kernels.values()]
+    assert [kernel.judged for kernel in kernels] == [kernel.evidence_sum() for kernel in kernels]
+    # Without its pin, this entry would be applied afresh, to the kernel as it is now.
+    pins = {key: pin | {"verdict": "rounding"} for key, pin in stored_pins(rig).items()}
+    change(rig, "totals", lambda row: row | {"pins": pins})
+    (accept := rig.folder / "accept.toml").write_text(
+        '[[accept]]\nkernel = "test_a"\nreason = "known"\nmax_rel = 0.3\nnon_finite = false\n'
+    )
+    metrics = rig.start(**SETTINGS, accept=str(accept))
+    assert (metrics.total(), metrics.total("kernel_accepted")) == (12, 0)
+    assert stored_pins(rig) == pins
+
+
+def stored_pins(rig):
+    [(body,)] = stored(rig, "SELECT body FROM totals")
+    return json.loads(body)["pins"]
+
+
+@pytest.mark.parametrize(
+    ("values", "spelled"),
+    [
+        ((), "()"),
+        ((0.5,), "(Element(position=0, candidate=0.5, reference=0.5),)"),
+        (
+            (1e30, float("nan")),
+            "(Element(position=0, candidate=1e+30, reference=1e+30), "
+            "Element(position=1, candidate=nan, reference=nan))",
+        ),
+    ],
+)
+def test_a_nameless_assertion_keeps_the_subject_that_the_first_release_stored(values, spelled):
+    indices = tuple(range(len(values)))
+    comparison = Comparison(1, ("", ""), "", indices, values, values, {"source": "numpy"})
+    assert subject_of(comparison) == "numpy" + "\n" * 11 + spelled
+
+
+class Filler:
+    """Makes records in which no field has its default, and no two have the same value."""
+
+    def __init__(self, **given):
+        self._numbers = itertools.count(2)
+        #: Values by the name of a field, for those that cannot be just anything.
+        self._given = given
+
+    def make(self, kind):
+        origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+        if origin is typing.Literal:
+            return arguments[-1]
+        if origin in (typing.Union, types.UnionType, typing.Annotated):
+            return self.make(arguments[0])
+        if origin is tuple:
+            return tuple(self.make(part) for part in arguments if part is not ...)
+        if origin and len(arguments) == 2:
+            return {self.make(arguments[0]): self.make(arguments[1])}
+        if origin:
+            return [self.make(arguments[0])]
+        number = next(self._numbers)
+        plain = {bool: True, int: number, float: number + 0.5, str: f"é{number}"}
+        plain[bytes] = b"\xff%d" % number
+        return plain[kind] if kind in plain else self._record(kind)
+
+    def _record(self, kind):
+        if issubclass(kind, BaseModel):
+            hints = {name: field.annotation for name, field in kind.model_fields.items()}
+        else:
+            hints = typing.get_type_hints(kind, localns=vars(codec))
+        given = self._given
+        return kind(**{n: given[n] if n in given else self.make(h) for n, h in hints.items()})
+
+
+def through_json(row):
+    return TypeAdapter(type(row)).validate_python(json.loads(json.dumps(row, default=vars)))
+
+
+def as_lists(value):
+    """Make records comparable, whichever kind of sequence each holds."""
+    if dataclasses.is_dataclass(value):
+        return {f.name: as_lists(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    is_sequence = isinstance(value, typing.Sequence) and not isinstance(value, str | bytes)
+    return list(map(as_lists, value)) if is_sequence else value
+
+
+def test_every_field_of_every_record_is_stored(rig):
+    """A field that is added to a record, but not to its row, fails here."""
+    append(rig.log, block(0))
+    rig.start()
+    report = rig.watcher._ledger.kernels()[0].report
+    make = Filler(report=report, transcripts="", errors={"xla": (list(range(13)), 0.5)}).make
+
+    totals = make(Totals)
+    assert codec.totals_from(through_json(codec.totals_row(totals))) == totals
+    run = Run(1, make(RunFacts))
+    assert codec.run_from(1, through_json(codec.run_row(run))).facts == run.facts
+    tuning = make(TuningFile)
+    assert codec.tuning_from(tuning.id, through_json(codec.tuning_row(tuning))) == tuning
+    file = make(Place), make(Progress)
+    assert as_lists(codec.file_from(through_json(codec.file_row(*file)))) == as_lists(file)
+    stories = "latest", {"key": make(Story)}
+    assert stream_rows.load_stories(stream_rows.dump_stories(*stories)) == stories
+
+    kernel = Filler(run=run, report=report).make(Tracked)
+    shelved = Shelved(kernel, list(kernel.blocks.values()))
+    again = codec.shelved_from(kernel.id, through_json(codec.shelf_row(shelved)), run)
+    assert as_lists(again.blocks) == as_lists(shelved.blocks)
+    again.kernel.blocks = kernel.blocks
+    verdict = codec.report_from(through_json(codec.report_row(kernel)))
+    again.kernel.summary, again.kernel.report = verdict
+    assert as_lists(again.kernel) == as_lists(kernel)
+
+
+def test_a_path_that_is_not_unicode_and_values_that_are_not_finite(rig):
+    log = rig.logs / os.fsdecode(b"\xff.log")
+    append(log, block(0, lambda _: float("nan")) + block(1, lambda _: float("-inf"), summary=None))
+    rig.start()
+    assert rig.settle(after=30).total() == 2
+    before = outcome(rig.watcher.snapshot)
+    rig.start()
+    assert outcome(rig.watcher.snapshot) == before
+
+
+def refused(rig):
+    before = contents(rig.state) | {"lock": b""}
+    with pytest.raises(LogwatchError, match="the state is damaged") as caught:
+        rig.start()
+    assert contents(rig.state) == before
+    return str(caught.value)
+
+
+EDITS = {
+    "a field too many": lambda row: row | {"unknown": 1},
+    "a field too few": lambda row: dict(list(row.items())[1:]),
+    "a wrong type": lambda row: row | {next(iter(row)): [[]]},
+    "no object": lambda row: None,
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("table", rows.TABLES)
+def test_a_row_that_is_not_in_the_format_is_damage(rig, table, edit):
+    restore(rig, "state-2.sql")
+    change(rig, table, EDITS[edit])
+    assert f" of {table}: " in refused(rig)
+
+
+def with_another_story(row):
+    stories = row["checkpoint"]["transcripts"].replace('"summarised"', '"renamed"')
+    return row | {"checkpoint": row["checkpoint"] | {"transcripts": stories}}
+
+
+@pytest.mark.parametrize("dump", ["state-1-half-read.sql", "state-2.sql"])
+@pytest.mark.parametrize(
+    ("table", "edit", "cause"),
+    [
+        ("files", with_another_story, "renamed|summarised"),
+        ("files", lambda row: row | {"place": "secret"}, ""),
+        ("reports", lambda row: row | {"at_risk": "yes", "report": "AAAA"}, "decompressing"),
+        ("kernels", lambda row: row | {"run": 999}, "999 is missing"),
+        ("blocks", lambda row: row | {"drawn": [[1, "secret"]]}, "hexadecimal"),
+        ("runs", lambda row: row | {"samples": "secret"}, "samples"),
+    ],
+)
+def test_damage_inside_a_row_is_named_without_its_text(rig, dump, table, edit, cause):
+    restore(rig, dump)
+    change(rig, table, edit)
+    message = refused(rig)
+    assert re.search(f" of {table}: .*({cause})", message)
+    assert "secret" not in message
+
+
+def test_a_shelved_kernel_that_is_damaged_later_is_reported(rig):
+    restore(rig, "state-2.sql")
+    with closing(Store(str(rig.state), rig.warnings.append)) as store:
+        [(run, [number])] = store.saved.shelf.items()
+        change(rig, "shelf", EDITS["a field too few"])
+        assert store.shelved(number, run) is None
+    [warning] = rig.warnings
+    assert f"row {number} of shelf cannot be read" in warning
+
+
+if __name__ == "__main__":
+    print(json.dumps(schema(), indent=1))
