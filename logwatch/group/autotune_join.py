@@ -20,7 +20,7 @@ from logwatch.model.kernel import Block, Kernel
 from logwatch.model.report import KernelReport, Location, Notice
 from logwatch.parse.xla.autotune_entries import ENTRY_FIELD, Tuned
 from logwatch.xla.autotune_log.entries import result_shape
-from logwatch.xla.autotune_log.records import Entry
+from logwatch.xla.autotune_log.records import AutotuneEntry
 from logwatch.xla.instruction import parse_instruction
 
 Entries = Mapping[int, Sequence[Tuned]]
@@ -110,7 +110,7 @@ class _Logged:
                 self._by_values[_values(block)].append(at)
                 for name in _names(block):
                     self._by_name[name].append(at)
-        self._namesakes: defaultdict[str | None, dict[str, Entry]] = defaultdict(dict)
+        self._namesakes: defaultdict[str | None, dict[str, AutotuneEntry]] = defaultdict(dict)
         for file in entries.values():
             for tuned in file:
                 self._namesakes[tuned.entry.name][tuned.entry.identity] = tuned.entry
@@ -142,7 +142,7 @@ class _Logged:
                 return True
         return False
 
-    def _claim_by_name(self, entry: Entry) -> Collection[str]:
+    def _claim_by_name(self, entry: AutotuneEntry) -> Collection[str]:
         """Return the checks that the logs show this fusion to have failed."""
         places = [
             at for at in self._by_name.get(entry.name or "", ()) if _fits(self.blocks[at], entry)
@@ -276,7 +276,7 @@ def _could_own(kernel: Kernel, tuned: Tuned) -> bool:
     return not stated or any(_values(block) in stated for block in kernel.blocks)
 
 
-def _fits(block: Block, entry: Entry) -> bool:
+def _fits(block: Block, entry: AutotuneEntry) -> bool:
     """Say whether a block could be an entry's, given that their names agree."""
     components = block.fields.get("component")
     if components and _COMPONENTS[entry.legacy].isdisjoint(components):

@@ -7,7 +7,7 @@ from logwatch.judge.risk import Assessment, is_majority_vote, is_no_result
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import Report, Verdict
 from logwatch.xla.flags import release
-from logwatch.xla.remedies import AUTOTUNER_VERSIONS, Problem, Versions, narrowed, steps_for
+from logwatch.xla.remedies import AUTOTUNER_VERSIONS, Symptom, Versions, narrowed, steps_for
 
 CHECK_ON_CPU = (
     "Settle it: run one step with JAX_PLATFORMS=cpu (TensorFlow: CUDA_VISIBLE_DEVICES=) and "
@@ -91,7 +91,7 @@ def next_steps(
     if verdict.kind == "undetermined" and "steady_shortfall" in verdict.patterns:
         steps.append(RAISE_PRECISION)
     if autotuned_fusion and verdict.patterns == ["no_values"]:
-        steps += steps_for(Problem.NO_VALUES, _possible_versions(kernel))
+        steps += steps_for(Symptom.NO_VALUES, _possible_versions(kernel))
     if autotuned_fusion and not has_values and kernel.identified_by == "nothing":
         steps.append(NAME_THE_FUSION)
     if verdict.kind == "bug":
@@ -122,27 +122,27 @@ def _remedies(kernel: Kernel, verdict: Verdict, found: Established) -> list[str]
         if fault.startswith(("bias", "scale", "epilogue")):
             steps.append(UNFUSE_CONVOLUTION)
         elif verdict.kind == "bug" and found.truth:
-            problem = Problem.WRONG_CUDNN_ALGORITHM
+            problem = Symptom.WRONG_CUDNN_ALGORITHM
     else:
         problem = _cublas_problem(kernel, verdict.wrong_side)
     return steps + (steps_for(problem, _possible_versions(kernel)) if problem else [])
 
 
-def _cublas_problem(kernel: Kernel, wrong_side: str) -> Problem | None:
+def _cublas_problem(kernel: Kernel, wrong_side: str) -> Symptom | None:
     components = kernel.values_of("component")
     if "gemm" in components and wrong_side == "candidate":
-        return Problem.WRONG_LATER_CUBLAS_ALGORITHM
+        return Symptom.WRONG_LATER_CUBLAS_ALGORITHM
     if "gemm" in components:
-        return Problem.WRONG_FIRST_CUBLAS_ALGORITHM
+        return Symptom.WRONG_FIRST_CUBLAS_ALGORITHM
     if wrong_side != "reference" or is_majority_vote(kernel):
         return None
     # The unified autotuner tunes everything, and the candidates' back ends show what this was.
     # The reference of other fusions is XLA's own emitter, and that of a convolution is cuDNN.
     backends = {backend.upper() for backend in kernel.values_of("backend")}
     if "gemm_fusion" in components or "TRITON" in backends:
-        return Problem.WRONG_CUBLAS_FOR_FUSION
+        return Symptom.WRONG_CUBLAS_FOR_FUSION
     if backends and backends <= {"CUBLAS", "CUBLASLT"}:
-        return Problem.WRONG_FIRST_CUBLAS_ALGORITHM
+        return Symptom.WRONG_FIRST_CUBLAS_ALGORITHM
     return None
 
 

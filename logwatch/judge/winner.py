@@ -2,7 +2,7 @@
 
 from logwatch.model.autotune import MISMATCHES, Basis, FailedConfig, Tuning, Winner
 from logwatch.model.report import Location
-from logwatch.xla.autotune_log.records import Config, Entry
+from logwatch.xla.autotune_log.records import AutotuneEntry, Config
 
 #: A word in ``selected_backend``, and the back end that it means.
 _SELECTED = {"triton": "Triton", "blas": "cuBLAS", "cudnn": "cuDNN", "custom": "custom kernel"}
@@ -11,7 +11,7 @@ _MAX_TEXT = 400
 _SCRATCH_WINDOW_NS = 2000
 
 
-def tuning_of(entry: Entry, where: Location) -> Tuning:
+def tuning_of(entry: AutotuneEntry, where: Location) -> Tuning:
     """Return what the report says of one entry."""
     failed = [
         FailedConfig(
@@ -51,7 +51,7 @@ def _mismatches_first(config: Config) -> tuple[bool, bool, int]:
     return config.failure not in MISMATCHES, not config.nanoseconds, config.nanoseconds or 0
 
 
-def _winner(entry: Entry) -> Winner | None:
+def _winner(entry: AutotuneEntry) -> Winner | None:
     """Find the winner. No file names more than its back end, and most not even that."""
     selected = (entry.selected_backend or "").lower()
     backend = next((name for word, name in _SELECTED.items() if word in selected), None)
@@ -69,7 +69,7 @@ def _winner(entry: Entry) -> Winner | None:
     return Winner(best.backend, best.settings[:_MAX_TEXT], best.nanoseconds, basis)
 
 
-def _best_of(timed: list[Config], entry: Entry) -> Config:
+def _best_of(timed: list[Config], entry: AutotuneEntry) -> Config:
     fastest = min(config.nanoseconds or 0 for config in timed)
     limit = fastest if entry.legacy else fastest + _SCRATCH_WINDOW_NS
     close = [config for config in timed if (config.nanoseconds or 0) <= limit]

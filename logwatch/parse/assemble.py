@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from logwatch.model.comparison import Comparison
-from logwatch.parse.catalog import Catalog, Match, Rule
+from logwatch.parse.catalog import Catalog, LineMatch, Rule
 from logwatch.parse.diagnostics import Remarks
 from logwatch.parse.lines import Record, Writer, read_line
 from logwatch.parse.scan import scanner_for
@@ -162,7 +162,7 @@ class Assembler:
             self._add_unparsed(number, unparsed)
         return taken
 
-    def _label_for(self, number: int, writer: Writer, match: Match) -> str:
+    def _label_for(self, number: int, writer: Writer, match: LineMatch) -> str:
         """Some launchers label only the first line of a message that has several."""
         line, label = self._latest
         continues = match.rule.spec.group and number - line <= _MAX_UNLABELLED
@@ -171,7 +171,7 @@ class Assembler:
         self._latest = (number, label)
         return label
 
-    def _add_to_lane(self, label: str, number: int, record: Record, match: Match) -> None:
+    def _add_to_lane(self, label: str, number: int, record: Record, match: LineMatch) -> None:
         lane = self._lanes.get(label)
         if lane is None:
             if label and match.rule.role == "closes" and self._follows_lone_samples(label):
@@ -225,7 +225,7 @@ class Assembler:
     def _add_notice(self, number: int, message: str) -> None:
         self.remarks.add_notice(number, message)
 
-    def _count_sample(self, number: int, writer: Writer, match: Match) -> None:
+    def _count_sample(self, number: int, writer: Writer, match: LineMatch) -> None:
         self.samples += 1
         self.sample_rule, self.sample_line = match.rule, number
         index = match.element.position if match.element else 0

@@ -110,7 +110,7 @@ class Rule:
             raise FormatError(f"{self.file}: the {self.role} line {self.spec.pattern!r} {problem}")
 
 
-class Match(NamedTuple):
+class LineMatch(NamedTuple):
     """A rule found in a text. ``fields`` is shared between equal lines: do not change it."""
 
     rule: Rule
@@ -163,11 +163,11 @@ class Catalog:
         """Say whether the text holds any anchor or cue."""
         return bool(self._present(text))
 
-    def find(self, text: str) -> tuple[tuple[Match, ...], bool]:
+    def find(self, text: str) -> tuple[tuple[LineMatch, ...], bool]:
         """Return the matches, left to right, and whether an anchor lies outside all of them."""
         return self._remembered(text) if len(text) <= _SHORT else self._find(text)
 
-    def _find(self, text: str) -> tuple[tuple[Match, ...], bool]:
+    def _find(self, text: str) -> tuple[tuple[LineMatch, ...], bool]:
         rules, anchors = self._choose(self._present(text))
         hits = []
         for rule in rules:
@@ -180,7 +180,7 @@ class Catalog:
                 continue  # its anchors stay uncovered, so the line is reported as unparsed
         hits.sort(key=itemgetter(0))
 
-        matches: list[Match] = []
+        matches: list[LineMatch] = []
         uncovered, end = False, 0
         for start, rule, hit in hits:
             if start >= end and (match := _read(rule, hit, anchors)):
@@ -209,7 +209,7 @@ def _any_within(text: str, anchors: list[str], start: int, end: int) -> bool:
     return start < end and any(text.find(anchor, start, end) >= 0 for anchor in anchors)
 
 
-def _read(rule: Rule, hit: "regex.Match[str]", anchors: list[str]) -> Match | None:
+def _read(rule: Rule, hit: "regex.Match[str]", anchors: list[str]) -> LineMatch | None:
     groups = hit.groupdict()
     element = None
     if "index" in groups:
@@ -234,7 +234,7 @@ def _read(rule: Rule, hit: "regex.Match[str]", anchors: list[str]) -> Match | No
         hit.string.find(anchor, max(0, start - len(anchor) + 1), end + len(anchor) - 1) >= 0
         for anchor in anchors
     )
-    return Match(rule, start, hit[0], fields, element, anchored)
+    return LineMatch(rule, start, hit[0], fields, element, anchored)
 
 
 def load_catalog(folders: Iterable[str | os.PathLike[str]] = ()) -> Catalog:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from logwatch.parse.catalog import Match
+from logwatch.parse.catalog import LineMatch
 from logwatch.parse.message_ends import unparsed_text
 
 #: Unparsed lines are all counted, but only this many are kept for show, cut to this length.
@@ -33,7 +33,7 @@ class Remarks:
         count, first = self.notices.get(message, (0, line))
         self.notices[message] = (count + 1, first)
 
-    def add_match(self, line: int, match: Match) -> None:
+    def add_match(self, line: int, match: LineMatch) -> None:
         spec = match.rule.spec
         if spec.notice:
             self.add_notice(line, spec.notice)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
-from logwatch.parse.catalog import Catalog, Match
+from logwatch.parse.catalog import Catalog, LineMatch
 from logwatch.parse.prefixes import LOG_PREFIX, like, writer_label
 from logwatch.parse.unwrap import printed_lines
 
@@ -27,7 +27,7 @@ class Record(NamedTuple):
 
     writer: Writer
     clock: str
-    matches: tuple[Match, ...]
+    matches: tuple[LineMatch, ...]
     #: The text, if it holds an anchor that no pattern accounts for.
     unparsed: str | None
     #: Whether Ray says that it dropped lines like this one.
@@ -83,7 +83,7 @@ def _records(
     return first_label
 
 
-def _match(body: str, catalog: Catalog) -> tuple[tuple[Match, ...], str | None, bool]:
+def _match(body: str, catalog: Catalog) -> tuple[tuple[LineMatch, ...], str | None, bool]:
     thinned = "across cluster]" in body
     if thinned:
         body = _RAY_REPEATS.sub("", body)

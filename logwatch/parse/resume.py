@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 
 from logwatch.model.comparison import Comparison
 from logwatch.parse.assemble import Assembler
-from logwatch.parse.catalog import Catalog, Match
+from logwatch.parse.catalog import Catalog, LineMatch
 from logwatch.parse.diagnostics import Remarks
 from logwatch.parse.lines import Record
 from logwatch.parse.parser import Parser
@@ -80,7 +80,7 @@ class _Journal(Assembler):
         self.lines.append((number, raw))
         self.heads.setdefault(number, raw)
 
-    def _add_to_lane(self, label: str, number: int, record: Record, match: Match) -> None:
+    def _add_to_lane(self, label: str, number: int, record: Record, match: LineMatch) -> None:
         if self._restored is not None:
             self._restored[number] += 1
         super()._add_to_lane(label, number, record, match)

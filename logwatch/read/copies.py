@@ -21,7 +21,7 @@ ALIKE = (
 )
 
 
-class Overlap(Enum):
+class TextRelation(Enum):
     """How one text relates to another."""
 
     DIFFERENT = auto()
@@ -47,7 +47,7 @@ def text_chunks(descriptor: int) -> Iterator[bytes]:
         yield from filter(None, decompressed(raw_chunks(descriptor)))
 
 
-def compare(first: int, second: int, limit: float = float("inf")) -> Overlap:
+def compare(first: int, second: int, limit: float = float("inf")) -> TextRelation:
     """Compare the texts behind two descriptors, up to about ``limit`` bytes."""
     texts = text_chunks(first), text_chunks(second)
     ours, theirs, done = b"", b"", 0
@@ -56,11 +56,17 @@ def compare(first: int, second: int, limit: float = float("inf")) -> Overlap:
         size = min(len(ours), len(theirs))
         # A file without text is no copy: it may be an archive that has to be named as damaged.
         if ours[:size] != theirs[:size] or not (size or done):
-            return Overlap.DIFFERENT
+            return TextRelation.DIFFERENT
         if not size:
-            return Overlap.LONGER if ours else Overlap.SHORTER if theirs else Overlap.EQUAL
+            return (
+                TextRelation.LONGER
+                if ours
+                else TextRelation.SHORTER
+                if theirs
+                else TextRelation.EQUAL
+            )
         ours, theirs, done = ours[size:], theirs[size:], done + size
-    return Overlap.UNDECIDED
+    return TextRelation.UNDECIDED
 
 
 def copies_among(paths: Iterable[str]) -> dict[str, str]:
@@ -72,8 +78,8 @@ def copies_among(paths: Iterable[str]) -> dict[str, str]:
         # Whoever reads the files reports one that cannot be read.
         with suppress(OSError), open(derived, "rb", 0) as one, open(original, "rb", 0) as other:
             overlap = compare(one.fileno(), other.fileno())
-            if overlap in (Overlap.SHORTER, Overlap.EQUAL):
+            if overlap in (TextRelation.SHORTER, TextRelation.EQUAL):
                 copies[derived] = original
-            elif overlap is Overlap.LONGER:
+            elif overlap is TextRelation.LONGER:
                 copies[original] = derived
     return copies

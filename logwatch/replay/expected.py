@@ -17,7 +17,7 @@ from logwatch.replay.jax_source import operand_number
 from logwatch.replay.rounding import elementwise_layers, flushable, rounded, summed
 from logwatch.xla.hlo import UnsupportedError, elementwise, movement
 from logwatch.xla.hlo.evaluator import COMBINERS, Evaluator, Override, dot_taps
-from logwatch.xla.hlo.graph import Node, Reading
+from logwatch.xla.hlo.graph import ComparedBuffer, Node
 from logwatch.xla.hlo.places import Place, Values, in_buffer, in_logical_order, unravel
 from logwatch.xla.hlo.shapes import Shape
 
@@ -32,7 +32,7 @@ _MAX_TERMS = 1 << 23
 class Truth:
     """The oracle of one output. Inputs have their logical shapes; positions count in the buffer."""
 
-    def __init__(self, reading: Reading, operands: Sequence[Shape]) -> None:
+    def __init__(self, reading: ComparedBuffer, operands: Sequence[Shape]) -> None:
         self._reading, self._root = reading, reading.root
         self._numbers = {
             node: operand_number(node, operands)

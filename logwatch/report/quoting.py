@@ -8,7 +8,7 @@ from logwatch.group.identity import block_ids, exact_id
 from logwatch.group.tally import Tally
 from logwatch.model.comparison import Comparison, Element
 from logwatch.model.report import KernelReport
-from logwatch.parse.catalog import Catalog, Match, Rule
+from logwatch.parse.catalog import Catalog, LineMatch, Rule
 from logwatch.parse.lines import Writer, read_line
 from logwatch.parse.message_ends import OPEN_ENDED, own_value
 from logwatch.parse.parser import Parser
@@ -118,7 +118,7 @@ class _Picker:
         self._rules: set[Rule] = set()
         self.is_done = False
 
-    def takes(self, writer: Writer, match: Match, line: int) -> bool:
+    def takes(self, writer: Writer, match: LineMatch, line: int) -> bool:
         lane, thread = self._comparison.stream
         is_other = (writer.lane != lane and (writer.lane or writer.prefixed)) or (
             writer.thread and thread and writer.thread != thread
@@ -161,7 +161,7 @@ def _key(element: Element) -> tuple[int, set[str]]:
     return element.position, {repr(element.candidate), repr(element.reference)}
 
 
-def _messages(raw: bytes, matches: list[Match], catalog: Catalog) -> Iterator[str]:
+def _messages(raw: bytes, matches: list[LineMatch], catalog: Catalog) -> Iterator[str]:
     """Yield the matches of each line that is wrapped in, or spelled out in, a line of the file."""
     waiting = deque(matches)
     for _, lines in printed_lines(raw.decode(errors="ignore"), catalog.mentioned_in):
@@ -175,7 +175,7 @@ def _messages(raw: bytes, matches: list[Match], catalog: Catalog) -> Iterator[st
                 yield message_in(line, spans)
 
 
-def _own_length(match: Match) -> int:
+def _own_length(match: LineMatch) -> int:
     """Some patterns run on to the end of the line, and their field is then cut to its own text."""
     for name in OPEN_ENDED if match.rule.built_in else ():
         if name in match.rule.compiled.groupindex:

@@ -20,7 +20,7 @@ from logwatch.verification.trial import Trial
 from logwatch.verification.values import Inputs, rms
 from logwatch.xla.hlo import graph
 from logwatch.xla.hlo.errors import UnsupportedError
-from logwatch.xla.hlo.graph import Node, Reading
+from logwatch.xla.hlo.graph import ComparedBuffer, Node
 from logwatch.xla.hlo.places import Indices
 from logwatch.xla.hlo.shapes import row_major
 
@@ -86,7 +86,7 @@ def _simulated(
     left, right = operation.factors([tensor.values for tensor in inputs.tensors])
     if left.shape[-1] * at.size > MAX_TERMS or at.max() >= sums.size:
         return
-    target = Target(Reading(_graph(operation, inputs, left, right)), at.tolist())
+    target = Target(ComparedBuffer(_graph(operation, inputs, left, right)), at.tolist())
     guesses = [*structural(target), *partial_sums(target), *accumulators(target)]
     if not operation.epilogue:
         guesses += Surroundings(target).misplacements(seen.tolist())

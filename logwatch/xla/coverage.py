@@ -33,7 +33,7 @@ class Coverage(NamedTuple):
     is_complete: bool = False
 
 
-class Snapshot(NamedTuple):
+class DumpFile(NamedTuple):
     """What one file is a picture of."""
 
     module: tuple[str, str]
@@ -48,7 +48,7 @@ def header_of(text: str) -> tuple[str, bool]:
     return (header[1], "is_scheduled=true" in header[2]) if header else ("", False)
 
 
-def snapshot(path: str, header: tuple[str, bool], operations: Sequence[Operation]) -> Snapshot:
+def snapshot(path: str, header: tuple[str, bool], operations: Sequence[Operation]) -> DumpFile:
     folder, name = os.path.split(path)
     module_name, is_scheduled = header
     number = _NUMBERED.match(name)
@@ -60,10 +60,10 @@ def snapshot(path: str, header: tuple[str, bool], operations: Sequence[Operation
     elif not number and any(one.role == "fusion" and one.contracts for one in operations):
         stage = "loose"
     module = folder, number[0] if number else module_name
-    return Snapshot(module, stage, any(one.contracts for one in operations))
+    return DumpFile(module, stage, any(one.contracts for one in operations))
 
 
-def coverage(snapshots: Iterable[Snapshot], *, of_fusions: bool, whole_folders: bool) -> Coverage:
+def coverage(snapshots: Iterable[DumpFile], *, of_fusions: bool, whole_folders: bool) -> Coverage:
     """Judge a dump of which every file was read: for GEMM fusions, or else for library calls.
 
     Single files are a selection, so only ``whole_folders`` can be complete.

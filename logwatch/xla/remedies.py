@@ -30,7 +30,7 @@ class Versions(NamedTuple):
         return f"{first} and later" if self.last == _NEWEST else f"{first} to {last}"
 
 
-class Problem(Enum):
+class Symptom(Enum):
     WRONG_CUBLAS_FOR_FUSION = auto()
     WRONG_FIRST_CUBLAS_ALGORITHM = auto()
     WRONG_LATER_CUBLAS_ALGORITHM = auto()
@@ -39,7 +39,7 @@ class Problem(Enum):
 
 
 class Remedy(NamedTuple):
-    problem: Problem
+    problem: Symptom
     versions: Versions
     advice: str
 
@@ -57,80 +57,80 @@ _CHANGE_CUBLAS = "Change the version of cuBLAS, or this matmul's sizes or type."
 REMEDIES = (
     # Where cuBLAS is still the reference, xla_gpu_cublas_fallback=false only fails the compilation.
     Remedy(
-        Problem.WRONG_CUBLAS_FOR_FUSION,
+        Symptom.WRONG_CUBLAS_FOR_FUSION,
         Versions(last=(0, 8, 3)),
         f"cuBLAS, the faulty reference, always vetoes the right candidates. {_CHANGE_CUBLAS}",
     ),
     Remedy(
-        Problem.WRONG_CUBLAS_FOR_FUSION,
+        Symptom.WRONG_CUBLAS_FOR_FUSION,
         Versions((0, 9, 0), (0, 10, 0)),
         "do not turn off the fallback to cuBLAS, the faulty reference, as nothing is checked then. "
         + _CHANGE_CUBLAS,
     ),
     Remedy(
-        Problem.WRONG_CUBLAS_FOR_FUSION,
+        Symptom.WRONG_CUBLAS_FOR_FUSION,
         Versions((0, 10, 1), (0, 11, 0)),
         "avoid cuBLAS, the faulty reference, with XLA_FLAGS=--xla_gpu_cublas_fallback=false. "
         f"Set {_RETUNE} too, or a cached winner stays in use. Triton's configurations then only "
         "check each other, which --fail-on counts as a gap.",
     ),
     Remedy(
-        Problem.WRONG_CUBLAS_FOR_FUSION,
+        Symptom.WRONG_CUBLAS_FOR_FUSION,
         Versions(first=(0, 11, 1)),
         f"cuBLAS, the faulty reference, appears to veto the right candidates. {_CHANGE_CUBLAS}",
     ),
     Remedy(
-        Problem.WRONG_FIRST_CUBLAS_ALGORITHM,
+        Symptom.WRONG_FIRST_CUBLAS_ALGORITHM,
         Versions(last=(0, 9, 1)),
         "avoid the reference, the first cuBLAS algorithm that ran, by trying the other library: "
         "XLA_FLAGS=--xla_gpu_enable_cublaslt=true (false if the job has it on).",
     ),
     Remedy(
-        Problem.WRONG_FIRST_CUBLAS_ALGORITHM,
+        Symptom.WRONG_FIRST_CUBLAS_ALGORITHM,
         Versions((0, 9, 2), (0, 10, 1)),
         "avoid the faulty cuBLAS algorithm by trying the other library: "
         "XLA_FLAGS=--xla_gpu_enable_cublaslt=false.",
     ),
     Remedy(
-        Problem.WRONG_FIRST_CUBLAS_ALGORITHM,
+        Symptom.WRONG_FIRST_CUBLAS_ALGORITHM,
         Versions(first=(0, 10, 2)),
         f"no flag chooses another library for a cuBLAS call. {_CHANGE_CUBLAS}",
     ),
     Remedy(
-        Problem.WRONG_LATER_CUBLAS_ALGORITHM,
+        Symptom.WRONG_LATER_CUBLAS_ALGORITHM,
         Versions(last=(0, 4, 30)),
         "the GEMM picker cannot drop what mismatches, so upgrade jax.",
     ),
     Remedy(
-        Problem.WRONG_LATER_CUBLAS_ALGORITHM,
+        Symptom.WRONG_LATER_CUBLAS_ALGORITHM,
         Versions((0, 4, 31), (0, 7, 1)),
         "make the GEMM picker drop what mismatches: XLA_FLAGS=--xla_gpu_autotune_level=5. "
         f"Set {_RETUNE} too, or a cached winner stays in use.",
     ),
     Remedy(
-        Problem.WRONG_CUDNN_ALGORITHM,
+        Symptom.WRONG_CUDNN_ALGORITHM,
         Versions(last=(0, 7, 2)),
         "avoid the faulty cuDNN algorithm: upgrade cuDNN, or list it in a file for "
         f"XLA_FLAGS=--xla_gpu_algorithm_denylist_path=FILE, with {_RETUNE}.",
     ),
     Remedy(
-        Problem.WRONG_CUDNN_ALGORITHM,
+        Symptom.WRONG_CUDNN_ALGORITHM,
         Versions(first=(0, 8, 0)),
         "XLA ignores its denylist of cuDNN algorithms. Change the version of cuDNN, or this "
         "convolution's sizes or type.",
     ),
     Remedy(
-        Problem.NO_VALUES,
+        Symptom.NO_VALUES,
         Versions(last=(0, 8, 3)),
         f"get the values of a GEMM fusion by a rerun with {_VERBOSE}.",
     ),
     Remedy(
-        Problem.NO_VALUES,
+        Symptom.NO_VALUES,
         Versions((0, 9, 0), (0, 11, 0)),
         "no setting prints the values. Measure both sides with logwatch replay, on a dump.",
     ),
     Remedy(
-        Problem.NO_VALUES,
+        Symptom.NO_VALUES,
         Versions(first=(0, 11, 1)),
         f"get the values by a rerun with {_VERBOSE}. They are printed from 0.11.2 on.",
     ),
@@ -147,7 +147,7 @@ AUTOTUNER_VERSIONS = {
 _PROBLEM_OF = {remedy.step: remedy.problem for remedy in REMEDIES}
 
 
-def steps_for(problem: Problem, possible: Iterable[Versions]) -> list[str]:
+def steps_for(problem: Symptom, possible: Iterable[Versions]) -> list[str]:
     """Return the advice for each range of versions that the job could be in."""
     possible = list(possible)
     return [

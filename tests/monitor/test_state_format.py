@@ -26,7 +26,7 @@ from logwatch.monitor.state.migration import VERSION
 from logwatch.monitor.state.store import Store
 from logwatch.parse.python import stream_rows
 from logwatch.parse.python.stream_state import Story
-from logwatch.read.follow.cursor import Place
+from logwatch.read.follow.cursor import Position
 from tests.monitor.support import Rig, append, block
 from tests.monitor.test_state import contents, restore, stored
 from tests.support import ROOT
@@ -220,7 +220,7 @@ def test_every_field_of_every_record_is_stored(rig):
     assert codec.run_from(1, through_json(codec.run_row(run))).facts == run.facts
     tuning = make(TuningFile)
     assert codec.tuning_from(tuning.id, through_json(codec.tuning_row(tuning))) == tuning
-    file = make(Place), make(Progress)
+    file = make(Position), make(Progress)
     assert as_lists(codec.file_from(through_json(codec.file_row(*file)))) == as_lists(file)
     stories = "latest", {"key": make(Story)}
     assert stream_rows.load_stories(stream_rows.dump_stories(*stories)) == stories

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from logwatch.model.errors import InputError
 from logwatch.xla.autotune_log import reader, split
 from logwatch.xla.autotune_log.reader import is_autotune_log, read_autotune_log
-from logwatch.xla.autotune_log.textproto import MalformedError, Message, parse_message
+from logwatch.xla.autotune_log.textproto import MalformedError, ProtoMessage, parse_message
 from logwatch.xla.autotune_log.wire import decode_message
 from tests import support
 from tests.synthetic.autotune_logs import FORMS, USUAL, Try, binary, entry, quoted, text, varint
@@ -48,7 +48,7 @@ def contents(log):
 
 
 def as_message(fields):
-    return Message([(n, as_message(v) if isinstance(v, list) else v) for n, v in fields])
+    return ProtoMessage([(n, as_message(v) if isinstance(v, list) else v) for n, v in fields])
 
 
 @given(MESSAGES)

@@ -4,8 +4,8 @@ import pytest
 
 from logwatch.judge.winner import tuning_of
 from logwatch.model.report import Location
-from logwatch.xla.autotune_log.records import Config, Entry
-from logwatch.xla.remedies import REMEDIES, Problem, Versions, steps_for
+from logwatch.xla.autotune_log.records import AutotuneEntry, Config
+from logwatch.xla.remedies import REMEDIES, Symptom, Versions, steps_for
 from tests.support import GEMM, Thread, kernel
 
 NAN_REFERENCE = [(index, value, float("nan")) for index, value in kernel(1)]
@@ -15,7 +15,7 @@ RELEASES += [(0, 9, 2), (0, 10, 0), (0, 10, 1), (0, 10, 2), (0, 11, 0), (0, 11, 
 
 def advised(word, version):
     steps = (
-        step for problem in Problem for step in steps_for(problem, [Versions(version, version)])
+        step for problem in Symptom for step in steps_for(problem, [Versions(version, version)])
     )
     return any(word in step for step in steps)
 
@@ -68,4 +68,4 @@ def test_a_majority_is_not_taken_for_cublas(explain_log):
 def test_the_unified_autotuner_trades_two_microseconds_for_memory(legacy, winner):
     tried = {"fast": (8000, 4096), "lean": (9900, 16), "slow": (10_100, 0)}
     configs = [Config(None, name, time, scratch_bytes=size) for name, (time, size) in tried.items()]
-    assert tuning_of(Entry(1, legacy, configs), Location("log", 1)).winner.config == winner
+    assert tuning_of(AutotuneEntry(1, legacy, configs), Location("log", 1)).winner.config == winner

@@ -18,7 +18,7 @@ from logwatch.model.report import SideError, Verdict
 from logwatch.model.words import KIND_ORDER, Evidence, Side
 from logwatch.xla.coverage import Coverage
 from logwatch.xla.hlo.errors import UnsupportedError
-from logwatch.xla.hlo.graph import Program, Reading
+from logwatch.xla.hlo.graph import ComparedBuffer, Program
 from logwatch.xla.hlo.operation import Operation, Role
 
 #: What each component tests. One that is not listed may test any fusion or library call.
@@ -120,7 +120,7 @@ def is_tested(operation: Operation, kernel: Kernel) -> bool:
     return operation.role != "bare" and (roles <= {None} or operation.role in roles)
 
 
-def can_hold(reading: Reading, block: Block) -> bool:
+def can_hold(reading: ComparedBuffer, block: Block) -> bool:
     """Say whether a block's indices, and its element count if stated, suit an output."""
     size = reading.root.shape.size
     last = max(block.indices[-1], block.extreme.position if block.extreme else 0)
@@ -232,7 +232,11 @@ def _fault_bits(outcome: Outcome) -> float:
 
 
 def _examiner(
-    program: Program, readings: list[Reading], block: Block, standing: Standing, is_printed: bool
+    program: Program,
+    readings: list[ComparedBuffer],
+    block: Block,
+    standing: Standing,
+    is_printed: bool,
 ) -> Examiner | None:
     """Return the reading that fits a block best, the first that could, or None if none could."""
     examiners = [

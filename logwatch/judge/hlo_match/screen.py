@@ -13,7 +13,7 @@ from logwatch.judge.hlo_match.target import Target, holds, slack, spacing
 from logwatch.model.kernel import Block, Kernel
 from logwatch.xla.hlo import Operation
 from logwatch.xla.hlo.evaluator import Evaluator
-from logwatch.xla.hlo.graph import Program, Reading
+from logwatch.xla.hlo.graph import ComparedBuffer, Program
 from logwatch.xla.hlo.places import Values
 from logwatch.xla.hlo.shapes import Shape
 
@@ -104,7 +104,7 @@ class Screen:
             self._by_type[shape.dtype] = np.array(held, bool)
         return self._by_type[shape.dtype] & (self._indices[:, 1] < shape.size)
 
-    def _rows(self, reading: Reading) -> NDArray[np.intp]:
+    def _rows(self, reading: ComparedBuffer) -> NDArray[np.intp]:
         shape = reading.root.shape
         rows = np.flatnonzero(self._possible(shape))
         if len(rows) < _MANY or not reading.is_gentle:
@@ -115,7 +115,7 @@ class Screen:
         first = self._values[rows, 0]
         return np.compress((first > typical.min() / 4) & (first < typical.max() * 2.5), rows)
 
-    def _truth(self, reading: Reading, rows: NDArray[np.intp]) -> Values:
+    def _truth(self, reading: ComparedBuffer, rows: NDArray[np.intp]) -> Values:
         """The sides of one block share their elements, which are computed once."""
         slots = self._slots[rows]
         wanted = np.zeros(len(self._distinct), bool)
@@ -124,14 +124,14 @@ class Screen:
         values[wanted] = self._evaluate(reading, self._distinct[wanted])
         return values[slots]
 
-    def _evaluate(self, reading: Reading, indices: NDArray[np.int64]) -> Values:
+    def _evaluate(self, reading: ComparedBuffer, indices: NDArray[np.int64]) -> Values:
         evaluator = Evaluator(reading.root)
         try:
             return evaluator.output(indices)
         finally:
             self.work += evaluator.work
 
-    def _weigh(self, program: Program, reading: Reading, probe: _Probe) -> None:
+    def _weigh(self, program: Program, reading: ComparedBuffer, probe: _Probe) -> None:
         if not can_hold(reading, probe.block):
             return
         self.work += 4 * len(probe.values) * reading.terms + 50_000
@@ -166,7 +166,7 @@ def _probes(number: int, kernel: Kernel) -> Iterator[_Probe]:
                 yield _Probe(number, block, not position, values)
 
 
-def _allowed(reading: Reading, truth: Values) -> Values:
+def _allowed(reading: ComparedBuffer, truth: Values) -> Values:
     size = np.abs(truth)
     share = 2.5e-3 * size + slack(reading) * size if reading.is_gentle else 0.1 * (size + 1)
     return np.asarray(share + 1.5 * spacing(reading.root.shape.dtype, truth))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from logwatch.numerics.arrays import round_to
 from logwatch.numerics.formats import FORMATS, NARROW
 from logwatch.xla.hlo.evaluator import Arithmetic, Evaluator, Override
-from logwatch.xla.hlo.graph import CONTRACTIONS, Node, Reading
+from logwatch.xla.hlo.graph import CONTRACTIONS, ComparedBuffer, Node
 from logwatch.xla.hlo.places import Indices, Place, Values
 
 #: Relative errors that a right kernel may have, from f32 sums to TF32 inputs that are truncated.
@@ -34,7 +34,7 @@ _NUDGE = 2e-3
 class Target:
     """Some elements of one reading of an operation."""
 
-    def __init__(self, reading: Reading, indices: Sequence[int]) -> None:
+    def __init__(self, reading: ComparedBuffer, indices: Sequence[int]) -> None:
         self.reading = reading
         self.indices: Indices = np.array(indices, np.int64)
         self.dtype = reading.root.shape.dtype
@@ -178,7 +178,7 @@ def spacing(dtype: str, values: ArrayLike) -> Values:
     return np.asarray(np.ldexp(1.0, exponent - grid.precision))
 
 
-def slack(reading: Reading) -> float:
+def slack(reading: ComparedBuffer) -> float:
     """Return the relative error that narrow types on the way, or a convolution's method, add."""
     grids = (FORMATS.get(node.shape.dtype) for node in reading.nodes[1:] if node.computed)
     steps = [2.0 ** (1 - grid.precision) for grid in grids if grid in NARROW]

@@ -17,7 +17,7 @@ from logwatch.read.chunks import narrowed
 from logwatch.read.compression import is_packed
 from logwatch.read.copies import ALIKE
 from logwatch.read.documents import opens_document
-from logwatch.read.follow.cursor import Cursor, Place
+from logwatch.read.follow.cursor import Cursor, Position
 from logwatch.read.follow.cursors import OPEN_SECONDS, Cursors
 from logwatch.read.follow.follower import TURN_SECONDS, Follower
 from logwatch.read.follow.pipe import Pipe
@@ -42,7 +42,7 @@ _UNASKED = (
     "another rank's, its mismatches count for this run too."
 )
 
-SavedFile = tuple[Place | None, Progress]
+SavedFile = tuple[Position | None, Progress]
 
 
 def is_pipe(path: str) -> bool:
@@ -52,7 +52,7 @@ def is_pipe(path: str) -> bool:
         return False
 
 
-def _present_path(place: Place) -> str:
+def _present_path(place: Position) -> str:
     """Return the path by which some content was asked for, unless it has moved from there."""
     return place.shown if os.path.realpath(place.shown) == place.path else place.path
 

@@ -26,7 +26,7 @@ from logwatch.monitor.records import (
 )
 from logwatch.monitor.state import rows
 from logwatch.parse.resume import Checkpoint
-from logwatch.read.follow.cursor import Place
+from logwatch.read.follow.cursor import Position
 
 
 def totals_row(totals: Totals) -> rows.TotalsRow:
@@ -348,7 +348,7 @@ def tuning_from(number: int, row: rows.TuningRow) -> TuningFile:
     )
 
 
-def file_row(place: Place | None, progress: Progress) -> rows.FileRow:
+def file_row(place: Position | None, progress: Progress) -> rows.FileRow:
     return rows.FileRow(
         place=_place_row(place) if place else None,
         checkpoint=_checkpoint_row(progress.checkpoint),
@@ -360,7 +360,7 @@ def file_row(place: Place | None, progress: Progress) -> rows.FileRow:
     )
 
 
-def file_from(row: rows.FileRow) -> tuple[Place | None, Progress]:
+def file_from(row: rows.FileRow) -> tuple[Position | None, Progress]:
     progress = Progress(
         checkpoint=_checkpoint_from(row.checkpoint),
         earlier_lines=row.earlier_lines,
@@ -372,7 +372,7 @@ def file_from(row: rows.FileRow) -> tuple[Place | None, Progress]:
     return _place_from(row.place) if row.place else None, progress
 
 
-def _place_row(place: Place) -> rows.PlaceRow:
+def _place_row(place: Position) -> rows.PlaceRow:
     return rows.PlaceRow(
         path=place.path,
         shown=place.shown,
@@ -398,8 +398,8 @@ def _place_row(place: Place) -> rows.PlaceRow:
     )
 
 
-def _place_from(row: rows.PlaceRow) -> Place:
-    return Place(
+def _place_from(row: rows.PlaceRow) -> Position:
+    return Position(
         path=row.path,
         shown=row.shown,
         device=row.device,

@@ -19,7 +19,7 @@ from logwatch.monitor.ingest.ledger import Loaded, Shelved, Unsaved
 from logwatch.monitor.records import Run, Totals, Tracked
 from logwatch.monitor.state import codec, rows
 from logwatch.monitor.state.migration import VERSION, Json, migrated
-from logwatch.read.follow.cursor import Place
+from logwatch.read.follow.cursor import Position
 from logwatch.read.sources import describe
 
 FILE, LOCK = "state.sqlite", "lock"
@@ -39,7 +39,7 @@ class SaveError(Exception):
 
 @dataclass(slots=True)
 class Saved(Loaded):
-    files: dict[int, tuple[Place | None, Progress]] = field(default_factory=dict)
+    files: dict[int, tuple[Position | None, Progress]] = field(default_factory=dict)
 
 
 class Store:
@@ -76,7 +76,7 @@ class Store:
         self,
         totals: Totals,
         unsaved: Unsaved,
-        files: Iterable[tuple[int, tuple[Place | None, Progress] | None]],
+        files: Iterable[tuple[int, tuple[Position | None, Progress] | None]],
     ) -> None:
         """Write everything in one transaction.
 

@@ -9,7 +9,7 @@ from logwatch.model.comparison import Comparison
 from logwatch.parse.catalog import MAX_FIELD, Catalog
 from logwatch.parse.diagnostics import Remarks
 from logwatch.parse.parser import Parser
-from logwatch.xla.autotune_log.records import AutotuneLog, Config, Entry, digest
+from logwatch.xla.autotune_log.records import AutotuneEntry, AutotuneLog, Config, digest
 from logwatch.xla.instruction import parse_instruction
 
 #: The field that holds the identity of a comparison's entry, by which a kernel finds it again.
@@ -25,7 +25,7 @@ _Reading = tuple[Comparison, Remarks]
 class Tuned:
     """An entry with a mismatch, and a comparison for each configuration that had one."""
 
-    entry: Entry
+    entry: AutotuneEntry
     #: By a key that stays the same when the file grows, or is written again with other times.
     comparisons: dict[str, Comparison]
 
@@ -52,7 +52,7 @@ def parse_entries(log: AutotuneLog, catalog: Catalog, remarks: Remarks) -> list[
 
 
 def _comparisons(
-    entry: Entry, read: Callable[[str], _Reading], remarks: Remarks, catalog: Catalog
+    entry: AutotuneEntry, read: Callable[[str], _Reading], remarks: Remarks, catalog: Catalog
 ) -> list[tuple[Config, Comparison]]:
     shared = _entry_fields(entry) if entry.mismatches else {}
     found = []
@@ -73,7 +73,7 @@ def _read_message(catalog: Catalog, message: str) -> _Reading:
     return max(found, key=lambda one: len(one.indices), default=_NOTHING), parser.remarks
 
 
-def _entry_fields(entry: Entry) -> dict[str, str]:
+def _entry_fields(entry: AutotuneEntry) -> dict[str, str]:
     gave_up = not entry.passed
     return _present(
         source="xla",
@@ -86,7 +86,7 @@ def _entry_fields(entry: Entry) -> dict[str, str]:
     )
 
 
-def _config_fields(entry: Entry, config: Config) -> dict[str, str]:
+def _config_fields(entry: AutotuneEntry, config: Config) -> dict[str, str]:
     bounds = config.failure == "out_of_bounds_write"
     legacy_component = "redzone" if bounds else "gemm_fusion"
     return _present(
@@ -101,7 +101,7 @@ def _present(**fields: str | None) -> dict[str, str]:
     return {name: value[:MAX_FIELD] for name, value in fields.items() if value}
 
 
-def _identifying_hlo(entry: Entry) -> str | None:
+def _identifying_hlo(entry: AutotuneEntry) -> str | None:
     """Add the fingerprint to HLO that does not fix the computation, as kernels are grouped by HLO.
 
     Two modules can each have a ``%fusion.3`` with the same line of HLO and another body.

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import cycle, islice
 
 from logwatch.model.comparison import Element
-from logwatch.parse.catalog import Match, Rule
+from logwatch.parse.catalog import LineMatch, Rule
 from logwatch.parse.xla.drafts import Draft, Run, Sample, doubt_sides, drop_disputed
 from logwatch.parse.xla.queues import DraftQueue
 from logwatch.parse.xla.threads import Stream
@@ -73,7 +73,7 @@ class Details:
         else:
             self._single[draft] = None
 
-    def take(self, thread: str, match: Match, sample: Sample | None, line: int) -> bool:
+    def take(self, thread: str, match: LineMatch, sample: Sample | None, line: int) -> bool:
         """Add a detail to its draft. Return False if it has none."""
         rule = match.rule
         drafts = self._by_group[rule.spec.group].newest_first(thread)
@@ -139,7 +139,7 @@ class Details:
                     self._lacking[rule].add(draft)
 
     def _add_to_crowd(
-        self, thread: str, match: Match, sample: Sample | None, latest: Draft, line: int
+        self, thread: str, match: LineMatch, sample: Sample | None, latest: Draft, line: int
     ) -> bool:
         crowd, lacking = self._crowd, self._lacking[match.rule]
         if sample:
@@ -205,7 +205,7 @@ class Details:
         return any("index" in rule.compiled.groupindex for rule in rules)
 
 
-def _has_room(draft: Draft, match: Match) -> bool:
+def _has_room(draft: Draft, match: LineMatch) -> bool:
     if match.rule.role == "extreme":
         return not draft.samples and len(draft.extremes) < PRINTED_FAILURES
     if match.element and draft.samples:
@@ -214,7 +214,7 @@ def _has_room(draft: Draft, match: Match) -> bool:
     return match.rule not in draft.seen
 
 
-def absorb(draft: Draft, match: Match, sample: Sample | None, line: int) -> None:
+def absorb(draft: Draft, match: LineMatch, sample: Sample | None, line: int) -> None:
     draft.seen.add(match.rule)
     draft.lines.append(line)
     for name, value in match.fields.items():

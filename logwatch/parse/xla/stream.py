@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from logwatch.model.comparison import Comparison
-from logwatch.parse.catalog import Catalog, Match
+from logwatch.parse.catalog import Catalog, LineMatch
 from logwatch.parse.lines import Writer
 from logwatch.parse.xla.details import Details, absorb
 from logwatch.parse.xla.drafts import Draft, Run, Sample, drop_disputed
@@ -96,7 +96,7 @@ class Lane:
         """Say whether so much has gone by that no line from here on continues what is held."""
         return line > self._line + WINDOW_LINES and are_far(self._time, time)
 
-    def add(self, writer: Writer, line: int, clock: str, match: Match, reach: int) -> None:
+    def add(self, writer: Writer, line: int, clock: str, match: LineMatch, reach: int) -> None:
         """Take a message. ``reach`` is how many lines a record without prefixes may go on for."""
         time = time_of(clock)
         if self.is_over(line, time):
@@ -148,7 +148,7 @@ class Lane:
         while self._waiting:
             self._give_up(next(iter(self._waiting)))
 
-    def _set_context(self, writer: Writer, line: int, match: Match) -> None:
+    def _set_context(self, writer: Writer, line: int, match: LineMatch) -> None:
         if match.rule.spec.scope == "record":
             earlier = self._record
             same_record = earlier.fields if earlier and earlier.line == line else {}
@@ -164,7 +164,7 @@ class Lane:
             if match.fields:
                 self._contexts[writer.thread] = _Context(line, match.fields)
 
-    def _start(self, writer: Writer, clock: str, match: Match, sample: Sample | None) -> None:
+    def _start(self, writer: Writer, clock: str, match: LineMatch, sample: Sample | None) -> None:
         spec, record, context = match.rule.spec, self._record, self._contexts.get(writer.thread)
         fields = {**context.fields, **match.fields} if context else dict(match.fields)
         draft = self._new_draft(writer.thread, self._line, clock, fields)

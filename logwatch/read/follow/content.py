@@ -14,7 +14,7 @@ from logwatch.read.chunks import as_utf8, wide_codec
 from logwatch.read.compression import decompressed, is_packed
 from logwatch.read.copies import raw_chunks
 from logwatch.read.follow import marks
-from logwatch.read.follow.cursor import Cursor, Place
+from logwatch.read.follow.cursor import Cursor, Position
 from logwatch.read.follow.marks import HOLE, SPAN
 
 #: NFS shows pages that another host has not yet sent as NULs. They get this long to be filled in.
@@ -28,7 +28,7 @@ class OtherContentError(Exception):
     """The file does not hold the cursor's content, or no longer."""
 
 
-class Opened:
+class OpenFile:
     """A regular file, open for reading."""
 
     def __init__(self, path: str) -> None:
@@ -68,7 +68,7 @@ class Opened:
         """Return some of the text. Of an archive there is only the head."""
         return self.text_head()[start:end] if self.packed else _read(self.descriptor, start, end)
 
-    def holds(self, place: Place) -> bool:
+    def holds(self, place: Position) -> bool:
         """Say whether the cursor's content is here. An archive's is only checked at its start."""
         if self.packed:
             return place.has_head(self.text_head())
@@ -78,7 +78,7 @@ class Opened:
             and marks.agree(place.marks, 0, place.offset, self.read)
         )
 
-    def holds_start_of(self, place: Place) -> bool:
+    def holds_start_of(self, place: Position) -> bool:
         """Say whether this is an unfinished copy of the cursor's content, with nothing new."""
         size = self._written()
         if size >= max(place.offset, place.head_size) or (self.packed and size >= SPAN):
@@ -94,7 +94,7 @@ class Opened:
         rest = self.read(checked, min(size, checked + _DATE_SEARCH))
         return marks.are_complete(place.marks, size) and not _DATED_LINE.search(rest)
 
-    def may_hide_lines(self, place: Place) -> bool:
+    def may_hide_lines(self, place: Position) -> bool:
         """Say whether a file that holds the start of some content may yet end in other lines."""
         size = self._written()
         checked = place.checked_of(size)
@@ -118,7 +118,7 @@ class Opened:
     def _is_hole(self, at: int) -> bool:
         return self.read(at, at + len(HOLE)) == HOLE
 
-    def skip_to_end(self, place: Place) -> None:
+    def skip_to_end(self, place: Position) -> None:
         """Make the place stand for all of this file, without reading it."""
         place.mark_head(self.text_head())
         place.offset = size = self.status.st_size
@@ -130,7 +130,7 @@ def _read(descriptor: int, start: int, end: int) -> bytes:
     return os.pread(descriptor, end - start, start)
 
 
-def _tail(descriptor: int, place: Place) -> bytes | None:
+def _tail(descriptor: int, place: Position) -> bytes | None:
     size = min(place.offset, SPAN)
     tail = os.pread(descriptor, size, place.offset - size)
     return tail if len(tail) == size and crc32(tail) == place.tail_sum else None
@@ -153,7 +153,7 @@ def next_piece(cursor: Cursor, descriptor: int, size: int, now: float) -> bytes:
     return data
 
 
-def text_of(piece: bytes, place: Place, descriptor: int) -> bytes:
+def text_of(piece: bytes, place: Position, descriptor: int) -> bytes:
     """Return the piece of a plain file that ends at a place, as UTF-8."""
     if not (codec := wide_codec(place.start)):
         return piece
@@ -188,7 +188,7 @@ def _reader(tail: bytes, data: bytes, offset: int) -> marks.Read:
     return read
 
 
-def _advance(place: Place, tail: bytes, data: bytes) -> bytes:
+def _advance(place: Position, tail: bytes, data: bytes) -> bytes:
     if marks.are_complete(place.marks, place.offset):
         read = _reader(tail, data, place.offset)
         place.marks = marks.extended(place.marks, place.offset + len(data), read)

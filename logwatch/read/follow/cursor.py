@@ -12,7 +12,7 @@ _KEPT = 128
 
 
 @dataclass(slots=True)
-class Place:
+class Position:
     """The part of a cursor that is saved."""
 
     #: Where the content was last seen, and the name under which it was first asked for.
@@ -80,7 +80,7 @@ class Place:
 @dataclass(slots=True, eq=False)
 class Cursor:
     id: int
-    place: Place
+    place: Position
     #: Kept open for a while, to read what is written to a file after its renaming or deletion.
     descriptor: int | None = None
     #: Whether what is unread was written while the file was being followed.

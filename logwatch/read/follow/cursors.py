@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable
 from typing import Protocol
 
-from logwatch.read.follow.content import Opened
-from logwatch.read.follow.cursor import Cursor, Place
+from logwatch.read.follow.content import OpenFile
+from logwatch.read.follow.cursor import Cursor, Position
 from logwatch.read.follow.listings import Listings
 
 #: A file stays open this long after it last grew, and no more than this many do.
@@ -43,7 +43,7 @@ class Cursors:
         #: Whether the first search for files is over.
         self.live = False
 
-    def new(self, place: Place) -> Cursor:
+    def new(self, place: Position) -> Cursor:
         self._next_id += 1
         return Cursor(self._next_id - 1, place)
 
@@ -59,7 +59,7 @@ class Cursors:
     def with_inode(self, status: os.stat_result) -> Cursor | None:
         return self._by_inode.get((status.st_dev, status.st_ino))
 
-    def found(self, cursor: Cursor, path: str, file: Opened) -> None:
+    def found(self, cursor: Cursor, path: str, file: OpenFile) -> None:
         """Note where a cursor's content is now."""
         place, status = cursor.place, file.status
         if (place.device, place.inode) != (status.st_dev, status.st_ino):

@@ -24,7 +24,7 @@ _ALL = "/"
 _XLA_DUMP = re.compile(r"module_\d{4,}\.")
 
 
-class Found(NamedTuple):
+class FoundFile(NamedTuple):
     #: The folder, with links resolved, and the name in it.
     folder: str
     name: str
@@ -56,7 +56,7 @@ class Finder:
         self._folders = {key: _Listing() for key in self._roots}
         self._on_error = on_error
 
-    def scan(self, now: float) -> Iterator[Found]:
+    def scan(self, now: float) -> Iterator[FoundFile]:
         """Yield the files that have appeared since the last scan."""
         queue = list(self._folders)
         for key in queue:
@@ -85,7 +85,7 @@ class Finder:
                 if kind == "file" and known.get(name) == inode:
                     continue
                 for item in _matches(key, real, name, kind):
-                    if isinstance(item, Found):
+                    if isinstance(item, FoundFile):
                         yield item
                     elif item not in self._folders:
                         self._folders[item] = _Listing()
@@ -129,7 +129,7 @@ def _root(pattern: str) -> _Key:
     return _Key(folder, (*parts[:-1], _ALL) if parts[-1] == "**" else tuple(parts))
 
 
-def _matches(key: _Key, real: str, name: str, kind: str) -> Iterator[Found | _Key]:
+def _matches(key: _Key, real: str, name: str, kind: str) -> Iterator[FoundFile | _Key]:
     part, rest = key.parts[0], key.parts[1:]
     path = os.path.join(key.path, name)
     hidden = name.startswith(".")
@@ -139,7 +139,7 @@ def _matches(key: _Key, real: str, name: str, kind: str) -> Iterator[Found | _Ke
         if rest:
             yield from _matches(key._replace(parts=rest), real, name, kind)
         elif not ("folder" in kind or is_skipped(name) or _XLA_DUMP.match(name)):
-            yield _file(Found(real, name, path, True), kind)
+            yield _file(FoundFile(real, name, path, True), kind)
     elif hidden and not part.startswith("."):
         return
     elif "folder" in kind:
@@ -148,10 +148,10 @@ def _matches(key: _Key, real: str, name: str, kind: str) -> Iterator[Found | _Ke
     elif not rest:
         wanted = fnmatchcase(name, part)
         if wanted or any(fnmatchcase(earlier, part) for earlier in earlier_names(name)):
-            yield _file(Found(real, name, key.alias or path, wanted), kind)
+            yield _file(FoundFile(real, name, key.alias or path, wanted), kind)
 
 
-def _file(found: Found, kind: str) -> Found | _Key:
+def _file(found: FoundFile, kind: str) -> FoundFile | _Key:
     """A link is followed where it leads, since that is where its file is rotated."""
     if kind != "link":
         return found

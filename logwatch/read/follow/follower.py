@@ -7,13 +7,13 @@ from contextlib import suppress
 from functools import lru_cache
 
 from logwatch.model.errors import InputError
-from logwatch.read.follow.content import Opened, OtherContentError, next_piece, text_of, unpacked
-from logwatch.read.follow.cursor import Cursor, Place
+from logwatch.read.follow.content import OpenFile, OtherContentError, next_piece, text_of, unpacked
+from logwatch.read.follow.cursor import Cursor, Position
 from logwatch.read.follow.cursors import OPEN_SECONDS, Cursors
-from logwatch.read.follow.finder import Finder, Found
+from logwatch.read.follow.finder import Finder, FoundFile
 from logwatch.read.follow.mounts import network_file_system
 from logwatch.read.follow.names import stem_of
-from logwatch.read.follow.rotation_set import Family, Member
+from logwatch.read.follow.rotation_set import Member, RotationSet
 from logwatch.read.follow.sameness import is_rewritten
 from logwatch.read.sources import describe
 
@@ -39,7 +39,7 @@ class Follower:
     def __init__(
         self,
         patterns: Iterable[str],
-        saved: Mapping[int, Place],
+        saved: Mapping[int, Position],
         cursors: Cursors,
         skipped: Iterable[str] = (),
         since: float = 0.0,
@@ -53,8 +53,8 @@ class Follower:
         self.cursors = cursors
         self._finder = Finder(patterns, cursors.trouble)
         self._skipped = tuple(skipped)
-        self._families: dict[str, Family] = {}
-        self._busy: dict[Family, float] = {}
+        self._families: dict[str, RotationSet] = {}
+        self._busy: dict[RotationSet, float] = {}
         self._next_sweep = self._sweep_cost = self._retried = 0.0
         self._piece: dict[int, int] = {}
         for number, place in saved.items():
@@ -164,14 +164,14 @@ class Follower:
         for cursor in list(self.cursors.open):
             self.cursors.close(cursor)
 
-    def _family(self, path: str) -> Family:
+    def _family(self, path: str) -> RotationSet:
         folder, name = os.path.split(path)
         base = os.path.join(folder, stem_of(name))
         if base not in self._families:
-            self._families[base] = Family(base, _is_shared(folder), self.cursors)
+            self._families[base] = RotationSet(base, _is_shared(folder), self.cursors)
         return self._families[base]
 
-    def _add(self, found: Found) -> None:
+    def _add(self, found: FoundFile) -> None:
         path = os.path.join(found.folder, found.name)
         if path.startswith(self._skipped):
             return
@@ -215,7 +215,7 @@ class Follower:
             if cursor.place.lost_at:
                 raise OtherContentError
             try:
-                file = Opened(cursor.place.path)
+                file = OpenFile(cursor.place.path)
             except FileNotFoundError as error:
                 raise OtherContentError from error
             # Reading checks the two ends, which other text of the same length may share.

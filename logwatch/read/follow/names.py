@@ -19,7 +19,7 @@ _ROTATED = re.compile(
 _COPY_SUFFIXES = (_COPIED, _PACKED, _COPIED)
 
 
-class Pair(NamedTuple):
+class RelatedPair(NamedTuple):
     """Two files whose names say that they may hold the same text."""
 
     derived: str
@@ -53,7 +53,7 @@ def plain_name(name: str) -> str:
     return _stripped(name, _COPY_SUFFIXES)[-1]
 
 
-def related_pairs(paths: Iterable[str]) -> Iterator[Pair]:
+def related_pairs(paths: Iterable[str]) -> Iterator[RelatedPair]:
     """Yield the pairs of which one file may be a copy of the other.
 
     job.log.0 and job.log.1 are no such pair, nor are a.log and b.log: the logs of two ranks or of
@@ -64,10 +64,14 @@ def related_pairs(paths: Iterable[str]) -> Iterator[Pair]:
         versions[plain_name(path)].append(path)
     for plain, group in versions.items():
         for at, derived in enumerate(group):
-            yield from (Pair(derived, original, False) for original in group[:at])
+            yield from (RelatedPair(derived, original, False) for original in group[:at])
         if (before := _ROTATED.sub("", plain)) != plain:
             for other in versions.get(before, ()):
                 for rotated in group:
                     # A backup of job.log stays where it is when job.log becomes job.log.1.
                     is_log = other == before
-                    yield Pair(rotated, other, True) if is_log else Pair(other, rotated, False)
+                    yield (
+                        RelatedPair(rotated, other, True)
+                        if is_log
+                        else RelatedPair(other, rotated, False)
+                    )

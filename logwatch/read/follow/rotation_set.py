@@ -6,11 +6,17 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from logwatch.read.copies import Overlap
-from logwatch.read.follow.content import Opened
-from logwatch.read.follow.cursor import Cursor, Place
+from logwatch.read.copies import TextRelation
+from logwatch.read.follow.content import OpenFile
+from logwatch.read.follow.cursor import Cursor, Position
 from logwatch.read.follow.cursors import Cursors
-from logwatch.read.follow.names import Pair, earlier_names, plain_name, related_pairs, stem_of
+from logwatch.read.follow.names import (
+    RelatedPair,
+    earlier_names,
+    plain_name,
+    related_pairs,
+    stem_of,
+)
 from logwatch.read.follow.sameness import (
     continues,
     has_left,
@@ -59,10 +65,10 @@ class _Copy(NamedTuple):
     part: Member
     whole: Member
     is_equal: bool
-    pair: Pair
+    pair: RelatedPair
 
 
-class Family:
+class RotationSet:
     __slots__ = ("_all", "_base", "_shared", "cursors", "is_settled", "members")
 
     def __init__(self, base: str, shared: bool, cursors: Cursors) -> None:
@@ -160,7 +166,7 @@ class Family:
         # Not listed, so there must be nothing to decide.
         return all(m.cursor or m.is_copy for m in self.members.values())
 
-    def _open(self, stack: ExitStack) -> dict[Member, Opened]:
+    def _open(self, stack: ExitStack) -> dict[Member, OpenFile]:
         """Open the files that are in doubt, oldest first and the log itself last."""
         files = {}
         for member in list(self.members.values()):
@@ -168,7 +174,7 @@ class Family:
                 if member.path != self._base and self._is_as_it_was(member):
                     continue
             try:
-                files[member] = Opened(member.path)
+                files[member] = OpenFile(member.path)
             except OSError as error:
                 missing = isinstance(error, FileNotFoundError)
                 self._all.trouble(member.path, None if missing else describe(error))
@@ -193,7 +199,7 @@ class Family:
             cursor and not cursor.refused and cursor.place.is_unchanged(os.stat(member.path))
         )
 
-    def _match(self, files: dict[Member, Opened], stack: ExitStack) -> None:
+    def _match(self, files: dict[Member, OpenFile], stack: ExitStack) -> None:
         # Copies first: if the original is truncated meanwhile, the next step notices.
         copies = self._copies(files, stack)
         for member, file in files.items():
@@ -214,7 +220,7 @@ class Family:
             if not (member.cursor or member.is_copy):
                 self._await_rest(member, file)
 
-    def _copies(self, files: dict[Member, Opened], stack: ExitStack) -> list[_Copy]:
+    def _copies(self, files: dict[Member, OpenFile], stack: ExitStack) -> list[_Copy]:
         """Compare each file that has no cursor of its own yet with those of related names."""
         new = {
             member
@@ -229,33 +235,33 @@ class Family:
             try:
                 for member in (derived, original):
                     if member not in opened:
-                        opened[member] = Opened(member.path)
+                        opened[member] = OpenFile(member.path)
                         stack.callback(opened[member].close)
             except OSError:
                 continue
             overlap = self._overlap(derived, original, opened)
-            if overlap is Overlap.LONGER:
+            if overlap is TextRelation.LONGER:
                 copies.append(_Copy(original, derived, False, pair))
-            elif overlap is not Overlap.DIFFERENT:
-                copies.append(_Copy(derived, original, overlap is not Overlap.SHORTER, pair))
+            elif overlap is not TextRelation.DIFFERENT:
+                copies.append(_Copy(derived, original, overlap is not TextRelation.SHORTER, pair))
         return copies
 
     @staticmethod
-    def _overlap(derived: Member, original: Member, files: dict[Member, Opened]) -> Overlap:
+    def _overlap(derived: Member, original: Member, files: dict[Member, OpenFile]) -> TextRelation:
         status = files[derived].status
         signature = (status.st_ino, status.st_size, status.st_ctime_ns)
         # A cursor checks its own content, so a file that only grows need not be compared again.
         is_intact = original.cursor and continues(original.cursor, files[original])
         if is_intact and derived.repeats == (original, signature):
-            return Overlap.SHORTER
+            return TextRelation.SHORTER
         overlap = overlap_of(files[derived], files[original])
-        if overlap is Overlap.UNDECIDED:
+        if overlap is TextRelation.UNDECIDED:
             derived.signature = _STALE  # compared again at the next look
-        elif overlap in (Overlap.SHORTER, Overlap.EQUAL):
+        elif overlap in (TextRelation.SHORTER, TextRelation.EQUAL):
             derived.repeats = (original, signature)
         return overlap
 
-    def _settle(self, copy: _Copy, files: dict[Member, Opened]) -> None:
+    def _settle(self, copy: _Copy, files: dict[Member, OpenFile]) -> None:
         """Leave only one of two files to be read, where one repeats the other."""
         part, whole, is_rotation = copy.part, copy.whole, copy.pair.is_rotation
         is_read = whole.wanted or bool(whole.cursor and not whole.cursor.place.unasked)
@@ -274,7 +280,7 @@ class Family:
             cursor, part.cursor, part.is_copy = part.cursor, None, True
             self._attach(whole, files[whole], cursor)
 
-    def _await_rest(self, member: Member, file: Opened) -> None:
+    def _await_rest(self, member: Member, file: OpenFile) -> None:
         """Leave a file unread while it holds only a start of content that has been read."""
         for cursor in self._free(member, file):
             if file.holds_start_of(cursor.place):
@@ -288,7 +294,7 @@ class Family:
                 self._all.note_damage(member.path, reason, file.status.st_mtime)
                 return
 
-    def _start_new(self, files: dict[Member, Opened]) -> None:
+    def _start_new(self, files: dict[Member, OpenFile]) -> None:
         for member, file in files.items():
             if not (member.cursor or member.awaits):
                 if not member.is_copy and file.text_head():
@@ -299,7 +305,7 @@ class Family:
                     self._all.note_damage(member.path, None)
             member.live = True  # whatever takes its place from now on is new
 
-    def _release(self, member: Member, successor: Opened | None) -> None:
+    def _release(self, member: Member, successor: OpenFile | None) -> None:
         if cursor := member.cursor:
             member.cursor = None
             if member.path == self._base and has_left(cursor, successor):
@@ -310,7 +316,7 @@ class Family:
                 if member.path == self._base:
                     other.is_foreign = False
 
-    def _free(self, member: Member, file: Opened) -> list[Cursor]:
+    def _free(self, member: Member, file: OpenFile) -> list[Cursor]:
         """Return the cursors that a file could take, the furthest read first."""
         taken = {other.cursor for other in self.members.values()}
         free = [
@@ -322,7 +328,7 @@ class Family:
         ]
         return sorted(free, key=lambda cursor: -cursor.place.offset)
 
-    def _is_superseded(self, cursor: Cursor, file: Opened) -> bool:
+    def _is_superseded(self, cursor: Cursor, file: OpenFile) -> bool:
         """Say whether the cursor's text would be another job's, if it stood in the log again."""
         place = cursor.place
         if not place.displaced:
@@ -334,7 +340,7 @@ class Family:
         is_back = place.is_unchanged(file.status)
         return gone_for > _COPYING_SECONDS and not (is_back or file.is_dated(file.status.st_size))
 
-    def _by_inode(self, member: Member, file: Opened) -> Cursor | None:
+    def _by_inode(self, member: Member, file: OpenFile) -> Cursor | None:
         for own in self._free(member, file):
             if continues(own, file):
                 return own
@@ -353,11 +359,11 @@ class Family:
         is_reused = cursor in self.cursors or is_rewritten(cursor, file) or is_still_there(cursor)
         return None if is_reused or self._by_content(member, file) else cursor
 
-    def _by_content(self, member: Member, file: Opened) -> Cursor | None:
+    def _by_content(self, member: Member, file: OpenFile) -> Cursor | None:
         return next((c for c in self._free(member, file) if file.holds(c.place)), None)
 
-    def _new_cursor(self, member: Member, file: Opened) -> Cursor:
-        place = Place(member.path, member.shown, file.status.st_dev, file.status.st_ino)
+    def _new_cursor(self, member: Member, file: OpenFile) -> Cursor:
+        place = Position(member.path, member.shown, file.status.st_dev, file.status.st_ino)
         place.mark_head(file.text_head().partition(b"\0")[0])  # NULs may yet be filled in
         place.unread_since = self._all.known_since
         cursor = self._all.new(place)
@@ -379,7 +385,7 @@ class Family:
             self._all.touch(previous)
         return cursor
 
-    def _attach(self, member: Member, file: Opened, cursor: Cursor) -> None:
+    def _attach(self, member: Member, file: OpenFile, cursor: Cursor) -> None:
         if cursor not in self.cursors:
             if self._all.adopt(cursor, self):
                 cursor.place.shown, cursor.place.latest = member.shown, member.path == self._base

@@ -4,8 +4,8 @@ import os
 import time
 from contextlib import closing, suppress
 
-from logwatch.read.copies import Overlap, compare
-from logwatch.read.follow.content import Opened
+from logwatch.read.copies import TextRelation, compare
+from logwatch.read.follow.content import OpenFile
 from logwatch.read.follow.cursor import Cursor
 from logwatch.read.follow.marks import SPAN
 
@@ -15,42 +15,42 @@ _QUICK_COMPARISON = 16 << 20
 _PACKING_SECONDS = 2.0
 
 
-def overlap_of(copy: Opened, original: Opened) -> Overlap:
+def overlap_of(copy: OpenFile, original: OpenFile) -> TextRelation:
     """Say how a file's text relates to that of the file which it seems to be made from."""
     shorter, longer = sorted((copy.text_head(), original.text_head()), key=len)
     if not longer.startswith(shorter):
-        return Overlap.DIFFERENT
+        return TextRelation.DIFFERENT
     overlap = compare(copy.descriptor, original.descriptor, _QUICK_COMPARISON)
-    if overlap is not Overlap.UNDECIDED:
+    if overlap is not TextRelation.UNDECIDED:
         return overlap
     if not (copy.packed or original.packed):
         ours, theirs = copy.status.st_size, original.status.st_size
         end = min(ours, theirs)
         if copy.read(end - SPAN, end) != original.read(end - SPAN, end):
-            return Overlap.DIFFERENT
+            return TextRelation.DIFFERENT
         return (
-            Overlap.EQUAL
+            TextRelation.EQUAL
             if ours == theirs
-            else Overlap.SHORTER
+            else TextRelation.SHORTER
             if ours < theirs
-            else Overlap.LONGER
+            else TextRelation.LONGER
         )
     if copy.status.st_mtime_ns == original.status.st_mtime_ns:
-        return Overlap.EQUAL  # compressors give an archive its original's time
+        return TextRelation.EQUAL  # compressors give an archive its original's time
     changed = max(file.status.st_ctime for file in (copy, original) if file.packed)
     if 0 <= time.time() - changed < _PACKING_SECONDS:
-        return Overlap.UNDECIDED
+        return TextRelation.UNDECIDED
     return compare(copy.descriptor, original.descriptor)
 
 
 def is_still_there(cursor: Cursor) -> bool:
     """Say whether the cursor's content is at its last path, if only as a copy."""
-    with suppress(OSError), closing(Opened(cursor.place.path)) as file:
+    with suppress(OSError), closing(OpenFile(cursor.place.path)) as file:
         return file.holds(cursor.place)
     return False
 
 
-def has_left(cursor: Cursor, successor: Opened | None) -> bool:
+def has_left(cursor: Cursor, successor: OpenFile | None) -> bool:
     """Tell rotation and deletion from a lost mount, or from rsync's putting a longer copy there."""
     try:
         if successor is None:
@@ -61,13 +61,13 @@ def has_left(cursor: Cursor, successor: Opened | None) -> bool:
     return elsewhere or successor.status.st_ino == cursor.place.inode
 
 
-def is_rewritten(cursor: Cursor, file: Opened) -> bool:
+def is_rewritten(cursor: Cursor, file: OpenFile) -> bool:
     """Say whether a file was written later than the cursor's, to the same length."""
     size, modified = cursor.place.finished or (-1, 0)
     return size == file.status.st_size and modified != file.status.st_mtime_ns
 
 
-def continues(cursor: Cursor, file: Opened) -> bool:
+def continues(cursor: Cursor, file: OpenFile) -> bool:
     """Say whether a file has both the cursor's inode and its content."""
     place = cursor.place
     if file.status.st_ino != place.inode or place.inode in cursor.refused:

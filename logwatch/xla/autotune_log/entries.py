@@ -5,8 +5,8 @@ import sys
 
 from logwatch.model.autotune import Reason
 from logwatch.xla.autotune_log.instructions import describe_packed
-from logwatch.xla.autotune_log.records import Config, Entry
-from logwatch.xla.autotune_log.textproto import Message
+from logwatch.xla.autotune_log.records import AutotuneEntry, Config
+from logwatch.xla.autotune_log.textproto import ProtoMessage
 from logwatch.xla.instruction import parse_instruction
 
 #: An ``AutotuneResult`` names no back end, but each has a field of its own for its settings.
@@ -37,7 +37,7 @@ _MAX_SHAPE = 4096
 _MAX_INSTRUCTION = 1 << 16
 
 
-def from_results(message: Message, line: int) -> Entry:
+def from_results(message: ProtoMessage, line: int) -> AutotuneEntry:
     """Read a ``logs`` entry. Only the unified autotuner's have an ``instr``.
 
     Raises:
@@ -45,7 +45,7 @@ def from_results(message: Message, line: int) -> Entry:
     """
     legacy = message.get("instr") is None
     instruction = describe_packed(message.child("instr"))
-    return Entry(
+    return AutotuneEntry(
         line=line,
         legacy=legacy,
         configs=[_result(result, legacy) for result in message.children("results")],
@@ -59,7 +59,7 @@ def from_results(message: Message, line: int) -> Entry:
     )
 
 
-def from_profiles(message: Message, line: int, device: str | None) -> Entry:
+def from_profiles(message: ProtoMessage, line: int, device: str | None) -> AutotuneEntry:
     """Read an ``instruction_profiles`` entry."""
     hlo = message.text("hlo_text").strip()
     instruction = parse_instruction(hlo[:_MAX_INSTRUCTION])
@@ -68,7 +68,7 @@ def from_profiles(message: Message, line: int, device: str | None) -> Entry:
         _profile(profile, _reason(profile.text("kind"), profile.text("message"), legacy=False))
         for profile in message.children("failed_configs")
     ]
-    return Entry(
+    return AutotuneEntry(
         line=line,
         legacy=False,
         configs=passed + failed,
@@ -87,22 +87,22 @@ def result_shape(hlo: str) -> str | None:
     return found[1] if found else None
 
 
-def _result(result: Message, legacy: bool) -> Config:
-    settings = Message([field for field in result.fields if field[0] not in _NOT_SETTINGS])
+def _result(result: ProtoMessage, legacy: bool) -> Config:
+    settings = ProtoMessage([field for field in result.fields if field[0] not in _NOT_SETTINGS])
     key = settings.fields[0][0] if settings.fields else ""
     backend = _BACKENDS.get(key) or result.child("other").text("name") or None
     if key == "other":
         settings = result.child("other").child("config")
     text, time = sys.intern(str(settings)), _nanoseconds(result)
     scratch = max(result.integer("scratch_bytes"), 0)
-    if not isinstance(failure := result.get("failure"), Message):
+    if not isinstance(failure := result.get("failure"), ProtoMessage):
         return Config(backend, text, time, scratch_bytes=scratch)
     message = failure.text("msg")
     reason = _reason(failure.text("kind"), message, legacy)
     return Config(backend, text, time, reason, message, scratch)
 
 
-def _profile(profile: Message, failure: Reason | None) -> Config:
+def _profile(profile: ProtoMessage, failure: Reason | None) -> Config:
     config = profile.child("config")
     return Config(
         sys.intern(config.text("backend")) or None,
@@ -125,7 +125,7 @@ def _reason(kind: str, message: str, legacy: bool) -> Reason:
     return _KINDS.get(kind, "other")
 
 
-def _nanoseconds(result: Message) -> int | None:
+def _nanoseconds(result: ProtoMessage) -> int | None:
     """Return the run time. XLA writes zero for a configuration that it did not time."""
     time = result.child("run_time")
     return max(time.integer("seconds") * 10**9 + time.integer("nanos"), 0) or None

@@ -4,7 +4,7 @@ import json
 from typing import Any, NamedTuple
 
 from logwatch.xla.autotune_log.records import digest
-from logwatch.xla.autotune_log.textproto import Message
+from logwatch.xla.autotune_log.textproto import ProtoMessage
 from logwatch.xla.autotune_log.wire import Schema, decode_message
 
 # The numbers are those of xla_data.proto and hlo.proto.
@@ -57,7 +57,7 @@ class Described(NamedTuple):
     fingerprint: str | None = None
 
 
-def describe_packed(packed: Message) -> Described:
+def describe_packed(packed: ProtoMessage) -> Described:
     """Describe the instruction in a ``google.protobuf.Any``.
 
     Raises:
@@ -73,21 +73,21 @@ def describe_packed(packed: Message) -> Described:
     if target := instruction.text("custom_call_target"):
         hlo += f", custom_call_target={_quoted(target)}"
     telling = [field for field in instruction.fields if field[0] in _TELLING_NAMES]
-    fingerprint = digest(hlo, op_name, str(Message(telling)))
+    fingerprint = digest(hlo, op_name, str(ProtoMessage(telling)))
     hlo = f"%{name} = {hlo}" if name else hlo
     return Described(name or None, hlo + _metadata(metadata), shape, op_name or None, fingerprint)
 
 
-def _unpacked(packed: Message) -> Message:
+def _unpacked(packed: ProtoMessage) -> ProtoMessage:
     for name, value in packed.fields:
-        if name.startswith("[") and isinstance(value, Message):
+        if name.startswith("[") and isinstance(value, ProtoMessage):
             return value
         if name == "value" and isinstance(value, bytes):
             return decode_message(value, _INSTRUCTION)
-    return Message()
+    return ProtoMessage()
 
 
-def _shape(shape: Message) -> str:
+def _shape(shape: ProtoMessage) -> str:
     stated = shape.text("element_type").lower()
     dtype = _TYPE_NAMES.get(stated, stated if stated[:1].isalpha() else "unknown")
     if dtype == "tuple":
@@ -97,7 +97,7 @@ def _shape(shape: Message) -> str:
     return f"{dtype}[{sizes}]{{{order}}}" if order else f"{dtype}[{sizes}]"
 
 
-def _metadata(metadata: Message) -> str:
+def _metadata(metadata: ProtoMessage) -> str:
     parts = []
     if op_name := metadata.text("op_name"):
         parts.append(f"op_name={_quoted(op_name)}")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from logwatch.model.errors import InputError
 from logwatch.xla.autotune_log.entries import MISMATCH_SIGNS, from_profiles, from_results
 from logwatch.xla.autotune_log.find import HEAD
-from logwatch.xla.autotune_log.records import AutotuneLog, Entry, digest
+from logwatch.xla.autotune_log.records import AutotuneEntry, AutotuneLog, digest
 from logwatch.xla.autotune_log.split import (
     BOM,
     ENTRY_FIELDS,
@@ -123,13 +123,13 @@ class _Reader:
         if len(entry.passed) < len(entry.configs):
             self.log.entries.append(entry)
 
-    def _entry(self, field: Field) -> Entry:
+    def _entry(self, field: Field) -> AutotuneEntry:
         message = parse_message(field.text).child(field.name.decode())
         if field.name == b"logs":
             return self._told_apart(from_results(message, field.line))
         return from_profiles(message, field.line, self._device)
 
-    def _told_apart(self, entry: Entry) -> Entry:
+    def _told_apart(self, entry: AutotuneEntry) -> AutotuneEntry:
         """Mark an entry that looks like an earlier one, but had other configurations to try.
 
         These entries do not show the operands, whose sizes decide what is tried.

@@ -21,7 +21,7 @@ class Config(NamedTuple):
 
 
 @dataclass(slots=True)
-class Entry:
+class AutotuneEntry:
     """The tuning of one fusion or library call."""
 
     line: int
@@ -58,7 +58,7 @@ class Entry:
 class AutotuneLog:
     """The entries in which a configuration failed, and what kept others from being read."""
 
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[AutotuneEntry] = field(default_factory=list)
     #: Whole entries, with or without a failure.
     total: int = 0
     #: Entries with a mismatch, and with other failures only, that came past the memory limits.

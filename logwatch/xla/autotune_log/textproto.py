@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 MAX_DEPTH = 24
 #: A quoted string is bytes, as it may hold a binary message. A number or an enum's name is text.
-Value: TypeAlias = "bytes | str | Message"
+Value: TypeAlias = "bytes | str | ProtoMessage"
 
 STRING = rb""""(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'"""
 GAP = rb"(?:[\s,;]++|#[^\n]*+)*+"
@@ -30,7 +30,7 @@ class MalformedError(ValueError):
 
 
 @dataclass(slots=True)
-class Message:
+class ProtoMessage:
     """Fields in the order of the file. One that is absent, or of another type, reads as empty."""
 
     fields: list[tuple[str, Value]] = field(default_factory=list)
@@ -41,12 +41,14 @@ class Message:
                 return value
         return None
 
-    def child(self, name: str) -> "Message":
+    def child(self, name: str) -> "ProtoMessage":
         value = self.get(name)
-        return value if isinstance(value, Message) else Message()
+        return value if isinstance(value, ProtoMessage) else ProtoMessage()
 
-    def children(self, name: str) -> list["Message"]:
-        return [value for key, value in self.fields if key == name and isinstance(value, Message)]
+    def children(self, name: str) -> list["ProtoMessage"]:
+        return [
+            value for key, value in self.fields if key == name and isinstance(value, ProtoMessage)
+        ]
 
     def text(self, name: str) -> str:
         value = self.get(name)
@@ -75,13 +77,13 @@ def _spelled(name: str, value: Value) -> str:
     return f"{name} {{ {value} }}" if value.fields else f"{name} {{ }}"
 
 
-def parse_message(text: bytes) -> Message:
+def parse_message(text: bytes) -> ProtoMessage:
     """Read the fields of one message.
 
     Raises:
         MalformedError: the text is damaged, or nested deeper than ``MAX_DEPTH``.
     """
-    root = Message()
+    root = ProtoMessage()
     fields = root.fields
     outer: list[list[tuple[str, Value]]] = []
     for token in _TOKEN.finditer(text):
@@ -91,7 +93,7 @@ def parse_message(text: bytes) -> Message:
         elif quoted:
             fields += [(name.decode(), value) for value in _values(quoted)]
         elif name and len(outer) < MAX_DEPTH:
-            child = Message()
+            child = ProtoMessage()
             fields.append((name.decode(), child))
             outer.append(fields)
             fields = child.fields

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import Literal, TypeAlias
 
-from logwatch.xla.autotune_log.textproto import MAX_DEPTH, MalformedError, Message
+from logwatch.xla.autotune_log.textproto import MAX_DEPTH, MalformedError, ProtoMessage
 
 #: For each field number of interest, its name and what it holds.
 Schema: TypeAlias = Mapping[int, tuple[str, "Literal['bytes', 'integers'] | Schema"]]
 _FIXED_SIZES = {1: 8, 5: 4}
 
 
-def decode_message(data: bytes, schema: Schema, depth: int = 0) -> Message:
+def decode_message(data: bytes, schema: Schema, depth: int = 0) -> ProtoMessage:
     """Read the fields that the schema names, and pass over the others.
 
     Raises:
@@ -18,7 +18,7 @@ def decode_message(data: bytes, schema: Schema, depth: int = 0) -> Message:
     """
     if depth > MAX_DEPTH:
         raise MalformedError
-    message = Message()
+    message = ProtoMessage()
     for number, value in _fields(data):
         if number not in schema:
             continue

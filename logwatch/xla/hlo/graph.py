@@ -98,7 +98,7 @@ def below(root: Node) -> list[Node]:
     return found
 
 
-class Reading:
+class ComparedBuffer:
     """One buffer that an autotuner may have compared, under one way of running the operation.
 
     There are several for a fusion with several outputs, and for a cuBLAS call that adds to its
@@ -137,7 +137,7 @@ class Program:
 
     __slots__ = ("__weakref__", "_key", "inputs", "readings")
 
-    def __init__(self, inputs: Iterable[Shape], readings: Iterable[Reading]) -> None:
+    def __init__(self, inputs: Iterable[Shape], readings: Iterable[ComparedBuffer]) -> None:
         self.inputs = list(inputs)
         self.readings = list(readings)
         self._key = ""

@@ -7,7 +7,7 @@ from typing import Any
 
 from logwatch.xla.hlo.convolution import Direction, convolution
 from logwatch.xla.hlo.errors import UnsupportedError
-from logwatch.xla.hlo.graph import Node, Reading, dot, splat
+from logwatch.xla.hlo.graph import ComparedBuffer, Node, dot, splat
 from logwatch.xla.hlo.shapes import Shape
 from logwatch.xla.hlo.syntax import Statement
 
@@ -27,13 +27,13 @@ _ACTIVATION_NUMBERS = {
 }  # fmt: skip
 
 
-def readings(call: Statement, operands: list[Node]) -> list[Reading]:
+def readings(call: Statement, operands: list[Node]) -> list[ComparedBuffer]:
     target = call.attributes["custom_call_target"].strip('"')
     result = call.shape.arrays()[0]
     if target in _GEMMS:
         return _gemm(result, operands, _config(call, "gemm_backend_config"))
     if target in _CONVOLUTIONS:
-        return [Reading(_convolution(call, _CONVOLUTIONS[target], result, operands))]
+        return [ComparedBuffer(_convolution(call, _CONVOLUTIONS[target], result, operands))]
     raise UnsupportedError(f"a call to {target[:80]}")
 
 
@@ -45,7 +45,7 @@ def _config(call: Statement, section: str) -> _Config:
     return dict(config.get(section, config))
 
 
-def _gemm(result: Shape, operands: list[Node], config: _Config) -> list[Reading]:
+def _gemm(result: Shape, operands: list[Node], config: _Config) -> list[ComparedBuffer]:
     """D = activation(alpha * A @ B + beta * C + bias), with scales where the inputs are fp8."""
     # The epilogue works on the accumulator, and only the result is rounded.
     wide = _wide(result)
@@ -79,14 +79,17 @@ def _gemm(result: Shape, operands: list[Node], config: _Config) -> list[Reading]
             value = _apply("multiply", value, scales[-1])
         return _stored(value, result)
 
-    found = [Reading(run(matrix, scales))]
+    found = [ComparedBuffer(run(matrix, scales))]
     # The GEMM picker passes no scales. For C it passes the output buffer, filled from the start of
     # the ring, and since 2024 it runs once to warm up and then again on what that left there.
     if beta:
         once = run(Node("parameter", result, spec=0), [])
-        found += [Reading(run(once, []), by_picker=True), Reading(once, by_picker=True)]
+        found += [
+            ComparedBuffer(run(once, []), by_picker=True),
+            ComparedBuffer(once, by_picker=True),
+        ]
     elif scales:
-        found.append(Reading(run(None, []), by_picker=True))
+        found.append(ComparedBuffer(run(None, []), by_picker=True))
     return found
 
 

@@ -10,7 +10,7 @@ from logwatch.xla.hlo import library
 from logwatch.xla.hlo.convolution import convolution
 from logwatch.xla.hlo.elementwise import FUNCTIONS, is_known_type
 from logwatch.xla.hlo.errors import NONSENSE, HloError, UnsupportedError
-from logwatch.xla.hlo.graph import Node, Program, Reading, dot
+from logwatch.xla.hlo.graph import ComparedBuffer, Node, Program, dot
 from logwatch.xla.hlo.module import Computation, Module
 from logwatch.xla.hlo.shapes import Shape, numbers, parse_shape
 from logwatch.xla.hlo.syntax import Statement, parse_statement, statements
@@ -125,13 +125,15 @@ class _Lowering:
             body = statements((self._callee(call, "calls") if call or not last else last).body)
             numbered = {int(s.literal): s.shape for s in body if s.opcode == "parameter"}
             shapes = [numbered[number] for number in range(len(numbered))]
-            return Program(shapes, map(Reading, _outputs(self._inline(body, _filled(shapes)))))
+            return Program(
+                shapes, map(ComparedBuffer, _outputs(self._inline(body, _filled(shapes))))
+            )
         if not all(operand.shape for operand in call.operands):
             raise UnsupportedError("operands whose shapes are not printed")
         shapes = [parse_shape(operand.shape or "") for operand in call.operands]
         if call.opcode == "custom-call":
             return Program(shapes, library.readings(call, _filled(shapes)))
-        return Program(shapes, [Reading(self._node(call, _filled(shapes)))])
+        return Program(shapes, [ComparedBuffer(self._node(call, _filled(shapes)))])
 
     def _callee(self, statement: Statement | None, attribute: str) -> Computation:
         name = statement.attributes[attribute].lstrip("%") if statement else ""

@@ -21,7 +21,7 @@ _TOKEN = re.compile(rf'{STRING}|\{{[^{{}}"]*+\}}|\[[^\[\]"]*+\]|[(){{}}\[\],]')
 _OPERAND = re.compile(rf"(?P<shape>{ARRAY}|\(.*\))?\s*%?(?P<name>{NAME})?", re.DOTALL)
 
 
-class Operand(NamedTuple):
+class PrintedOperand(NamedTuple):
     name: str | None
     #: As printed, if it is.
     shape: str | None
@@ -32,7 +32,7 @@ class Statement(NamedTuple):
     is_root: bool
     shape: Shape
     opcode: str
-    operands: list[Operand]
+    operands: list[PrintedOperand]
     #: What the brackets of a constant or a parameter hold.
     literal: str
     attributes: dict[str, str]
@@ -95,8 +95,8 @@ def _split(line: str, start: int) -> tuple[list[str], list[str]]:
     return inside, [*after[1:], line[start:].strip()]
 
 
-def _operand(text: str) -> Operand:
+def _operand(text: str) -> PrintedOperand:
     found = _OPERAND.fullmatch(text)
     if not found:
         raise HloError(f"{text[:60]!r} is not an operand")
-    return Operand(found["name"], found["shape"])
+    return PrintedOperand(found["name"], found["shape"])
