@@ -19,6 +19,7 @@ LAYERS = [
     "read",
     "parse",
     "group",
+    "faults",
     "judge",
     "checks",
     "replay",

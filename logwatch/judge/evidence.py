@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from logwatch.judge.log_rules.verdict import Judgement
+from logwatch.judge.log_rules.verdict import KernelJudgement
 from logwatch.model.report import Recovered, Truth
 
 
@@ -10,7 +10,7 @@ from logwatch.model.report import Recovered, Truth
 class Established:
     """Anything left out is taken from the log alone."""
 
-    judgement: Judgement | None = None
+    judgement: KernelJudgement | None = None
     truth: Truth | None = None
     #: The true value of each logged element.
     values: dict[int, float] = field(default_factory=dict)

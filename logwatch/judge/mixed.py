@@ -6,7 +6,7 @@ A pattern in their indices, or the absence of a worse sample, then proves nothin
 
 from dataclasses import replace
 
-from logwatch.judge.log_rules.verdict import Judgement, judge
+from logwatch.judge.log_rules.verdict import KernelJudgement, judge
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import Verdict
 
@@ -21,7 +21,9 @@ _NO_PATTERN = (
 )
 
 
-def allowing_for_mixing(kernel: Kernel, judgement: Judgement, dtype: str | None) -> Judgement:
+def allowing_for_mixing(
+    kernel: Kernel, judgement: KernelJudgement, dtype: str | None
+) -> KernelJudgement:
     """Return the judgement without whatever rests on a mixed block's being one comparison."""
     unmixed = [block for block in kernel.blocks if "mixed" not in block.fields]
     if len(unmixed) == len(kernel.blocks):
@@ -36,11 +38,15 @@ def allowing_for_mixing(kernel: Kernel, judgement: Judgement, dtype: str | None)
             return alone._replace(covers_all=False)
     pattern = verdict.patterns[0] if verdict.patterns else ""
     if verdict.kind != "bug" or not (pattern in _SURVIVE_MIXING or verdict.fault):
-        return Judgement(Verdict("undetermined", "unknown", "log", None, [], _NO_PATTERN), False)
+        return KernelJudgement(
+            Verdict("undetermined", "unknown", "log", None, [], _NO_PATTERN), False
+        )
     side = verdict.wrong_side if pattern in _IN_EACH_SAMPLE else "unknown"
     if side == "both":  # each may be another kernel's, and only the reference is kept
         side = "reference"
     elif side == "candidate" and not judgement.covers_all:
         side = "unknown"
     reason = f"{verdict.reason} {_MIXED}"
-    return Judgement(replace(verdict, wrong_side=side, patterns=[pattern], reason=reason), False)
+    return KernelJudgement(
+        replace(verdict, wrong_side=side, patterns=[pattern], reason=reason), False
+    )

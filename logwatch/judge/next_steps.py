@@ -2,7 +2,7 @@
 
 from logwatch.judge.evidence import Established
 from logwatch.judge.gaps import jobs_in
-from logwatch.judge.log_rules.verdict import Judgement
+from logwatch.judge.log_rules.verdict import KernelJudgement
 from logwatch.judge.risk import Assessment, is_majority_vote, is_no_result
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import Report, Verdict
@@ -56,7 +56,7 @@ AVOID_TF32 = "Avoid TF32: JAX_DEFAULT_MATMUL_PRECISION=highest."
 
 
 def next_steps(
-    kernel: Kernel, judgement: Judgement, assessment: Assessment, found: Established
+    kernel: Kernel, judgement: KernelJudgement, assessment: Assessment, found: Established
 ) -> list[str]:
     """Return what to do, the most useful first."""
     verdict = judgement.verdict

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from logwatch.judge.log_rules.verdict import Judgement
+from logwatch.judge.log_rules.verdict import KernelJudgement
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import KernelReport, Verdict
 from logwatch.model.words import KeptSide, Risk
@@ -17,7 +17,7 @@ class Assessment(NamedTuple):
     reason: str
 
 
-def assess(kernel: Kernel, judgement: Judgement) -> Assessment:
+def assess(kernel: Kernel, judgement: KernelJudgement) -> Assessment:
     """Put the verdict together with what XLA did about the mismatch."""
     verdict = judgement.verdict
     stated = kernel.values_of("kept")
@@ -77,7 +77,7 @@ def is_majority_vote(kernel: Kernel) -> bool:
     return not {"0", "false"}.isdisjoint(kernel.values_of("reference_trusted"))
 
 
-def _when_dropped(judgement: Judgement, components: list[str], kept: str) -> tuple[Risk, str]:
+def _when_dropped(judgement: KernelJudgement, components: list[str], kept: str) -> tuple[Risk, str]:
     verdict = judgement.verdict
     fault = "less precise" if verdict.kind == "rounding" else "wrong"
     if verdict.wrong_side in ("reference", "both"):

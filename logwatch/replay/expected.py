@@ -12,7 +12,7 @@ from functools import cache, partial
 import numpy as np
 
 from logwatch.checks.problem import Expected, Inputs, Positions
-from logwatch.judge.hlo_match.accumulators import narrow_sums
+from logwatch.faults.accumulators import narrow_sums
 from logwatch.replay.jax_source import operand_number
 from logwatch.replay.rounding import elementwise_layers, flushable, rounded, summed
 from logwatch.xla.hlo import UnsupportedError, elementwise, movement

@@ -7,7 +7,7 @@ from dataclasses import replace
 from logwatch.checks.problem import Array
 from logwatch.judge.describe import worst_first
 from logwatch.judge.evidence import Established
-from logwatch.judge.log_rules.verdict import Judgement
+from logwatch.judge.log_rules.verdict import KernelJudgement
 from logwatch.judge.next_steps import next_steps
 from logwatch.judge.risk import assess
 from logwatch.model.kernel import Kernel
@@ -129,7 +129,7 @@ def _can_mismatch(measured: Accuracy) -> bool:
     return bool(measured.beyond_bound and (measured.non_finite or not is_slight))
 
 
-def _judgement(lower: Verdict, replay: Replay) -> Judgement:
+def _judgement(lower: Verdict, replay: Replay) -> KernelJudgement:
     found, triton, cublas = replay.conclusion, replay.candidate, replay.reference
     if replay.error:
         raise ReplayError(replay.error)
@@ -163,4 +163,6 @@ def _judgement(lower: Verdict, replay: Replay) -> Judgement:
     if agrees and lower.fault:
         fault, reason = lower.fault, f"{lower.reason} {reason}"
     is_sound = not any(one.beyond_bound for one in cublas.accuracy)
-    return Judgement(Verdict(found.kind, side, "replay", fault, lower.patterns, reason), is_sound)
+    return KernelJudgement(
+        Verdict(found.kind, side, "replay", fault, lower.patterns, reason), is_sound
+    )

@@ -5,17 +5,17 @@ from contextlib import suppress
 
 import numpy as np
 
-from logwatch.judge.hlo_match.accumulators import accumulators
-from logwatch.judge.hlo_match.faults import MAX_TERMS, Fault
-from logwatch.judge.hlo_match.hypothesis import Guess
-from logwatch.judge.hlo_match.partial_sums import partial_sums
-from logwatch.judge.hlo_match.placement import Surroundings
-from logwatch.judge.hlo_match.structure import structural
-from logwatch.judge.hlo_match.target import Target
+from logwatch.faults.accumulators import accumulators
+from logwatch.faults.hypothesis import FaultHypothesis
+from logwatch.faults.matcher import MAX_TERMS, Explanation
+from logwatch.faults.partial_sums import partial_sums
+from logwatch.faults.placement import Surroundings
+from logwatch.faults.structure import structural
+from logwatch.faults.target import Target
 from logwatch.numerics.arrays import Floats, round_to
 from logwatch.numerics.formats import FORMATS
 from logwatch.verification.calls import RaisedError
-from logwatch.verification.operation import Operation
+from logwatch.verification.operation import MatmulModel
 from logwatch.verification.trial import Trial
 from logwatch.verification.values import Inputs, rms
 from logwatch.xla.hlo import graph
@@ -33,10 +33,10 @@ _TELLING = 8
 _MAX_FINISHED = 1 << 24
 
 #: A fault's name, kind and story, and the values that it gives at the sampled positions.
-_Simulated = tuple[Fault, Floats]
+_Simulated = tuple[Explanation, Floats]
 
 
-def fault_in(operation: Operation, trial: Trial, values: Floats) -> Fault | None:
+def fault_in(operation: MatmulModel, trial: Trial, values: Floats) -> Explanation | None:
     """Return the fault that reproduces a side's values in the elements where they are off."""
     true = operation.values(trial.inputs)
     if true is None or true.size != values.size:
@@ -48,14 +48,14 @@ def fault_in(operation: Operation, trial: Trial, values: Floats) -> Fault | None
     if not off.size:
         return None
     if np.isnan(values[off]).all() and np.isfinite(true).all() and _is_tail(off, np.isnan(values)):
-        return Fault("unwritten_nan", "bug", "is NaN there, as output never written is", 0)
+        return Explanation("unwritten_nan", "bug", "is NaN there, as output never written is", 0)
     at = off[np.unique(np.linspace(0, off.size - 1, _SAMPLE).astype(int))]
     seen, true = values[at], true[at]
     if not seen.any() and not operation.relu and _is_tail(off, values == 0):
-        return Fault("unwritten_zero", "bug", "is 0 there, as output never written is", 0)
+        return Explanation("unwritten_zero", "bug", "is 0 there, as output never written is", 0)
     if not np.isfinite(seen).all():
         return None
-    best: tuple[float, Fault] | None = None
+    best: tuple[float, Explanation] | None = None
     bound = np.maximum(trial.strictly[1], trial.typical_bound) + 4 * floor
     # One value of a narrow type is matched by chance, so few values must be matched closely.
     limit = _FIT if at.size >= _TELLING else 1e-3
@@ -76,7 +76,7 @@ def _is_tail(off: Indices, blank: Floats) -> bool:
 
 
 def _simulated(
-    operation: Operation, inputs: Inputs, at: Indices, seen: Floats
+    operation: MatmulModel, inputs: Inputs, at: Indices, seen: Floats
 ) -> Iterator[_Simulated]:
     sums = operation.product(inputs)
     if operation.epilogue:
@@ -97,11 +97,11 @@ def _simulated(
         with suppress(RaisedError):
             narrow = operation.finish(round_to(left, grid) @ round_to(right, grid), inputs)
             story = f"{how} its f32 inputs to TF32, or to the same bits of f16"
-            yield Fault("tf32_inputs", "rounding", story, 0), narrow.ravel()[at]
+            yield Explanation("tf32_inputs", "rounding", story, 0), narrow.ravel()[at]
 
 
 def _epilogue_faults(
-    operation: Operation, inputs: Inputs, sums: Floats, at: Indices
+    operation: MatmulModel, inputs: Inputs, sums: Floats, at: Indices
 ) -> Iterator[_Simulated]:
     def finish(values: Floats) -> Floats:
         return operation.finish(values, inputs).reshape(sums.shape)
@@ -109,14 +109,14 @@ def _epilogue_faults(
     twice = "applied the epilogue twice"
     early = f"{twice}, to the accumulator's initial zero and again to the sum"
     with suppress(RaisedError, ValueError):
-        yield Fault("epilogue_missing", "bug", "left out the epilogue", 0), sums.ravel()[at]
-        yield Fault("epilogue_twice", "bug", twice, 0), finish(finish(sums)).ravel()[at]
+        yield Explanation("epilogue_missing", "bug", "left out the epilogue", 0), sums.ravel()[at]
+        yield Explanation("epilogue_twice", "bug", twice, 0), finish(finish(sums)).ravel()[at]
         started = finish(np.zeros(sums.shape)) + sums
-        yield Fault("epilogue_twice", "bug", early, 0), finish(started).ravel()[at]
+        yield Explanation("epilogue_twice", "bug", early, 0), finish(started).ravel()[at]
 
 
 def _closest(
-    guess: Guess, operation: Operation, inputs: Inputs, sums: Floats, seen: Floats
+    guess: FaultHypothesis, operation: MatmulModel, inputs: Inputs, sums: Floats, seen: Floats
 ) -> _Simulated:
     predicted, at = guess.predicted, guess.target.indices
     versions = np.argsort(np.broadcast_to(guess.price, len(predicted)), kind="stable")
@@ -131,10 +131,12 @@ def _closest(
     best = int(versions[misses.argmin()])
     # The graph's type is that of the simulation, not the kernel's.
     story = guess.tell(best).replace(" f64[", " of shape [")
-    return Fault(guess.fault, guess.kind, story, 0, guess.is_reversible(best)), predicted[best]
+    return Explanation(guess.fault, guess.kind, story, 0, guess.is_reversible(best)), predicted[
+        best
+    ]
 
 
-def _graph(operation: Operation, inputs: Inputs, left: Floats, right: Floats) -> Node:
+def _graph(operation: MatmulModel, inputs: Inputs, left: Floats, right: Floats) -> Node:
     """Write the operation as the nodes that the faults are defined on."""
     batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     axes, dims = tuple(range(len(batch))), (*batch, left.shape[-2], right.shape[-1])

@@ -56,7 +56,7 @@ class Epilogue:
 
 
 @dataclass(frozen=True)
-class Operation:
+class MatmulModel:
     """``epilogue(relu(scale * left @ right + bias))``, where all but the product is optional."""
 
     name: str
@@ -104,14 +104,14 @@ def recognise(
     side: Callable[[Trial], Output],
     epilogue: Callable[..., Any] | None = None,
     given: Callee | None = None,
-) -> Operation | None:
+) -> MatmulModel | None:
     """Return the simplest operation that gives one side's values, in every trial."""
     inputs, output = trials[0].inputs, side(trials[0])
     if len(output.tensors) > 1 or not output.tensors[0].is_float:
         return None
     errors: list[RaisedError] = []
     for bare in (
-        [Operation("the given product", None, given)] if given else _products(inputs, output)
+        [MatmulModel("the given product", None, given)] if given else _products(inputs, output)
     ):
         try:
             sums = bare.product(inputs)
@@ -133,7 +133,7 @@ def recognise(
     return None
 
 
-def _products(inputs: Inputs, output: Output) -> Iterator[Operation]:
+def _products(inputs: Inputs, output: Output) -> Iterator[MatmulModel]:
     values = [tensor.values for tensor in inputs.tensors]
     shape = tuple(side for side in output.shapes[0] if side > 1)
     for name, factors in _factorings(inputs):
@@ -142,7 +142,7 @@ def _products(inputs: Inputs, output: Output) -> Iterator[Operation]:
             batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
             sides = (*batch, left.shape[-2], right.shape[-1])
             if left.shape[-1] == right.shape[-2] and tuple(s for s in sides if s > 1) == shape:
-                yield Operation(name, factors)
+                yield MatmulModel(name, factors)
 
 
 def _factorings(inputs: Inputs) -> Iterator[tuple[str, Factors]]:
@@ -186,7 +186,7 @@ def _summed(number: int, turn: int | None, *, running: bool) -> Factors:
     return factors
 
 
-def _usual_epilogues(bare: Operation, inputs: Inputs, sums: Floats) -> Iterator[Operation]:
+def _usual_epilogues(bare: MatmulModel, inputs: Inputs, sums: Floats) -> Iterator[MatmulModel]:
     terms = bare.factors([one.values for one in inputs.tensors])[0].shape[-1] if bare.factors else 1
     scales = dict.fromkeys([1.0, *inputs.numbers, 1 / terms, 1 / math.sqrt(terms), 0.5, 2.0])
     biases: list[int | None] = [None]

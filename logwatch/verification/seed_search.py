@@ -14,7 +14,7 @@ from logwatch.numerics.arrays import Floats
 from logwatch.numerics.formats import F32, F64
 from logwatch.verification import bounds
 from logwatch.verification.gate_outcome import broken
-from logwatch.verification.operation import Operation
+from logwatch.verification.operation import MatmulModel
 from logwatch.verification.pair import DRAWS, Pair
 from logwatch.verification.trial import Mask, Trial
 from logwatch.verification.values import Inputs, rms
@@ -41,11 +41,11 @@ def usual_tolerance(pair: Pair) -> Tolerance:
     return _NARROW.get(pair.precision(pair.first, pair.expected).name, _USUAL)
 
 
-def modelled(operation: Operation) -> Truth:
+def modelled(operation: MatmulModel) -> Truth:
     return Truth(f"{operation.name} in float64", lambda trial: operation.values(trial.inputs))
 
 
-def truth_of(pair: Pair, operation: Operation | None, first: Trial) -> Truth | None:
+def truth_of(pair: Pair, operation: MatmulModel | None, first: Trial) -> Truth | None:
     """Return the best source of values that are more precise than both sides."""
     if pair.oracle is not pair.reference:
         return Truth("the given truth", lambda trial: trial.true)

@@ -23,7 +23,7 @@ from logwatch.verification import (
 from logwatch.verification.calls import Callee, name_of
 from logwatch.verification.case import Case, short_name, validate
 from logwatch.verification.gate_outcome import Outcome, failure_of, not_applicable
-from logwatch.verification.operation import Operation, recognise
+from logwatch.verification.operation import MatmulModel, recognise
 from logwatch.verification.pair import Pair
 from logwatch.verification.reference import objection_to
 from logwatch.verification.seed_search import Searcher, modelled, truth_of, usual_tolerance
@@ -136,7 +136,7 @@ def _allow_for_the_reference(pair: Pair) -> None:
     pair.hidden_precision = before
 
 
-def _operation(pair: Pair, case: Case, first: Trial) -> Operation | None:
+def _operation(pair: Pair, case: Case, first: Trial) -> MatmulModel | None:
     if not first.has_values:
         return None
     given = Callee(case.product, "product", pair.first) if case.product else None
@@ -144,7 +144,7 @@ def _operation(pair: Pair, case: Case, first: Trial) -> Operation | None:
     return recognise(trials, lambda trial: trial.expected, case.epilogue, given)
 
 
-def _whole(case: Case, trial: Trial) -> Operation | None:
+def _whole(case: Case, trial: Trial) -> MatmulModel | None:
     """Return the operation that the candidate computes."""
     given = Callee(case.product, "product", trial.inputs) if case.product else None
     with suppress(LogwatchError):

@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from logwatch.judge.hlo_match.faults import Fault
+from logwatch.faults.matcher import Explanation
 from logwatch.model.verification import Judgement, Search
 from logwatch.model.words import KIND_ORDER, Side
 from logwatch.verification.cause import OVERFLOW, Cause
 from logwatch.verification.faults import fault_in
 from logwatch.verification.gate_outcome import Outcome, told
-from logwatch.verification.operation import Operation
+from logwatch.verification.operation import MatmulModel
 from logwatch.verification.trial import Trial
 
 #: No operation is meant to be a product with these faults, so they count against a reference too.
@@ -24,15 +24,15 @@ _PROOF = "simulating that reproduces its values"
 
 
 #: Gives the operation that the candidate computes in a trial.
-Recogniser = Callable[[Trial], Operation | None]
+Recogniser = Callable[[Trial], MatmulModel | None]
 
 
 def from_gates(
-    outcomes: Mapping[str, Outcome], operation: Operation | None, whole: Recogniser
+    outcomes: Mapping[str, Outcome], operation: MatmulModel | None, whole: Recogniser
 ) -> Judgement | None:
     """Judge the gates that failed, if any did. A fault that reproduces one settles its kind."""
     failures = {gate: one for gate, one in outcomes.items() if one.cause}
-    named: dict[str, tuple[Side, Fault]] = {}
+    named: dict[str, tuple[Side, Explanation]] = {}
     trials = [(gate, one.trial) for gate, one in failures.items() if one.trial]
     for gate, trial in [one for one in trials if not one[0].startswith("EXC")][:_MAX_SIMULATED]:
         found = _fault(trial, operation, whole)
@@ -54,7 +54,7 @@ def from_gates(
     kind, why = causes[gate]
     if gate in named:
         side, fault = named[gate]
-        reason = f"The {side} {fault.story}: {_PROOF}. {_example(failures[gate])}"
+        reason = f"The {side} {fault.description}: {_PROOF}. {_example(failures[gate])}"
         if side == "reference" and fault.kind == "bug":
             reason += " The candidate is the whole product, so its failed gates say nothing of it."
         return Judgement(kind, side, fault.name, reason)
@@ -70,8 +70,8 @@ def _example(outcome: Outcome) -> str:
 
 
 def _fault(
-    trial: Trial, operation: Operation | None, whole: Recogniser
-) -> tuple[Side, Fault] | None:
+    trial: Trial, operation: MatmulModel | None, whole: Recogniser
+) -> tuple[Side, Explanation] | None:
     if operation and operation.gives(trial, trial.expected):
         fault = fault_in(operation, trial, trial.output.flat)
         return ("candidate", fault) if fault else None
@@ -79,7 +79,7 @@ def _fault(
     return ("reference", lacking) if lacking else None
 
 
-def in_reference(trial: Trial, whole: Operation | None) -> Fault | None:
+def in_reference(trial: Trial, whole: MatmulModel | None) -> Explanation | None:
     """Return the fault that turns ``whole``, which the candidate computes, into the reference."""
     if not whole or not (fault := fault_in(whole, trial, trial.expected.flat)):
         return None
@@ -90,7 +90,7 @@ def in_reference(trial: Trial, whole: Operation | None) -> Fault | None:
 
 def from_search(
     search: Search,
-    operation: Operation | None,
+    operation: MatmulModel | None,
     sample: Trial,
     outcomes: Mapping[str, Outcome],
     doubt: str | None,
@@ -109,7 +109,7 @@ def from_search(
     return judgement
 
 
-def _on_its_own_inputs(search: Search, operation: Operation | None, sample: Trial) -> Judgement:
+def _on_its_own_inputs(search: Search, operation: MatmulModel | None, sample: Trial) -> Judgement:
     side, precision = search.further, sample.rounding.precision.name
     if search.identical:
         if any(sample.pair.scales) or np.isfinite(sample.expected.flat).any():
@@ -144,5 +144,7 @@ def _on_its_own_inputs(search: Search, operation: Operation | None, sample: Tria
         values = sample.output if side == "candidate" else sample.expected
         fault = fault_in(operation, sample, values.flat)
     if fault and fault.kind == "rounding":
-        return Judgement("rounding", side, fault.name, f"{reason} It {fault.story}: {_PROOF}.")
+        return Judgement(
+            "rounding", side, fault.name, f"{reason} It {fault.description}: {_PROOF}."
+        )
     return Judgement("rounding", side, None, reason)

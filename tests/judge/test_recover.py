@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks.recovery import comparisons, kernels_in, random_log
-from logwatch.judge.hlo_match.target import Target
+from logwatch.faults.target import Target
 from logwatch.judge.recover import Matmul, forget, recover
 from logwatch.judge.recover.exact import Precision
 from logwatch.judge.recover.forms import FORMS

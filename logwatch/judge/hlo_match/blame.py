@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from logwatch.faults.matcher import NAMING_BITS, Explanation, Faults
+from logwatch.faults.passing_elements import tolerance
+from logwatch.faults.target import Target
 from logwatch.judge.hlo_match.doubt import Doubt, Standing, doubt
-from logwatch.judge.hlo_match.faults import NAMING_BITS, Fault, Faults
 from logwatch.judge.hlo_match.missing_step import is_fuller
-from logwatch.judge.hlo_match.passing_elements import tolerance
-from logwatch.judge.hlo_match.target import Target
 from logwatch.judge.hlo_match.unexplained import is_sparse, unexplained, unwritten
-from logwatch.judge.log_rules.observation import Case, Observation
+from logwatch.judge.log_rules.observation import Observation, RuleInput
 from logwatch.judge.log_rules.verdict import observe
 from logwatch.model.kernel import Block, Trial
 from logwatch.model.words import KIND_ORDER, Side
@@ -20,17 +20,17 @@ from logwatch.model.words import KIND_ORDER, Side
 _LESS_PRECISE = 2.0
 #: A tolerance that everything passes. With both sides off, silence says nothing of either.
 _NO_SILENCE = 2.0
-_FULLER = Fault(None, "bug", "is the same with a bias, a scale or a mask applied", 0.0)
-_TIE = Fault(None, "rounding", "", 0.0)
+_FULLER = Explanation(None, "bug", "is the same with a bias, a scale or a mask applied", 0.0)
+_TIE = Explanation(None, "rounding", "", 0.0)
 
 
-class Outcome(NamedTuple):
+class ComparisonVerdict(NamedTuple):
     """What one comparison shows."""
 
     #: The side that is off, and the side that can be blamed for it.
     off: Side
     side: Side
-    fault: Fault
+    fault: Explanation
     #: The bits by which the other side is right.
     bits: float
     #: Whether each side is right, or reproduced by a fault.
@@ -52,7 +52,7 @@ class Examiner:
         self._standing = standing
         self._inputs = inputs
         self._faults = Faults(target, inputs)
-        self._explained: dict[bytes, Fault | None] = {}
+        self._explained: dict[bytes, Explanation | None] = {}
         self.reference = target.fit(block.reference)
         self._trials = [(trial, target.fit(trial.candidate)) for trial in block.trials()]
         fits = [fit for fit in (self.reference, *(fit for _, fit in self._trials)) if fit]
@@ -61,11 +61,11 @@ class Examiner:
         if fits:
             target.arithmetic = max(fits)[1]
 
-    def outcomes(self, *, search: bool) -> list[Outcome]:
+    def outcomes(self, *, search: bool) -> list[ComparisonVerdict]:
         """Judge each comparison. Without ``search``, no fault is simulated."""
         return [self._outcome(trial, fit and fit[0], search) for trial, fit in self._trials]
 
-    def both_wrong(self) -> list[Outcome]:
+    def both_wrong(self) -> list[ComparisonVerdict]:
         """Explain comparisons in which neither side is right, if faults reproduce them.
 
         Unless the log prints the operation, both must be rounding or unwritten: what looks like a
@@ -87,7 +87,9 @@ class Examiner:
                 found.append(self._both(trial, faults)._replace(bits=best))
         return found
 
-    def _outcome(self, trial: Trial, candidate_bits: float | None, search: bool) -> Outcome:
+    def _outcome(
+        self, trial: Trial, candidate_bits: float | None, search: bool
+    ) -> ComparisonVerdict:
         if self.reference is None and candidate_bits is None:
             sides = (trial.candidate, trial.reference)
             return self._both(trial, [self._explain(side, _NO_SILENCE, search) for side in sides])
@@ -97,32 +99,36 @@ class Examiner:
         if both_fit:
             off = self._less_precise(trial)
             if off == "unknown":
-                return Outcome(off, off, _TIE, bits, True)
+                return ComparisonVerdict(off, off, _TIE, bits, True)
         values = trial.candidate if off == "candidate" else trial.reference
         fault = self._explain(values, tolerance(self._block, trial), search)
         if not (fault and fault.bits) and self._is_superseded(values):
-            return Outcome(off, "unknown", _FULLER, bits, False, superseded=True, doubt="result")
+            return ComparisonVerdict(
+                off, "unknown", _FULLER, bits, False, superseded=True, doubt="result"
+            )
         if fault is None and both_fit and is_sparse(self.target):
-            fault = Fault(None, "rounding", "is within what rounding allows, but farther off", 0)
-        seen = observe(Case.of(self._block, trial, self.target.dtype))
+            fault = Explanation(
+                None, "rounding", "is within what rounding allows, but farther off", 0
+            )
+        seen = observe(RuleInput.of(self._block, trial, self.target.dtype))
         accounted = fault is not None
         fault = fault or self._unexplained(values, off, seen)
         # The log's own rules name a side only if its values are no result of anything.
         is_plain = both_fit or any(one.side == off for one in seen)
         why = None if is_plain else doubt(self.target, self._standing, fault, values)
-        return Outcome(off, "unknown" if why else off, fault, bits, accounted, doubt=why)
+        return ComparisonVerdict(off, "unknown" if why else off, fault, bits, accounted, doubt=why)
 
     def _is_superseded(self, values: Sequence[float]) -> bool:
         return not self._is_printed and is_fuller(self.target, values, self._inputs)
 
-    def _both(self, trial: Trial, found: list[Fault | None]) -> Outcome:
+    def _both(self, trial: Trial, found: list[Explanation | None]) -> ComparisonVerdict:
         sides = (trial.candidate, trial.reference)
         first, second = (
             f or unexplained(self.target, s) for f, s in zip(found, sides, strict=True)
         )
         lead = min(first, second, key=lambda fault: KIND_ORDER[fault.kind])
-        story = f"The candidate {first.story}. The reference {second.story}"
-        return Outcome("both", "both", lead._replace(story=story), 0.0, all(found))
+        story = f"The candidate {first.description}. The reference {second.description}"
+        return ComparisonVerdict("both", "both", lead._replace(description=story), 0.0, all(found))
 
     def _less_precise(self, trial: Trial) -> Side:
         target = self.target
@@ -139,14 +145,16 @@ class Examiner:
             return "reference"
         return "unknown"
 
-    def _explain(self, values: Sequence[float], rtol: float, search: bool) -> Fault | None:
+    def _explain(self, values: Sequence[float], rtol: float, search: bool) -> Explanation | None:
         key = np.array([*values, rtol]).tobytes()
         if key not in self._explained:
             fault = unwritten(self.target, values)
             self._explained[key] = fault or (self._faults.find(values, rtol) if search else None)
         return self._explained[key]
 
-    def _unexplained(self, values: Sequence[float], off: Side, seen: list[Observation]) -> Fault:
+    def _unexplained(
+        self, values: Sequence[float], off: Side, seen: list[Observation]
+    ) -> Explanation:
         fault = unexplained(self.target, values)
         if fault.kind != "undetermined":
             return fault
@@ -154,9 +162,9 @@ class Examiner:
         for one in seen:
             if one.pattern == "saturated_accumulator" and one.side == off:
                 story = f"is stuck at {values[0]:g}, where a narrow accumulator stops growing"
-                return Fault("narrow_accumulator", "rounding", story, 0)
+                return Explanation("narrow_accumulator", "rounding", story, 0)
             if one.kind == "bug" and one.side in (off, "unknown") and self.target.reading.is_gentle:
-                return Fault(
+                return Explanation(
                     None,
                     "bug",
                     f"is off in a way that no rounding explains ({one.pattern.replace('_', ' ')})",

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from logwatch.judge.hlo_match.blame import Examiner, Outcome
+from logwatch.faults.matcher import NAMING_BITS, Explanation
+from logwatch.faults.target import Target, holds
+from logwatch.judge.hlo_match.blame import ComparisonVerdict, Examiner
 from logwatch.judge.hlo_match.doubt import Standing
-from logwatch.judge.hlo_match.faults import NAMING_BITS, Fault
 from logwatch.judge.hlo_match.reasons import caveat, reason
-from logwatch.judge.hlo_match.target import Target, holds
-from logwatch.judge.log_rules.defects import is_seconded
+from logwatch.judge.log_rules.defects import reference_is_corroborated
 from logwatch.judge.log_rules.verdict import judge
 from logwatch.model.kernel import Block, Kernel
 from logwatch.model.report import SideError, Verdict
@@ -35,10 +35,10 @@ _MIN_SEARCHED, _MAX_SEARCHED = 6, 32
 #: What NaN or zeros in the place of results are worth as a sign of a fault.
 _UNWRITTEN_BITS = 2 * NAMING_BITS
 _UNKNOWN = Coverage()
-_OUT_OF_BOUNDS = Outcome(
+_OUT_OF_BOUNDS = ComparisonVerdict(
     "candidate",
     "candidate",
-    Fault("out_of_bounds_write", "bug", "wrote outside its buffers", 0.0),
+    Explanation("out_of_bounds_write", "bug", "wrote outside its buffers", 0.0),
     0.0,
     True,
 )
@@ -81,7 +81,7 @@ class _Examined(NamedTuple):
     block: Block
     target: Target
     #: Empty if neither side of any comparison fits.
-    outcomes: list[Outcome]
+    outcomes: list[ComparisonVerdict]
 
 
 def diagnose(
@@ -174,7 +174,9 @@ def _diagnosis(
     outcomes = [outcome for one in examined for outcome in one.outcomes]
     fault_bits = min(map(_fault_bits, outcomes))
     # Two kernels that agree with each other and with the operation are not both stale.
-    seconded = any(o.doubt and o.off == "candidate" for o in outcomes) and is_seconded(kernel)
+    seconded = any(
+        o.doubt and o.off == "candidate" for o in outcomes
+    ) and reference_is_corroborated(kernel)
     if seconded:
         outcomes = [
             o._replace(side=o.off, doubt=None) if o.off == "candidate" else o for o in outcomes
@@ -225,7 +227,7 @@ def _diagnosis(
     )
 
 
-def _fault_bits(outcome: Outcome) -> float:
+def _fault_bits(outcome: ComparisonVerdict) -> float:
     if outcome.accounted and not outcome.fault.bits:
         return _UNWRITTEN_BITS
     return outcome.fault.pattern_bits
@@ -256,7 +258,7 @@ def _examiner(
     return max(examiners, key=lambda one: -1 if one.bits is None else one.bits, default=None)
 
 
-def _lead(outcomes: list[Outcome]) -> tuple[Outcome, Side, Side]:
+def _lead(outcomes: list[ComparisonVerdict]) -> tuple[ComparisonVerdict, Side, Side]:
     """Return the outcome that speaks for the kernel, the side to blame, and the one that is off."""
     kinds = {outcome.fault.kind for outcome in outcomes}
     kind = min(kinds, key=KIND_ORDER.__getitem__)
@@ -273,7 +275,7 @@ def _together(sides: Iterable[Side]) -> Side:
     return "both" if len(named) > 1 else next(iter(named), "unknown")
 
 
-def _holds_elsewhere(examined: _Examined, lead: Outcome) -> bool:
+def _holds_elsewhere(examined: _Examined, lead: ComparisonVerdict) -> bool:
     """Hold the first elements against what the log says of the rest of the tensor."""
     block = examined.block
     counts = [*block.fields.get("nan_count", ()), *block.fields.get("inf_count", ())]

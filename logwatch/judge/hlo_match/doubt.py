@@ -9,8 +9,8 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
-from logwatch.judge.hlo_match.faults import Fault
-from logwatch.judge.hlo_match.target import Target
+from logwatch.faults.matcher import Explanation
+from logwatch.faults.target import Target
 from logwatch.judge.log_rules.defects import starts_at_tile_edge
 
 #: How sure it is that no other operation is the kernel.
@@ -28,7 +28,7 @@ PATTERN_BITS = 4.0
 
 
 def doubt(
-    target: Target, standing: Standing, fault: Fault, values: Sequence[float]
+    target: Target, standing: Standing, fault: Explanation, values: Sequence[float]
 ) -> Doubt | None:
     """Return why the side with these values cannot be blamed, or None if it can."""
     if standing == "certain" or any(map(math.isnan, values)):

@@ -6,11 +6,11 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from weakref import WeakSet
 
+from logwatch.faults.target import holds
 from logwatch.judge.hlo_match.choice import TIE_BITS, disputed, settle
 from logwatch.judge.hlo_match.diagnosis import TESTED_BY, Diagnosis, diagnose, is_tested
 from logwatch.judge.hlo_match.screen import MAX_WORK, Screen, Shortlist, scattered
-from logwatch.judge.hlo_match.target import holds
-from logwatch.judge.log_rules.defects import is_seconded
+from logwatch.judge.log_rules.defects import reference_is_corroborated
 from logwatch.model.kernel import Kernel
 from logwatch.xla.coverage import Coverage
 from logwatch.xla.dumps import Dump
@@ -36,7 +36,7 @@ _ROLES = ("fusion", "gemm", "conv", "bare")
 
 
 @dataclass(slots=True)
-class Match:
+class HloMatch:
     """What HLO says of one kernel."""
 
     #: Different computations that fit equally well, the best first. Empty if none fits.
@@ -54,7 +54,7 @@ class Match:
     coverage: Coverage = field(default_factory=Coverage)
 
 
-def match_printed(kernel: Kernel) -> Match | None:
+def match_printed(kernel: Kernel) -> HloMatch | None:
     """Judge a kernel by the HLO in its log, or return None if that does not fix the computation."""
     if not kernel.hlo or not parse_instruction(kernel.hlo).complete:
         return None
@@ -65,12 +65,12 @@ def match_printed(kernel: Kernel) -> Match | None:
     try:
         operation.program()
     except UnsupportedError as error:
-        return Match(unsupported=[(operation, str(error))], is_printed=True)
+        return HloMatch(unsupported=[(operation, str(error))], is_printed=True)
     found = diagnose(operation, kernel, "hlo", both_wrong=True)
-    return Match([found], [[operation]]) if found else Match(is_printed=True)
+    return HloMatch([found], [[operation]]) if found else HloMatch(is_printed=True)
 
 
-def match_dumped(kernels: Sequence[Kernel], dump: Dump) -> list[Match]:
+def match_dumped(kernels: Sequence[Kernel], dump: Dump) -> list[HloMatch]:
     """Return a match for each kernel, which must have values."""
     operations = dump.operations
     matches = _Search(kernels, [one for one in operations if one.contracts], dump).matches()
@@ -124,11 +124,11 @@ class _Search:
         except UnsupportedError as error:
             self._unsupported.setdefault((str(error), operation.result), (operation, str(error)))
 
-    def matches(self) -> list[Match]:
+    def matches(self) -> list[HloMatch]:
         pairs = zip(self._kernels, self._screen.shortlists, strict=True)
         return [self._match(kernel, shortlist) for kernel, shortlist in pairs]
 
-    def _match(self, kernel: Kernel, shortlist: Shortlist) -> Match:
+    def _match(self, kernel: Kernel, shortlist: Shortlist) -> HloMatch:
         tried = max(1, shortlist.tried)
         needed = PROOF_BITS + math.log2(tried)
         rivals = self._rivals(kernel, shortlist)
@@ -156,7 +156,7 @@ class _Search:
         fits = _distinct(settle(_preferred(found, kernel)))
         fits = _with_rivals(fits, [o for o in fitting if is_tested(o.operation, kernel)], needed)
         copies = {one[0]: one for one in rivals}
-        return Match(
+        return HloMatch(
             fits,
             [copies[fit.operation] for fit in fits],
             tried,
@@ -228,7 +228,7 @@ def _admissible(fitting: list[Diagnosis], kernel: Kernel, needed: float) -> list
     named = [one for one in fitting if one.operation.name == _name(kernel) is not None]
     if _believed(named, needed):
         return named
-    if any(one.off == "candidate" for one in fitting) and is_seconded(kernel):
+    if any(one.off == "candidate" for one in fitting) and reference_is_corroborated(kernel):
         return [one for one in fitting if one.off != "reference"]
     return fitting
 

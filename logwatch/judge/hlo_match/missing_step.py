@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from logwatch.judge.hlo_match.target import Target
+from logwatch.faults.target import Target
 from logwatch.xla.hlo.movement import filling
 from logwatch.xla.hlo.places import Indices, in_buffer
 

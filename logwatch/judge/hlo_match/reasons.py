@@ -1,6 +1,6 @@
 """The reason for a verdict that rests on true values."""
 
-from logwatch.judge.hlo_match.blame import Outcome
+from logwatch.judge.hlo_match.blame import ComparisonVerdict
 from logwatch.judge.hlo_match.doubt import Doubt, Standing
 from logwatch.model.words import Evidence
 
@@ -30,7 +30,12 @@ _IN_PART = "The log also reports elements that this does not account for."
 
 
 def reason(
-    lead: Outcome, outcomes: list[Outcome], *, sides_known: bool, whole: bool, seconded: bool
+    lead: ComparisonVerdict,
+    outcomes: list[ComparisonVerdict],
+    *,
+    sides_known: bool,
+    whole: bool,
+    seconded: bool,
 ) -> str:
     sentences = [_account(lead, sides_known)]
     if lead.doubt:
@@ -50,7 +55,7 @@ def reason(
     return " ".join(sentences)
 
 
-def caveat(lead: Outcome, standing: Standing, gap: str | None, evidence: Evidence) -> str:
+def caveat(lead: ComparisonVerdict, standing: Standing, gap: str | None, evidence: Evidence) -> str:
     """Say what the verdict assumes about the dump, or what would settle one that is open."""
     if lead.doubt and evidence == "recovered":
         return "So the kernel may not be this matmul. An XLA dump (--dump) would settle it."
@@ -64,11 +69,11 @@ def caveat(lead: Outcome, standing: Standing, gap: str | None, evidence: Evidenc
     return _ASSUMED if standing == "dumped" and is_reversible else ""
 
 
-def _account(outcome: Outcome, sides_known: bool) -> str:
+def _account(outcome: ComparisonVerdict, sides_known: bool) -> str:
     if outcome.off == "unknown":
         return _TIE
     if outcome.off == "both":
-        return f"Neither side has the true values. {outcome.fault.story}."
+        return f"Neither side has the true values. {outcome.fault.description}."
     names = {"candidate": "candidate", "reference": "reference"}
     if not sides_known:
         names = {"candidate": "first value", "reference": "second value"}
@@ -76,9 +81,9 @@ def _account(outcome: Outcome, sides_known: bool) -> str:
     (right,) = names.values()
     fault = outcome.fault
     if fault.name == "out_of_bounds_write":
-        return f"The {off} {fault.story}."
+        return f"The {off} {fault.description}."
     if outcome.side == "unknown":
-        story = f"looks as if it {fault.story}" if fault.bits else fault.story
+        story = f"looks as if it {fault.description}" if fault.bits else fault.description
         return f"The {right} matches this operation. The {off} {story}."
     proof = ": simulating that reproduces its values" if fault.bits else ""
-    return f"The {right} has the true values. The {off} {fault.story}{proof}."
+    return f"The {right} has the true values. The {off} {fault.description}{proof}."

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from logwatch.faults.target import Target, holds, slack, spacing
 from logwatch.judge.hlo_match.diagnosis import can_hold
-from logwatch.judge.hlo_match.target import Target, holds, slack, spacing
 from logwatch.model.kernel import Block, Kernel
 from logwatch.xla.hlo import Operation
 from logwatch.xla.hlo.evaluator import Evaluator
@@ -30,7 +30,7 @@ _FAR = 0.4
 _LONG = 256
 
 
-class Fit(NamedTuple):
+class SideFit(NamedTuple):
     program: Program
     is_reference: bool
     bits: float
@@ -40,7 +40,7 @@ class Fit(NamedTuple):
 class Shortlist:
     """What the screen found for one kernel."""
 
-    fits: list[Fit] = field(default_factory=list)
+    fits: list[SideFit] = field(default_factory=list)
     #: Long narrow sums that a side falls steadily short of, with how far.
     short: list[tuple[float, Program]] = field(default_factory=list)
     #: How many operations gave values of the right size.
@@ -136,7 +136,7 @@ class Screen:
             return
         self.work += 4 * len(probe.values) * reading.terms + 50_000
         if fit := Target(reading, probe.block.indices).fit(probe.values):
-            self.shortlists[probe.kernel].fits.append(Fit(program, probe.is_reference, fit[0]))
+            self.shortlists[probe.kernel].fits.append(SideFit(program, probe.is_reference, fit[0]))
             self._entries += 1
 
     def _note_shortfalls(self, program: Program, rows: NDArray[np.intp], ratios: Values) -> None:

@@ -9,8 +9,8 @@ from logwatch.group.joining import joined
 from logwatch.judge.evidence import Established
 from logwatch.judge.hlo_match import to_report
 from logwatch.judge.hlo_match.diagnosis import Diagnosis, diagnose, is_tested
-from logwatch.judge.hlo_match.matching import Match, match_dumped, match_printed
-from logwatch.judge.log_rules.defects import is_seconded
+from logwatch.judge.hlo_match.matching import HloMatch, match_dumped, match_printed
+from logwatch.judge.log_rules.defects import reference_is_corroborated
 from logwatch.judge.verdict_cache import Remembered
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import Notice
@@ -59,7 +59,7 @@ class _Member(NamedTuple):
 class HloRung:
     def __init__(self, dumps: Sequence[str]) -> None:
         self._dump = Dump(dumps) if dumps else None
-        self._matches: Remembered[Match] = Remembered()
+        self._matches: Remembered[HloMatch] = Remembered()
         self._together: Remembered[Diagnosis | None] = Remembered()
 
     def climb(self, kernels: Sequence[Kernel]) -> Climbed:
@@ -90,11 +90,11 @@ class HloRung:
             (climbed.unsettled if is_weak else climbed.settled).append((kernel, found))
         return climbed
 
-    def _match(self, kernels: Sequence[Kernel]) -> list[Match]:
+    def _match(self, kernels: Sequence[Kernel]) -> list[HloMatch]:
         printed = [match_printed(kernel) for kernel in kernels]
         rest = [kernel for kernel, match in zip(kernels, printed, strict=True) if match is None]
         dumped = iter(match_dumped(rest, self._dump) if self._dump and rest else ())
-        return [match or next(dumped, Match()) for match in printed]
+        return [match or next(dumped, HloMatch()) for match in printed]
 
     def _as_one(self, members: list[_Member], key: str) -> tuple[Kernel, Established]:
         best = max(members, key=lambda member: (member.fit.bits, member.kernel.id))
@@ -109,7 +109,7 @@ class HloRung:
         found.had_dump = self._dump is not None
         return kernel, found
 
-    def _unsettled(self, match: Match) -> Established:
+    def _unsettled(self, match: HloMatch) -> Established:
         found = Established(had_dump=self._dump is not None)
         if match.unsupported:
             found.details["unsupported"] = [
@@ -119,7 +119,7 @@ class HloRung:
             found.details["not_reproduced"] = [_NEITHER]
         return found
 
-    def _notices(self, matches: list[Match]) -> list[Notice]:
+    def _notices(self, matches: list[HloMatch]) -> list[Notice]:
         missed = [match for match in matches if not (match.fits or match.is_printed)]
         unsupported = Counter(
             _holding(*pair) for match in missed for pair in match.unsupported[:MAX_NAMED]
@@ -161,7 +161,7 @@ def _is_weak(fits: list[Diagnosis], kernel: Kernel) -> bool:
     return not any(fit.accounted or is_tested(fit.operation, kernel) for fit in fits)
 
 
-def _sure(kernels: Sequence[Kernel], matches: list[Match]) -> set[tuple[str, Side]]:
+def _sure(kernels: Sequence[Kernel], matches: list[HloMatch]) -> set[tuple[str, Side]]:
     """Return the computations that are known to have failed, each with the side that is off."""
     sure = set()
     by_reference: defaultdict[str, list[Kernel]] = defaultdict(list)
@@ -173,12 +173,12 @@ def _sure(kernels: Sequence[Kernel], matches: list[Match]) -> set[tuple[str, Sid
             by_reference[keys[0]].append(kernel)
     # Each tile size starts to fail at another index, so one kernel's blocks come as several.
     for key, alike in by_reference.items():
-        if len(alike) > 1 and is_seconded(joined(alike, None, by_hlo=False)):
+        if len(alike) > 1 and reference_is_corroborated(joined(alike, None, by_hlo=False)):
             sure.add((key, "candidate"))
     return sure
 
 
-def _chosen(match: Match, sure: set[tuple[str, Side]]) -> int | None:
+def _chosen(match: HloMatch, sure: set[tuple[str, Side]]) -> int | None:
     """Return the only fit, or the only one of several that another kernel is known to be.
 
     Where either side could be the right one, the reference decides: it is the same in all of a

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from logwatch.judge.evidence import Established
 from logwatch.judge.hlo_match.diagnosis import Diagnosis
 from logwatch.judge.hlo_match.matmul import as_matmul, summary
-from logwatch.judge.log_rules.verdict import Judgement
+from logwatch.judge.log_rules.verdict import KernelJudgement
 from logwatch.model.report import Recovered, Truth
 from logwatch.xla.hlo import Operation
 
@@ -17,7 +17,7 @@ def established(diagnosis: Diagnosis, odds_bits: float) -> Established:
     """Return the verdict and the true values, which every rung above ``log`` gives."""
     nodes = diagnosis.operation.program().readings[0].nodes
     found = Established(
-        judgement=Judgement(diagnosis.verdict, diagnosis.covers_all),
+        judgement=KernelJudgement(diagnosis.verdict, diagnosis.covers_all),
         dtype=diagnosis.dtype,
         is_convolution=any(node.opcode == "convolution" for node in nodes),
     )

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from logwatch.judge.hlo_match.faults import Fault
-from logwatch.judge.hlo_match.target import Target
+from logwatch.faults.matcher import Explanation
+from logwatch.faults.target import Target
 from logwatch.judge.log_rules.defects import MAX_BREAKS, look_like_results, starts_at_tile_edge
 from logwatch.judge.log_rules.precision import MAX_ROUNDING_SHARE
 from logwatch.numerics.formats import F16, FORMATS
@@ -31,14 +31,18 @@ _JUMPS = (
 )
 
 
-def unwritten(target: Target, values: Sequence[float]) -> Fault | None:
+def unwritten(target: Target, values: Sequence[float]) -> Explanation | None:
     """Zeros or NaN throughout, where results belong, are what a buffer held before."""
     if not look_like_results(target.truth.tolist()) or _may_tip(target):
         return None
     if all(map(math.isnan, values)) and not _may_overflow(target):
-        return Fault("unwritten_nan", "bug", "is NaN there, as output that was never written is", 0)
+        return Explanation(
+            "unwritten_nan", "bug", "is NaN there, as output that was never written is", 0
+        )
     if not any(values) and not _may_be_masked(target, values):
-        return Fault("unwritten_zero", "bug", "is 0 there, as output that was never written is", 0)
+        return Explanation(
+            "unwritten_zero", "bug", "is 0 there, as output that was never written is", 0
+        )
     return None
 
 
@@ -54,27 +58,27 @@ def _may_be_masked(target: Target, values: Sequence[float]) -> bool:
     return int((np.abs(target.evaluate({}, after_gaps)) > _TOO_SMALL_TO_FAIL).sum()) > 1
 
 
-def unexplained(target: Target, values: Sequence[float]) -> Fault:
+def unexplained(target: Target, values: Sequence[float]) -> Explanation:
     """Call it a bug only if no rounding, not even one that was not simulated, could do it."""
     if _may_tip(target):
         story = "may have rounded the other way at a threshold, but a bug would look the same"
-        return Fault(None, "undetermined", story, 0)
+        return Explanation(None, "undetermined", story, 0)
     if not all(map(math.isfinite, values)):
         if _may_overflow(target):
             story = "may have overflowed a narrow type, but a bug would look the same"
-            return Fault(None, "undetermined", story, 0)
+            return Explanation(None, "undetermined", story, 0)
     elif _may_be_rounding(target, values):
         story = (
             "is off as a narrow accumulator can be, but no fault that was tried gives its values"
         )
-        return Fault(None, "undetermined", story, 0)
+        return Explanation(None, "undetermined", story, 0)
     story = "is off by more than rounding explains, though no fault that was tried gives its values"
     if starts_at_tile_edge(target.indices.tolist()):
         story = (
             f"agrees up to index {target.indices[0]}, a tile's edge, and then is off by more than "
             "rounding explains, as when output is never written and holds older results"
         )
-    return Fault(None, "bug", story, 0)
+    return Explanation(None, "bug", story, 0)
 
 
 def is_sparse(target: Target) -> bool:

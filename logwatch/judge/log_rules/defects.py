@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from logwatch.judge.log_rules.estimate import output_dtype
-from logwatch.judge.log_rules.observation import TILE, Case, Observation, View, about
+from logwatch.judge.log_rules.observation import TILE, Observation, RuleInput, SideView, about
 from logwatch.model.kernel import Kernel
 from logwatch.numerics.formats import F8E4M3FN
 from logwatch.xla.autotuners import PRINTED_FAILURES
@@ -35,7 +35,7 @@ _EITHER = "Rounding cannot do that, and either side may be output that was never
 _MASK = "Rounding cannot do that, but it may be the other side that has left out a mask or a ReLU."
 
 
-def defects(case: Case) -> Iterator[Observation]:
+def defects(case: RuleInput) -> Iterator[Observation]:
     if look_like_results((*case.trial.candidate, *case.trial.reference)):
         return
     for view in case.views():
@@ -44,7 +44,7 @@ def defects(case: Case) -> Iterator[Observation]:
                 yield found
 
 
-def _non_finite(case: Case, view: View) -> Observation | None:
+def _non_finite(case: RuleInput, view: SideView) -> Observation | None:
     pairs = [
         (own, other)
         for own, other in zip(view.own, view.other, strict=True)
@@ -75,7 +75,7 @@ def _non_finite(case: Case, view: View) -> Observation | None:
     return _blame(pattern, case, view, seen)
 
 
-def _zeros(case: Case, view: View) -> Observation | None:
+def _zeros(case: RuleInput, view: SideView) -> Observation | None:
     places = [n for n, own in enumerate(view.own) if own == 0 and math.isfinite(view.other[n])]
     if 2 * len(places) <= len(view.own):
         return None
@@ -96,7 +96,7 @@ def _zeros(case: Case, view: View) -> Observation | None:
     return _blame("zeros", case, view, seen)
 
 
-def _may_be_a_mask(case: Case, view: View) -> bool:
+def _may_be_a_mask(case: RuleInput, view: SideView) -> bool:
     """Zeros are the true result under a mask or in padding, and those too start at a tile's edge.
 
     The other side has then left the mask out. A candidate can, as it fuses the mask into its tiles.
@@ -112,7 +112,7 @@ def _may_be_a_mask(case: Case, view: View) -> bool:
     return view.side != "candidate" or breaks > allowed or indices[0] == 1
 
 
-def _garbage(case: Case, view: View) -> Observation | None:
+def _garbage(case: RuleInput, view: SideView) -> Observation | None:
     if not look_like_results(view.other):
         return None
     size = max(map(abs, view.other))
@@ -135,7 +135,7 @@ def _garbage(case: Case, view: View) -> Observation | None:
     return _blame("garbage", case, view, seen)
 
 
-def unrelated_values(case: Case) -> Observation | None:
+def unrelated_values(case: RuleInput) -> Observation | None:
     """Ordinary values, but far apart and by no steady ratio, as a stalled sum would be."""
     indices, candidate, reference, _ = case.trial
     if len(indices) < MIN_UNRELATED or not all(candidate) or not all(reference):
@@ -161,7 +161,7 @@ def starts_at_tile_edge(indices: Sequence[int]) -> bool:
     return unbroken and _is_tile_edge(indices[0])
 
 
-def is_seconded(kernel: Kernel) -> bool:
+def reference_is_corroborated(kernel: Kernel) -> bool:
     """Say whether some candidate agreed with the reference where another failed clearly.
 
     Only blocks that start at a tile's edge count as having passed: a pasted log may be cut.
@@ -188,7 +188,7 @@ def look_like_results(values: Sequence[float]) -> bool:
     return math.isfinite(sum(sizes)) and ORDINARY[0] <= min(sizes) and max(sizes) <= ORDINARY[1]
 
 
-def _blame(pattern: str, case: Case, view: View, seen: str) -> Observation:
+def _blame(pattern: str, case: RuleInput, view: SideView, seen: str) -> Observation:
     reason = f"{seen}. Rounding cannot do that."
     indices = case.trial.indices
     if starts_at_tile_edge(indices):

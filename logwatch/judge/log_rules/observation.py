@@ -26,7 +26,7 @@ class Observation(NamedTuple):
     complete: bool = True
 
 
-class View(NamedTuple):
+class SideView(NamedTuple):
     """A comparison from one side: rules that suspect a side try both."""
 
     side: Literal["candidate", "reference", "unknown"]
@@ -38,7 +38,7 @@ class View(NamedTuple):
 
 
 @dataclass(slots=True)
-class Case:
+class RuleInput:
     """One comparison, with what is known of its kernel."""
 
     trial: Trial
@@ -49,7 +49,7 @@ class Case:
     may_be_masked: bool = True
 
     @classmethod
-    def of(cls, block: Block, trial: Trial, dtype: str | None) -> "Case":
+    def of(cls, block: Block, trial: Trial, dtype: str | None) -> "RuleInput":
         share = block.stated[0] / block.stated[1] if block.stated and block.stated[1] else None
         return cls(trial, dtype, share, block.fields.get("component") != ("gemm",))
 
@@ -67,14 +67,14 @@ class Case:
     def is_finite(self) -> bool:
         return all(map(math.isfinite, (*self.trial.candidate, *self.trial.reference)))
 
-    def views(self) -> Iterator[View]:
+    def views(self) -> Iterator[SideView]:
         _, candidate, reference, sides_known = self.trial
         if sides_known:
-            yield View("candidate", "The candidate", "the reference", candidate, reference)
-            yield View("reference", "The reference", "the candidate", reference, candidate)
+            yield SideView("candidate", "The candidate", "the reference", candidate, reference)
+            yield SideView("reference", "The reference", "the candidate", reference, candidate)
         else:
-            yield View("unknown", "The first value", "the second", candidate, reference)
-            yield View("unknown", "The second value", "the first", reference, candidate)
+            yield SideView("unknown", "The first value", "the second", candidate, reference)
+            yield SideView("unknown", "The second value", "the first", reference, candidate)
 
     def noise(self) -> float:
         """Return how far two right answers may lie apart at the size of these values."""

@@ -8,7 +8,7 @@ end far short. docs/rules.md states every threshold.
 import math
 from statistics import median
 
-from logwatch.judge.log_rules.observation import Case, Observation, about, spread
+from logwatch.judge.log_rules.observation import Observation, RuleInput, about, spread
 from logwatch.numerics.formats import BF16, F16
 from logwatch.numerics.measures import largest_errors
 from logwatch.xla.autotuners import TOLERANCES
@@ -39,7 +39,7 @@ MIN_COLUMNS = 4
 USUAL_SHORTFALL = 4.5
 
 
-def saturated_accumulator(case: Case) -> Observation | None:
+def saturated_accumulator(case: RuleInput) -> Observation | None:
     """One side sits on one power of two. A dropped part of the sum would vary with the element."""
     ceilings = CEILINGS.get(case.dtype or "", ())
     for view in case.views():
@@ -62,7 +62,7 @@ def saturated_accumulator(case: Case) -> Observation | None:
     return None
 
 
-def last_place(case: Case) -> Observation | None:
+def last_place(case: RuleInput) -> Observation | None:
     """The sides are neighbours on a coarse grid."""
     indices, candidate, reference, _ = case.trial
     grid = case.grid
@@ -91,7 +91,7 @@ def last_place(case: Case) -> Observation | None:
     return Observation("last_place", "undetermined", "unknown", reason)
 
 
-def just_over_tolerance(case: Case) -> Observation | None:
+def just_over_tolerance(case: RuleInput) -> Observation | None:
     indices, candidate, reference, _ = case.trial
     if len(indices) < MIN_STEADY or _density(case) >= DENSE:
         return None
@@ -105,7 +105,7 @@ def just_over_tolerance(case: Case) -> Observation | None:
     return Observation("just_over_tolerance", "undetermined", "unknown", reason)
 
 
-def steady_shortfall(case: Case) -> Observation | None:
+def steady_shortfall(case: RuleInput) -> Observation | None:
     if len(case.trial.indices) < MIN_STEADY or _density(case) < DENSE:
         return None
     for view in case.views():
@@ -127,7 +127,7 @@ def steady_shortfall(case: Case) -> Observation | None:
     return None
 
 
-def no_pattern(case: Case) -> Observation:
+def no_pattern(case: RuleInput) -> Observation:
     count = len(case.trial.indices)
     if count < MIN_STEADY:
         reason = f"{'One sample is' if count == 1 else 'Two samples are'} too few for a pattern."
@@ -136,7 +136,7 @@ def no_pattern(case: Case) -> Observation:
     return Observation("no_pattern", "undetermined", "unknown", reason)
 
 
-def _what_could(case: Case) -> str:
+def _what_could(case: RuleInput) -> str:
     pairs = zip(case.trial.candidate, case.trial.reference, strict=True)
     within = all(r and 1 / USUAL_SHORTFALL <= c / r <= USUAL_SHORTFALL for c, r in pairs)
     if within and not case.is_wide:
@@ -150,6 +150,6 @@ def _what_could(case: Case) -> str:
     )
 
 
-def _density(case: Case) -> float:
+def _density(case: RuleInput) -> float:
     indices = case.trial.indices
     return len(indices) / (indices[-1] - indices[0] + 1)

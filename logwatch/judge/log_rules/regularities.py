@@ -8,7 +8,7 @@ from collections import defaultdict
 from itertools import combinations, pairwise
 from statistics import median
 
-from logwatch.judge.log_rules.observation import Case, Observation, spread
+from logwatch.judge.log_rules.observation import Observation, RuleInput, spread
 from logwatch.numerics.formats import BF16
 
 MIN_SAMPLES = 4
@@ -21,7 +21,7 @@ MIN_REPEATS = 3
 MIN_MOVED = 3
 
 
-def constant_offset(case: Case) -> Observation | None:
+def constant_offset(case: RuleInput) -> Observation | None:
     _, candidate, reference, _ = case.trial
     gaps = [c - r for c, r in zip(candidate, reference, strict=True)]
     if len(gaps) < MIN_SAMPLES or spread(gaps) > 2 * case.noise():
@@ -39,7 +39,7 @@ def constant_offset(case: Case) -> Observation | None:
     return Observation("constant_offset", "bug", "unknown", reason)
 
 
-def constant_ratio(case: Case) -> Observation | None:
+def constant_ratio(case: RuleInput) -> Observation | None:
     _, candidate, reference, _ = case.trial
     if len(reference) < MIN_SAMPLES or not all(reference) or not all(candidate):
         return None
@@ -67,7 +67,7 @@ def constant_ratio(case: Case) -> Observation | None:
     return Observation("constant_ratio", "bug", "unknown", reason)
 
 
-def periodic_offset(case: Case) -> Observation | None:
+def periodic_offset(case: RuleInput) -> Observation | None:
     """The difference depends on the index modulo some period, as a wrong row or bias makes it."""
     indices, candidate, reference, _ = case.trial
     gaps = [c - r for c, r in zip(candidate, reference, strict=True)]
@@ -108,7 +108,7 @@ def periodic_offset(case: Case) -> Observation | None:
     return None
 
 
-def moved_values(case: Case) -> Observation | None:
+def moved_values(case: RuleInput) -> Observation | None:
     """One side holds, to all printed digits, what the other has at other indices."""
     indices, candidate, reference, _ = case.trial
     # A quantiser's few levels would meet by chance, so only values that occur once count.

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from logwatch.judge.log_rules import defects, precision, regularities
-from logwatch.judge.log_rules.observation import Case, Observation
+from logwatch.judge.log_rules.observation import Observation, RuleInput
 from logwatch.model.kernel import Block, Kernel, Trial
 from logwatch.model.report import Verdict
 from logwatch.model.words import KIND_ORDER, Side
@@ -41,14 +41,14 @@ _NO_SUMMARY = (
 )
 
 
-class Judgement(NamedTuple):
+class KernelJudgement(NamedTuple):
     verdict: Verdict
     #: Whether the verdict's side accounts for every comparison. One candidate's NaN says nothing
     #: of whether the reference was right against another.
     covers_all: bool
 
 
-def judge(kernel: Kernel, dtype: str | None) -> Judgement:
+def judge(kernel: Kernel, dtype: str | None) -> KernelJudgement:
     """Judge each comparison, and let the gravest finding speak for the kernel."""
     found = [seen for block in kernel.blocks for seen in _observe_block(block, dtype)]
     # A summary without values adds nothing to a kernel whose other comparisons have them.
@@ -73,7 +73,7 @@ def judge(kernel: Kernel, dtype: str | None) -> Judgement:
         reason += f" {_NO_SUMMARY}"
     patterns = list(dict.fromkeys(seen.pattern for seen in [lead, *telling]))
     verdict = Verdict(kind, side, "log", _FAULTS.get(lead.pattern), patterns, reason)
-    return Judgement(verdict, all(seen.side == side and seen.complete for seen in found))
+    return KernelJudgement(verdict, all(seen.side == side and seen.complete for seen in found))
 
 
 def _may_be_swapped(kernel: Kernel) -> bool:
@@ -85,7 +85,9 @@ def _may_be_swapped(kernel: Kernel) -> bool:
 def _observe_block(block: Block, dtype: str | None) -> list[Observation]:
     if block.check == "bounds":
         return [_OUT_OF_BOUNDS]
-    found = [seen for trial in block.trials() for seen in observe(Case.of(block, trial, dtype))]
+    found = [
+        seen for trial in block.trials() for seen in observe(RuleInput.of(block, trial, dtype))
+    ]
     return [_checked(seen, block, dtype) for seen in found] or [_NO_VALUES]
 
 
@@ -97,7 +99,7 @@ def _checked(seen: Observation, block: Block, dtype: str | None) -> Observation:
     if block.extreme:
         index, candidate, reference = block.extreme
         if seen.pattern == "last_place":
-            case = Case(Trial([index], [candidate], [reference]), dtype)
+            case = RuleInput(Trial([index], [candidate], [reference]), dtype)
             fits = fits and case.is_finite and precision.last_place(case) is not None
         else:
             own, other = (
@@ -114,7 +116,7 @@ def _checked(seen: Observation, block: Block, dtype: str | None) -> Observation:
     return Observation(seen.pattern, "undetermined", "unknown", reason)
 
 
-def observe(case: Case) -> list[Observation]:
+def observe(case: RuleInput) -> list[Observation]:
     """Return what one comparison shows: at least one observation."""
     found = list(defects.defects(case))
     if any(seen.kind == "bug" for seen in found):

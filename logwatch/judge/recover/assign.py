@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 from logwatch.group.identity import content_order
 from logwatch.judge.hlo_match import Diagnosis
-from logwatch.judge.log_rules.defects import is_seconded, starts_at_tile_edge
+from logwatch.judge.log_rules.defects import reference_is_corroborated, starts_at_tile_edge
 from logwatch.judge.recover import blame_rules
 from logwatch.judge.recover.diagnosed import diagnosis_of
 from logwatch.judge.recover.matmul import Matmul
-from logwatch.judge.recover.pool import Match
-from logwatch.judge.recover.series import Sides
+from logwatch.judge.recover.pool import MatmulMatch
+from logwatch.judge.recover.series import KernelSeries
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import Recovered
 from logwatch.xla.hlo import Operation
@@ -61,27 +61,29 @@ class Recovery:
 class _Entry(NamedTuple):
     kernel: Kernel
     #: The matmul that the reference is, if any.
-    reference: Match | None
+    reference: MatmulMatch | None
     #: That one, then those that candidates are.
-    options: tuple[Match, ...]
+    options: tuple[MatmulMatch, ...]
     #: Whether the reference holds ordinary values that no matmul found gives.
     is_open: bool
 
 
-def weigh(kernels: Iterable[tuple[Kernel, Sides]], matches: Sequence[Match]) -> list[Recovery]:
+def assign(
+    kernels: Iterable[tuple[Kernel, KernelSeries]], matches: Sequence[MatmulMatch]
+) -> list[Recovery]:
     owner = {series: match for match in matches for series in match.members}
-    by_options: defaultdict[tuple[Match, ...], list[_Entry]] = defaultdict(list)
+    by_options: defaultdict[tuple[MatmulMatch, ...], list[_Entry]] = defaultdict(list)
     for kernel, sides in sorted(kernels, key=lambda pair: content_order(pair[0].blocks[0])):
         if options := tuple(dict.fromkeys(owner[one] for one in sides.every if one in owner)):
             reference = owner.get(sides.reference) if sides.reference else None
             is_open = sides.reference is not None and reference is None
             by_options[options].append(_Entry(kernel, reference, options, is_open))
     # The last index at which each matmul is some kernel's undisputed reference.
-    reach: dict[Match, int] = {}
+    reach: dict[MatmulMatch, int] = {}
     for options, entries in by_options.items():
         if len(options) == 1 and (sure := [entry for entry in entries if entry.reference]):
             reach[options[0]] = max(map(_last_index, sure))
-    homes: defaultdict[tuple[Match, Match | None], list[_Entry]] = defaultdict(list)
+    homes: defaultdict[tuple[MatmulMatch, MatmulMatch | None], list[_Entry]] = defaultdict(list)
     for options, entries in by_options.items():
         if len(options) > 1:
             homes[_choose(options, entries, reach)] += entries
@@ -116,8 +118,8 @@ def _corroborate(recoveries: list[Recovery]) -> None:
 
 
 def _choose(
-    options: tuple[Match, ...], entries: list[_Entry], reach: dict[Match, int]
-) -> tuple[Match, Match | None]:
+    options: tuple[MatmulMatch, ...], entries: list[_Entry], reach: dict[MatmulMatch, int]
+) -> tuple[MatmulMatch, MatmulMatch | None]:
     """Return the matmul of kernels whose sides match several, and a rival if one remains."""
     kernel = _merged(entries)
     held = {match: diagnosis_of(match.matmul, kernel) for match in options}
@@ -128,12 +130,12 @@ def _choose(
     if not whole and all(entry.reference is first for entry in entries):
         # Were the kernel the candidate's matmul, its reference would be right here and wrong there.
         is_another = all(reach.get(other, -1) >= _last_index(entries[0]) for other in options[1:])
-        if is_seconded(kernel) or (is_another and _starts_at_edge(kernel)):
+        if reference_is_corroborated(kernel) or (is_another and _starts_at_edge(kernel)):
             return first, None
     return first, second
 
 
-def _is_leftover(entry: _Entry, reach: dict[Match, int]) -> bool:
+def _is_leftover(entry: _Entry, reach: dict[MatmulMatch, int]) -> bool:
     """Say whether a candidate's match is likely what an earlier kernel left in the buffer."""
     match = entry.options[0]
     if not entry.is_open or not (match in reach or _starts_at_edge(entry.kernel)):
@@ -142,7 +144,9 @@ def _is_leftover(entry: _Entry, reach: dict[Match, int]) -> bool:
     return not (found and found.accounted)
 
 
-def _recovery(match: Match, rival: Match | None, entries: list[_Entry]) -> Recovery | None:
+def _recovery(
+    match: MatmulMatch, rival: MatmulMatch | None, entries: list[_Entry]
+) -> Recovery | None:
     kernel = _merged(entries)
     found = diagnosis_of(match.matmul, kernel)
     if not found:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from logwatch.judge.recover.assign import Recovery, weigh
+from logwatch.judge.recover.assign import Recovery, assign
 from logwatch.judge.recover.diagnosed import forget_diagnoses
 from logwatch.judge.recover.passes import BUDGET, forget_searches
 from logwatch.judge.recover.schedule import Progress, Schedule
@@ -15,7 +15,7 @@ TOTAL = 4e10
 
 
 @dataclass(slots=True)
-class Result:
+class RecoveryResult:
     #: Sorted by key. No kernel is in more than one.
     recoveries: list[Recovery]
     #: How many kernels the total cap left without any search, and how many with part of theirs.
@@ -29,7 +29,7 @@ def recover(
     progress: Progress | None = None,
     budget: float = BUDGET,
     total: float = TOTAL,
-) -> Result:
+) -> RecoveryResult:
     """Search for the matmuls that give the logged values, and judge their kernels by them.
 
     The result depends on the kernels' contents alone: not on their order, the machine, or earlier
@@ -45,10 +45,10 @@ def recover(
     sides = [(kernel, sides_of(kernel)) for kernel in kernels if _may_be_matmul(kernel)]
     schedule = Schedule((own for _, own in sides), budget, total)
     schedule.run(progress)
-    recoveries = weigh(sides, schedule.pool.matches())
+    recoveries = assign(sides, schedule.pool.matches())
     placed = {id(kernel) for recovery in recoveries for kernel in recovery.kernels}
     left = [own for kernel, own in sides if id(kernel) not in placed]
-    return Result(
+    return RecoveryResult(
         recoveries,
         unsearched=sum(own in schedule.unsearched for own in left),
         cut_short=sum(own in schedule.cut_short for own in left),

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logwatch.judge.recover import levels
-from logwatch.judge.recover.forms import Form, compute
-from logwatch.judge.recover.series import Series
+from logwatch.judge.recover.forms import FusionForm, compute
+from logwatch.judge.recover.series import SampleSeries
 from logwatch.judge.recover.shapes import Shapes, Walk, reads
 from logwatch.judge.recover.sums import repeats, wrap
 from logwatch.numerics.arrays import Floats, round_to
@@ -40,14 +40,14 @@ class Agreement(NamedTuple):
     looseness: float
 
 
-def capacity(form: Form, k: int, series: Series) -> float:
+def capacity(form: FusionForm, k: int, series: SampleSeries) -> float:
     """Return the bits that a perfect match would have."""
     width = _ROOT_TWO_PI * levels.spread(form, k)
     pairs = zip(series.values, series.steps, strict=True)
     return sum(math.log2(max(1.0, width * value / step)) for value, step in pairs)
 
 
-def agreement(form: Form, shape: Shapes, series: Series, output: str) -> Agreement:
+def agreement(form: FusionForm, shape: Shapes, series: SampleSeries, output: str) -> Agreement:
     """Return how well a list of one shape fits, in the precision that fits best."""
     k = int(shape.k[0])
     values, steps = np.array(series.values), np.array(series.steps)
@@ -70,7 +70,7 @@ def agreement(form: Form, shape: Shapes, series: Series, output: str) -> Agreeme
     return min(found, key=lambda one: round(one.looseness, 3))
 
 
-def _precisions(form: Form, output: str) -> Iterator[Precision]:
+def _precisions(form: FusionForm, output: str) -> Iterator[Precision]:
     """Yield the precisions that a form can run in, the most usual first."""
     if form.float_type != "f32":
         yield Precision("f32", None, output)
@@ -97,7 +97,7 @@ def _ring(dtype: str, rounded: str | None) -> Floats:
     return round_to(ring(dtype), rounded) if rounded else ring(dtype)
 
 
-def _dots(form: Form, k: int, positions: list[Any], precision: Precision) -> Floats:
+def _dots(form: FusionForm, k: int, positions: list[Any], precision: Precision) -> Floats:
     pair = []
     for side, dtype in enumerate(_stored(dtype, precision) for dtype in form.types):
         if not (form.before and side == form.operand):

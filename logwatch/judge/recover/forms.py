@@ -54,7 +54,7 @@ class Step(NamedTuple):
         return _WORDS[self.expression].format(x=x, y=f"{y}[{','.join(self.dims or '')}]")
 
 
-class Form(NamedTuple):
+class FusionForm(NamedTuple):
     """A family of fusions: ``after(before(a) @ b)`` or ``after(a @ before(b))``.
 
     ``a`` supplies the rows of the output buffer, and ``b`` its columns.
@@ -98,29 +98,29 @@ class Form(NamedTuple):
         return f"batched {text}" if self.batched else text
 
 
-def _structures() -> Iterator[tuple[float, Form]]:
+def _structures() -> Iterator[tuple[float, FusionForm]]:
     """Yield each form in f32, with a weight for how common it is."""
-    yield 32, Form()
-    yield 6, Form(batched=True)
+    yield 32, FusionForm()
+    yield 6, FusionForm(batched=True)
     for weight, dims in ((8, "n"), (2, "m"), (2, "mn")):
-        yield weight, Form(after=Step(ADD, dims))
-    yield 1, Form(after=Step(MULTIPLY, ""))
-    yield 0.5, Form(after=Step(MULTIPLY, "mn"))
-    yield 0.5, Form(after=Step(TANH))
-    yield 0.5, Form(after=Step(TANH_OF_SUM, "n"))
-    yield 0.5, Form(after=Step(OVER_ROOT_K))
-    yield 0.5, Form(after=Step(OVER_ROOT_K), batched=True)
+        yield weight, FusionForm(after=Step(ADD, dims))
+    yield 1, FusionForm(after=Step(MULTIPLY, ""))
+    yield 0.5, FusionForm(after=Step(MULTIPLY, "mn"))
+    yield 0.5, FusionForm(after=Step(TANH))
+    yield 0.5, FusionForm(after=Step(TANH_OF_SUM, "n"))
+    yield 0.5, FusionForm(after=Step(OVER_ROOT_K))
+    yield 0.5, FusionForm(after=Step(OVER_ROOT_K), batched=True)
     for operand, own in enumerate("mn"):
-        yield 1, Form(before=Step(TANH), operand=operand)
+        yield 1, FusionForm(before=Step(TANH), operand=operand)
         for expression, weight in ((ADD, 2), (MULTIPLY, 2), (TANH_OF_SUM, 1)):
             for share, dims in ((3, own), (1, "k"), (1, own + "k")):
-                yield weight * share, Form(before=Step(expression, dims), operand=operand)
-        yield 0.5, Form(before=Step(TANH_GRADIENT, own + "k"), operand=operand)
-        yield 2, Form(before=Step(MULTIPLY, own), operand=operand, after=Step(ADD, "n"))
-        yield 0.5, Form(before=Step(TANH), operand=operand, after=Step(ADD, "n"))
+                yield weight * share, FusionForm(before=Step(expression, dims), operand=operand)
+        yield 0.5, FusionForm(before=Step(TANH_GRADIENT, own + "k"), operand=operand)
+        yield 2, FusionForm(before=Step(MULTIPLY, own), operand=operand, after=Step(ADD, "n"))
+        yield 0.5, FusionForm(before=Step(TANH), operand=operand, after=Step(ADD, "n"))
 
 
-def _typed(form: Form, output: str) -> Iterator[tuple[float, Form]]:
+def _typed(form: FusionForm, output: str) -> Iterator[tuple[float, FusionForm]]:
     """Yield a form in each pair of types that can give this output type, with a weight."""
     if output == "s32":
         if not (form.before or form.after):
@@ -141,7 +141,7 @@ def _typed(form: Form, output: str) -> Iterator[tuple[float, Form]]:
         yield 1 / 64, form._replace(types=("f8e5m2", "f8e5m2"))
 
 
-def _catalog(output: str) -> dict[Form, float]:
+def _catalog(output: str) -> dict[FusionForm, float]:
     weights = {
         typed: weight * share
         for weight, form in _structures()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logwatch.judge.recover.forms import ADD, MULTIPLY, Form, compute
+from logwatch.judge.recover.forms import ADD, MULTIPLY, FusionForm, compute
 from logwatch.judge.recover.shapes import Reads
 from logwatch.judge.recover.sizes import ALL_SIZES, Ints
 from logwatch.judge.recover.sums import singles, wrap
@@ -30,13 +30,13 @@ class _Term(NamedTuple):
     deviation: Floats
 
 
-def has_shared_factor(form: Form) -> bool:
+def has_shared_factor(form: FusionForm) -> bool:
     """Say whether all terms of a sum have the same ``y``."""
     return form.extra_dims in ("m", "n")
 
 
 @cache
-def _term(form: Form) -> _Term:
+def _term(form: FusionForm) -> _Term:
     x, other = (np.sort(ring(form.types[side])) for side in (form.operand, 1 - form.operand))
     y = np.linspace(0, ring(form.float_type).max(), _GRID)
     values = x[None, 20::40]
@@ -50,7 +50,9 @@ def _term(form: Form) -> _Term:
     return _Term(y, np.broadcast_to(mean, _GRID), np.broadcast_to(np.sqrt(variance), _GRID))
 
 
-def _bounds(form: Form, k: Any, mean: Any, deviation: Any, z: tuple[Any, Any]) -> tuple[Any, Any]:
+def _bounds(
+    form: FusionForm, k: Any, mean: Any, deviation: Any, z: tuple[Any, Any]
+) -> tuple[Any, Any]:
     # Past one round of the ring the terms repeat, and their deviations add up.
     reach = _DEVIATIONS * deviation * np.maximum(np.sqrt(k), k / RING_SIZE**0.5)
     low, high = k * mean - reach, k * mean + reach
@@ -60,7 +62,7 @@ def _bounds(form: Form, k: Any, mean: Any, deviation: Any, z: tuple[Any, Any]) -
     return compute(step, x=low, y=z[0], k=k), compute(step, x=high, y=z[1], k=k)
 
 
-def plausible(form: Form, k: Ints, where: Reads, value: float, slack: float) -> Any:
+def plausible(form: FusionForm, k: Ints, where: Reads, value: float, slack: float) -> Any:
     """Say for each shape whether its ``y`` and ``z`` allow an element of this size."""
     term = _term(form)
     mean, deviation = term.mean[0], term.deviation[0]
@@ -75,7 +77,7 @@ def plausible(form: Form, k: Ints, where: Reads, value: float, slack: float) -> 
     return (low <= value + slack) & (value - slack <= high)
 
 
-def _is_curved(form: Form) -> bool:
+def _is_curved(form: FusionForm) -> bool:
     return form.before is not None and form.before.expression not in (ADD, MULTIPLY)
 
 
@@ -83,14 +85,14 @@ def _line(ends: Floats, share: Any) -> Any:
     return ends[0] + (ends[-1] - ends[0]) * share
 
 
-def is_scaled(form: Form) -> bool:
+def is_scaled(form: FusionForm) -> bool:
     """Say whether a parameter can make some elements far smaller than others."""
     scaled_before = has_shared_factor(form) and form.before and form.before.expression == MULTIPLY
     return bool(scaled_before or (form.after and form.after.expression == MULTIPLY))
 
 
 @cache
-def _range_by_length(form: Form) -> tuple[Floats, Floats]:
+def _range_by_length(form: FusionForm) -> tuple[Floats, Floats]:
     term = _term(form)
     # A scale is taken to be over an eighth of its range for at least one sample.
     first = 2 if is_scaled(form) else 0
@@ -99,7 +101,7 @@ def _range_by_length(form: Form) -> tuple[Floats, Floats]:
     return np.minimum.accumulate(low.min(axis=0)[::-1])[::-1], np.maximum.accumulate(high.max(0))
 
 
-def lengths(form: Form, least: float, most: float) -> tuple[int, int]:
+def lengths(form: FusionForm, least: float, most: float) -> tuple[int, int]:
     """Return the shortest and longest sums that can give elements of both these sizes."""
     low, high = _range_by_length(form)
     shortest = int(np.searchsorted(high, most))
@@ -113,13 +115,13 @@ def lengths(form: Form, least: float, most: float) -> tuple[int, int]:
     )
 
 
-def spread(form: Form, k: int) -> float:
+def spread(form: FusionForm, k: int) -> float:
     """Return the least standard deviation of an element among wrong shapes, over its size."""
     # A sum of two parameters, or a tanh, varies less than a parameter does.
     return float(_SPREAD / k**0.5 * (0.5 if form.before or form.after else 1.0))
 
 
-def extremes(form: Form, k: int) -> tuple[float, float]:
+def extremes(form: FusionForm, k: int) -> tuple[float, float]:
     """Return the least and the greatest element that sums of this length can give."""
     low, high = _range_by_length(form)
     place = int(np.searchsorted(_LENGTHS, k))

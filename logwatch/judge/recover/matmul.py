@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from logwatch.judge.recover.exact import Precision
-from logwatch.judge.recover.forms import Expression, Form, Step
+from logwatch.judge.recover.forms import Expression, FusionForm, Step
 from logwatch.judge.recover.shapes import A_K_MAJOR, ANY_SIZE, B_K_MAJOR, order_of
 
 
@@ -27,13 +27,17 @@ class Matmul:
     layouts: tuple[str, str]
     #: The parameters in their order, such as "bay". That of a last step, ``z``, follows them.
     order: str
-    form: Form
+    form: FusionForm
     #: One batch, m and n that fit, for computing values.
     example: tuple[int, int, int]
 
     @classmethod
     def of(
-        cls, form: Form, precision: Precision, shapes: Sequence[tuple[int, ...]], last_index: int
+        cls,
+        form: FusionForm,
+        precision: Precision,
+        shapes: Sequence[tuple[int, ...]],
+        last_index: int,
     ) -> "Matmul":
         """Sum up shapes that all fit, given with the likeliest first."""
         k, layout, batch, m, n = shapes[0]

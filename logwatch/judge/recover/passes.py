@@ -8,12 +8,12 @@ import math
 from functools import lru_cache
 
 from logwatch.judge.recover.exact import LEAD_BITS, PROOF_BITS
-from logwatch.judge.recover.forms import Form
+from logwatch.judge.recover.forms import FusionForm
 from logwatch.judge.recover.plan import most_bits, plan, plan_in_two, plan_nearby, plan_with_hints
-from logwatch.judge.recover.search import Fit, run
-from logwatch.judge.recover.series import Series
+from logwatch.judge.recover.search import ShapeFit, run
+from logwatch.judge.recover.series import SampleSeries
 
-Outcome = tuple[Fit | None, float]
+PassResult = tuple[ShapeFit | None, float]
 
 #: The work for one series in all passes together: about 2 s.
 BUDGET = 2e9
@@ -34,7 +34,7 @@ _TIGHT = 5e-5
 
 
 @lru_cache(maxsize=_REMEMBERED)
-def search(series: Series, depth: int, budget: float) -> Outcome:
+def search(series: SampleSeries, depth: int, budget: float) -> PassResult:
     """Run one pass."""
     if most_bits(series) < _LEAST_COST + (LEAD_BITS if depth <= PLAIN else PROOF_BITS):
         return None, _SMALL_PLAN / 10
@@ -48,7 +48,7 @@ def search(series: Series, depth: int, budget: float) -> Outcome:
 
 
 @lru_cache(maxsize=_REMEMBERED // 8)
-def search_with_hints(series: Series, hints: tuple[int, ...], budget: float) -> Outcome:
+def search_with_hints(series: SampleSeries, hints: tuple[int, ...], budget: float) -> PassResult:
     """Try sizes that other kernels of the log have."""
     if most_bits(series) < _LEAST_COST + PROOF_BITS:
         return None, _SMALL_PLAN / 10
@@ -57,7 +57,7 @@ def search_with_hints(series: Series, hints: tuple[int, ...], budget: float) -> 
 
 
 @lru_cache(maxsize=_REMEMBERED // 8)
-def search_nearby(series: Series, form: Form, shape: tuple[int, ...]) -> Outcome:
+def search_nearby(series: SampleSeries, form: FusionForm, shape: tuple[int, ...]) -> PassResult:
     """Try the near relatives of a matmul, all of them."""
     k, _, _, m, n = shape
     fit, work = run(plan_nearby(series, form, k, m, n, _NEARBY_WORK), series, enough=math.inf)
@@ -69,7 +69,7 @@ def forget_searches() -> None:
         remembering.cache_clear()
 
 
-def _tightened(outcome: Outcome, series: Series, planning: float) -> Outcome:
+def _tightened(outcome: PassResult, series: SampleSeries, planning: float) -> PassResult:
     """Swap a loose fit for a near relative that is far better."""
     fit, work = outcome
     if not fit or not _is_loose(fit, series):
@@ -80,6 +80,6 @@ def _tightened(outcome: Outcome, series: Series, planning: float) -> Outcome:
     return fit, work + more + planning
 
 
-def _is_loose(fit: Fit, series: Series) -> bool:
+def _is_loose(fit: ShapeFit, series: SampleSeries) -> bool:
     error = fit.agreement.looseness * series.steps[0] / 2 / series.values[0]
     return fit.agreement.looseness > 1.5 and error > _TIGHT

@@ -15,9 +15,9 @@ import numpy as np
 
 from logwatch.judge.recover import levels
 from logwatch.judge.recover.exact import LEAD_BITS, PRECISION_BITS, PROOF_BITS, capacity
-from logwatch.judge.recover.forms import FORMS, Form
+from logwatch.judge.recover.forms import FORMS, FusionForm
 from logwatch.judge.recover.screen import LONG, has_level_test
-from logwatch.judge.recover.series import Series
+from logwatch.judge.recover.series import SampleSeries
 from logwatch.judge.recover.shapes import ANY_SIZE, B_K_MAJOR, layouts, layouts_without
 from logwatch.judge.recover.sizes import BATCHES, TIERS, Ints, Tier, divisors
 from logwatch.xla.inputs import RING_SIZE
@@ -44,15 +44,15 @@ _ANY = np.array([ANY_SIZE])
 
 #: "square_a" sets m to k, and "square_b" sets n to k. "sweep" tries every m, and "stated" takes the
 #: one that gives the number of elements that the log states.
-Kind = Literal["grid", "square_a", "square_b", "sweep", "stated"]
+JobKind = Literal["grid", "square_a", "square_b", "sweep", "stated"]
 #: Which forms to try: the plain one in the usual types, all in those types, or all.
 Breadth = Literal["plain", "usual_types", "all"]
 
 
-class Job(NamedTuple):
-    form: Form
+class SearchJob(NamedTuple):
+    form: FusionForm
     output: str
-    kind: Kind
+    kind: JobKind
     k: Ints
     layouts: Ints
     batch: Ints
@@ -78,7 +78,7 @@ class _Limits(NamedTuple):
 class _Outer(NamedTuple):
     """Choices of m and n."""
 
-    kind: Kind
+    kind: JobKind
     m: Ints
     n: Ints
     bits: float
@@ -127,7 +127,7 @@ def _stated(elements: int) -> list[_Outer]:
 
 
 def _lengths(
-    form: Form, series: Series, tiers: Sequence[Tier]
+    form: FusionForm, series: SampleSeries, tiers: Sequence[Tier]
 ) -> Iterator[tuple[Tier, Ints, float]]:
     """Yield the lengths in each tier that suit the size of the values, and the cost of one."""
     shortest, longest = levels.lengths(form, min(series.values), max(series.values))
@@ -136,19 +136,21 @@ def _lengths(
     return ((tier, k, tier.bits + math.log2(total)) for tier, k in found if len(k))
 
 
-def most_bits(series: Series) -> float:
+def most_bits(series: SampleSeries) -> float:
     """Return about the most bits that a match can have: those of the shortest plain sum."""
     plain = (form for output in series.outputs for form in _forms(output, "plain"))
     top = max(series.values)
     return max(capacity(form, levels.lengths(form, top, top)[0], series) for form in plain)
 
 
-def plan(series: Series, budget: float, breadth: Breadth) -> list[Job]:
+def plan(series: SampleSeries, budget: float, breadth: Breadth) -> list[SearchJob]:
     """Return the most promising jobs that together take no more than the budget."""
     return _best(_every_job(series, budget, breadth), budget, _priority)
 
 
-def plan_in_two(series: Series, first: float, budget: float) -> tuple[list[Job], list[Job]]:
+def plan_in_two(
+    series: SampleSeries, first: float, budget: float
+) -> tuple[list[SearchJob], list[SearchJob]]:
     """Return a plan for all forms alike, and one for the rest of the budget that favours plain."""
     jobs = list(_every_job(series, budget, "all"))
     wide = _best(jobs, first, _priority)
@@ -156,7 +158,7 @@ def plan_in_two(series: Series, first: float, budget: float) -> tuple[list[Job],
     return wide, _best((job for job in jobs if id(job) not in done), budget - first, _plain_first)
 
 
-def _every_job(series: Series, budget: float, breadth: Breadth) -> Iterator[Job]:
+def _every_job(series: SampleSeries, budget: float, breadth: Breadth) -> Iterator[SearchJob]:
     # Only a cheap search is worth making for a mere lead.
     limits = _Limits(budget, LEAD_BITS if breadth == "plain" else PROOF_BITS)
     return (
@@ -168,7 +170,7 @@ def _every_job(series: Series, budget: float, breadth: Breadth) -> Iterator[Job]
     )
 
 
-def plan_with_hints(series: Series, hints: Sequence[int], budget: float) -> list[Job]:
+def plan_with_hints(series: SampleSeries, hints: Sequence[int], budget: float) -> list[SearchJob]:
     """Return jobs that try sizes from elsewhere in the log, however rare, with the usual ones."""
     hinted = Tier(np.array(sorted(hints), np.int64), _HINT_SHARE)
     tiers = [hinted, *TIERS]
@@ -186,7 +188,9 @@ def plan_with_hints(series: Series, hints: Sequence[int], budget: float) -> list
     return _best(jobs, budget, _priority)
 
 
-def plan_nearby(series: Series, form: Form, k: int, m: int, n: int, budget: float) -> list[Job]:
+def plan_nearby(
+    series: SampleSeries, form: FusionForm, k: int, m: int, n: int, budget: float
+) -> list[SearchJob]:
     """Return jobs for a matmul's near relatives: other forms and layouts, or another m and n."""
     usual = Tier(np.sort(np.concatenate([tier.sizes for tier in TIERS[:2]])), 1.0)
     rows, columns = (usual if size == ANY_SIZE else Tier(np.array([size]), 1.0) for size in (m, n))
@@ -207,14 +211,16 @@ def plan_nearby(series: Series, form: Form, k: int, m: int, n: int, budget: floa
 
 
 @cache
-def _forms(output: str, breadth: Breadth) -> list[Form]:
+def _forms(output: str, breadth: Breadth) -> list[FusionForm]:
     forms = list(FORMS[output])
     if breadth == "usual_types":
         return [form for form in forms if form.types == forms[0].types]
     return forms[:1] if breadth == "plain" else forms
 
 
-def _best(jobs: Iterable[Job], budget: float, order: Callable[[Job], float]) -> list[Job]:
+def _best(
+    jobs: Iterable[SearchJob], budget: float, order: Callable[[SearchJob], float]
+) -> list[SearchJob]:
     chosen = []
     for job in sorted(jobs, key=order):
         if job.work <= budget:
@@ -223,26 +229,26 @@ def _best(jobs: Iterable[Job], budget: float, order: Callable[[Job], float]) -> 
     return chosen
 
 
-def _priority(job: Job) -> float:
+def _priority(job: SearchJob) -> float:
     """Return the logarithm of the work for each chance of success. Lower goes first."""
     # Rounded, so that the last digit of a logarithm cannot change the order between machines.
     return round(job.bits + math.log2(job.work / job.shapes), 6)
 
 
-def _plain_first(job: Job) -> float:
+def _plain_first(job: SearchJob) -> float:
     is_usual = job.form == _forms(job.output, "plain")[0]
     return _priority(job) - _PLAIN_FAVOUR * is_usual - _SWEEP_FAVOUR * (job.kind == "sweep")
 
 
 def _jobs(
-    form: Form,
+    form: FusionForm,
     output: str,
-    series: Series,
+    series: SampleSeries,
     k: Ints,
     bits: float,
     outers: list[_Outer],
     limits: _Limits,
-) -> Iterator[Job]:
+) -> Iterator[SearchJob]:
     """Yield the jobs for some lengths that the samples could prove, and the budget pay for."""
     batch = BATCHES.sizes if form.batched else _ONE
     choices = len(layouts(form)) * len(batch) * len(series.outputs)
@@ -262,10 +268,12 @@ def _jobs(
         )
         work = len(tried) * len(m) * len(n) * unit
         if 0 < work <= limits.work:
-            yield Job(form, output, kind, k, tried, batch, m, n, bits + outer_bits, fixed + work)
+            yield SearchJob(
+                form, output, kind, k, tried, batch, m, n, bits + outer_bits, fixed + work
+            )
 
 
-def _share_summed(form: Form, k: Ints, series: Series) -> float:
+def _share_summed(form: FusionForm, k: Ints, series: SampleSeries) -> float:
     """Return the share of shapes whose sums are done, as the size of the values allows them."""
     if not has_level_test(form) or k[-1] < LONG:
         return 1.0
@@ -274,7 +282,7 @@ def _share_summed(form: Form, k: Ints, series: Series) -> float:
     return width**2.5 if max(series.values) > (1 + 2 * width) * min(series.values) else width
 
 
-def _shape_work(form: Form, k: Ints, rare_strides: int, summed: float) -> float:
+def _shape_work(form: FusionForm, k: Ints, rare_strides: int, summed: float) -> float:
     """Return the work for one shape, on average over some lengths."""
     terms = min(float(k[0] + k[-1]) / 2, RING_SIZE)
     each = _TERM_WORK + rare_strides * _RARE_TERM_WORK

@@ -11,16 +11,16 @@ import numpy as np
 
 from logwatch.judge.recover import levels
 from logwatch.judge.recover.exact import PROOF_BITS, Agreement, agreement
-from logwatch.judge.recover.forms import FORMS, Form
+from logwatch.judge.recover.forms import FORMS, FusionForm
 from logwatch.judge.recover.matmul import Matmul
 from logwatch.judge.recover.screen import near, screen, table
-from logwatch.judge.recover.search import Fit
-from logwatch.judge.recover.series import Series
+from logwatch.judge.recover.search import ShapeFit
+from logwatch.judge.recover.series import SampleSeries
 from logwatch.judge.recover.shapes import ANY_SIZE, Shapes, layouts, layouts_without
 from logwatch.judge.recover.sizes import BATCHES, COMMON, TIERS, divisors, size_bits
 from logwatch.xla.inputs import RING_SIZE
 
-Shape = tuple[int, ...]
+ShapeTuple = tuple[int, ...]
 
 #: A series joins a matmul with this many bits over the number of tries.
 _JOIN_BITS = 14.0
@@ -34,19 +34,19 @@ _CALL_WORK = 1e6
 class _Claim(NamedTuple):
     """One shape, with all the series that it gives."""
 
-    fit: Fit
-    shape: Shape
-    members: dict[Series, Agreement]
+    fit: ShapeFit
+    shape: ShapeTuple
+    members: dict[SampleSeries, Agreement]
     #: The bits matched beyond those of the series that led to it, less the cost of the tries.
     support: float
 
 
 @dataclass(eq=False)
-class Match:
+class MatmulMatch:
     """A matmul, and the series that are put down to it."""
 
     matmul: Matmul
-    members: list[Series]
+    members: list[SampleSeries]
     bits_matched: float
     bits_searched: float
 
@@ -54,21 +54,21 @@ class Match:
 class Pool:
     """Holds each find against every series, which is far cheaper than a search for each."""
 
-    def __init__(self, series: Iterable[Series]) -> None:
+    def __init__(self, series: Iterable[SampleSeries]) -> None:
         self.series = sorted(set(series))
-        self.explained: set[Series] = set()
+        self.explained: set[SampleSeries] = set()
         #: The series that the last find added to those.
-        self.latest: list[Series] = []
+        self.latest: list[SampleSeries] = []
         self._least = np.array([min(one.values) for one in self.series])
         self._most = np.array([max(one.values) for one in self.series])
         self._last = np.array(
             [(one.indices[-1], one.values[-1], one.steps[-1]) for one in self.series]
         )
         self._finds: list[list[_Claim]] = []
-        self._seen: set[tuple[Form, Shape, Series]] = set()
+        self._seen: set[tuple[FusionForm, ShapeTuple, SampleSeries]] = set()
         self._sizes: Counter[int] = Counter()
 
-    def add(self, fit: Fit, series: Series, needed: float = PROOF_BITS) -> float:
+    def add(self, fit: ShapeFit, series: SampleSeries, needed: float = PROOF_BITS) -> float:
         """Take in a fit, if it and the series that join it are proof. Return the work done."""
         if (fit.form, fit.shape, series) in self._seen:
             return 0.0
@@ -93,9 +93,9 @@ class Pool:
         ranked = sorted(self._sizes, key=lambda size: (-self._sizes[size], -size))
         return tuple(sorted(ranked[:_MAX_HINTS]))
 
-    def matches(self) -> list[Match]:
+    def matches(self) -> list[MatmulMatch]:
         """Give each series to one matmul: the one that accounts for most, and fixes most sizes."""
-        taken: set[Series] = set()
+        taken: set[SampleSeries] = set()
         found = []
         for claims in sorted(self._finds, key=lambda claims: min(map(_rank, claims))):
             best = min(claims, key=_rank)
@@ -111,14 +111,16 @@ class Pool:
                 # One column is also the first row of the mirrored product, whatever its height.
                 matmul = replace(matmul, m=None, n=None)
             bits = _distinct_bits(best.members)
-            found.append(Match(matmul, sorted(members), bits, best.fit.bits_searched))
+            found.append(MatmulMatch(matmul, sorted(members), bits, best.fit.bits_searched))
         return found
 
-    def _of_like_size(self, fit: Fit) -> np.ndarray:
+    def _of_like_size(self, fit: ShapeFit) -> np.ndarray:
         low, high = levels.extremes(fit.form, fit.shape[0])
         return np.flatnonzero((self._least >= low) & (self._most <= high))
 
-    def _claim(self, fit: Fit, shape: Shape, seed: Series, shortlist: np.ndarray) -> _Claim:
+    def _claim(
+        self, fit: ShapeFit, shape: ShapeTuple, seed: SampleSeries, shortlist: np.ndarray
+    ) -> _Claim:
         one = Shapes(*(np.array([size]) for size in shape))
         indices, values, steps = self._last[shortlist].T
         computed = table(fit.form, one, indices.astype(np.int64))[0]
@@ -134,7 +136,7 @@ class Pool:
 
 
 @lru_cache(maxsize=1 << 14)
-def _fits(form: Form, shape: Shape, series: Series) -> Agreement | None:
+def _fits(form: FusionForm, shape: ShapeTuple, series: SampleSeries) -> Agreement | None:
     one = Shapes(*(np.array([size]) for size in shape))
     outputs = [output for output in series.outputs if form in FORMS[output]]
     if not outputs or not screen(form, one, series).total:
@@ -142,7 +144,7 @@ def _fits(form: Form, shape: Shape, series: Series) -> Agreement | None:
     return agreement(form, one, series, outputs[0])
 
 
-def _distinct_bits(members: dict[Series, Agreement]) -> float:
+def _distinct_bits(members: dict[SampleSeries, Agreement]) -> float:
     """Add up the bits, counting each element of the output once."""
     best: dict[int, float] = {}
     for series, fits in members.items():
@@ -151,27 +153,27 @@ def _distinct_bits(members: dict[Series, Agreement]) -> float:
     return math.fsum(best.values())
 
 
-def _rank(claim: _Claim) -> tuple[int, int, float, Shape]:
+def _rank(claim: _Claim) -> tuple[int, int, float, ShapeTuple]:
     return -len(claim.members), claim.shape.count(ANY_SIZE), -claim.fit.margin, claim.shape
 
 
-def _cost(shape: Shape) -> float:
+def _cost(shape: ShapeTuple) -> float:
     return float(size_bits(np.array([size for size in shape[3:] if size != ANY_SIZE])).sum())
 
 
-def _likeliest(shapes: list[Shape]) -> list[Shape]:
+def _likeliest(shapes: list[ShapeTuple]) -> list[ShapeTuple]:
     ranked = sorted(shapes, key=lambda shape: (round(_cost(shape), 6), shape))
     return [shape for shape in ranked if _cost(shape) <= _cost(ranked[0]) + _RIVAL_BITS]
 
 
 @lru_cache(maxsize=1 << 12)
 def _twins(
-    form: Form, shape: Shape, indices: tuple[int, ...], elements: int
-) -> tuple[list[Shape], float]:
+    form: FusionForm, shape: ShapeTuple, indices: tuple[int, ...], elements: int
+) -> tuple[list[ShapeTuple], float]:
     """Return the shapes that give the very same values at these indices, and the work done."""
     k, layout, batch, m, n = shape
     own = table(form, Shapes(*(np.array([size]) for size in shape)), np.array(indices))[0]
-    series = Series(indices, tuple(own.tolist()), elements)
+    series = SampleSeries(indices, tuple(own.tolist()), elements)
     batches = BATCHES.sizes if form.batched else batch
     rows = [m] if n == ANY_SIZE else [m, ANY_SIZE]
     columns = [n] if m == ANY_SIZE else [n, ANY_SIZE]

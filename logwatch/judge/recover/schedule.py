@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from logwatch.judge.log_rules.defects import starts_at_tile_edge
 from logwatch.judge.recover import passes
 from logwatch.judge.recover.exact import LEAD_BITS
-from logwatch.judge.recover.passes import DEEP, FUSED, GLANCE, PLAIN, WIDE, Outcome
+from logwatch.judge.recover.passes import DEEP, FUSED, GLANCE, PLAIN, WIDE, PassResult
 from logwatch.judge.recover.pool import Pool
-from logwatch.judge.recover.search import Fit
-from logwatch.judge.recover.series import Series, Sides
+from logwatch.judge.recover.search import ShapeFit
+from logwatch.judge.recover.series import KernelSeries, SampleSeries
 
 #: Told the steps done, and the steps that there are at most.
 Progress = Callable[[int, int], None]
@@ -25,7 +25,7 @@ _ROUNDS = (GLANCE, PLAIN, FUSED, WIDE, _HINTS, DEEP, _HINTS, _HINTS)
 class Schedule:
     """The order is decided by the values alone, and so is the result."""
 
-    def __init__(self, sides: Iterable[Sides], budget: float, total: float) -> None:
+    def __init__(self, sides: Iterable[KernelSeries], budget: float, total: float) -> None:
         # High indices first: they fix sizes that the first row leaves open.
         self.sides = sorted(
             {one for one in sides if one.every},
@@ -34,12 +34,12 @@ class Schedule:
         self.pool = Pool(series for one in self.sides for series in one.every)
         self.budget, self.left = budget, total
         #: The kernels that got no pass at all, and those that missed some.
-        self.unsearched: set[Sides] = set()
-        self.cut_short: set[Sides] = set()
-        self._hinted: dict[Series, tuple[int, ...]] = {}
+        self.unsearched: set[KernelSeries] = set()
+        self.cut_short: set[KernelSeries] = set()
+        self._hinted: dict[SampleSeries, tuple[int, ...]] = {}
         #: Other sides of a match that no further block supports. They get a wider search later.
-        self._doubted: set[Series] = set()
-        self._holders: dict[Series, list[Sides]] = {}
+        self._doubted: set[SampleSeries] = set()
+        self._holders: dict[SampleSeries, list[KernelSeries]] = {}
         for one in self.sides:
             for series in one.every:
                 self._holders.setdefault(series, []).append(one)
@@ -60,11 +60,11 @@ class Schedule:
         self.unsearched = set(filter(self._is_open, self.unsearched))
         self.cut_short = set(filter(self._is_open, self.cut_short)) - self.unsearched
 
-    def _is_open(self, sides: Sides) -> bool:
+    def _is_open(self, sides: KernelSeries) -> bool:
         """A candidate's match alone settles nothing: it may hold what an earlier kernel left."""
         return sides.every[0] not in self.pool.explained
 
-    def _search(self, sides: Sides, depth: int) -> None:
+    def _search(self, sides: KernelSeries, depth: int) -> None:
         for series in _worth_searching(sides, depth):
             if series in self.pool.explained or not self._is_open(sides):
                 continue
@@ -74,20 +74,20 @@ class Schedule:
                     self._counter_search(fit, self.pool.latest, depth)
                     break
 
-    def _diagnosis_work(self, fit: Fit) -> float:
+    def _diagnosis_work(self, fit: ShapeFit) -> float:
         kernels = {sides for series in self.pool.latest for sides in self._holders[series]}
         faulty = sum(len(sides.every) > 1 for sides in kernels)
         each = _FAULT_WORK + _FAULT_TERM_WORK * fit.shape[0]
         return len(kernels) * _DIAGNOSIS_WORK + min(faulty, _MAX_SIMULATED) * each
 
-    def _search_doubted(self, sides: Sides) -> None:
+    def _search_doubted(self, sides: KernelSeries) -> None:
         for other in sides.every:
             for depth in (FUSED, WIDE):
                 if other in self._doubted and other not in self.pool.explained:
                     self._take(passes.search(other, depth, self.budget), other)
             self._doubted.discard(other)
 
-    def _outcomes(self, series: Series, depth: int) -> Iterator[Outcome]:
+    def _outcomes(self, series: SampleSeries, depth: int) -> Iterator[PassResult]:
         hints = self.pool.hints() if depth in (DEEP, _HINTS) else ()
         if hints and self._hinted.get(series) != hints:
             self._hinted[series] = hints
@@ -95,13 +95,13 @@ class Schedule:
         if depth != _HINTS:
             yield passes.search(series, depth, self.budget)
 
-    def _take(self, outcome: Outcome, series: Series) -> Fit | None:
+    def _take(self, outcome: PassResult, series: SampleSeries) -> ShapeFit | None:
         """Pay for a search, and return its fit if that is believed."""
         fit, work = outcome
         self.left -= work + (self.pool.add(fit, series) if fit else 0.0)
         return fit if series in self.pool.explained else None
 
-    def _counter_search(self, fit: Fit, explained: list[Series], depth: int) -> None:
+    def _counter_search(self, fit: ShapeFit, explained: list[SampleSeries], depth: int) -> None:
         """Look for a matmul on the other side too. The cap does not stop this: verdicts need it."""
         others = {
             other
@@ -127,7 +127,7 @@ class Schedule:
                     self._take(passes.search(other, level, self.budget), other)
 
 
-def _worth_searching(sides: Sides, depth: int) -> tuple[Series, ...]:
+def _worth_searching(sides: KernelSeries, depth: int) -> tuple[SampleSeries, ...]:
     """The deep passes go to the side that is likeliest to be right."""
     first, *others = sides.every
     if depth == WIDE:

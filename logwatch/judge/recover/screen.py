@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from logwatch.judge.recover import levels
-from logwatch.judge.recover.forms import Form
-from logwatch.judge.recover.series import Series
+from logwatch.judge.recover.forms import FusionForm
+from logwatch.judge.recover.series import SampleSeries
 from logwatch.judge.recover.shapes import Shapes, reads
 from logwatch.judge.recover.sizes import Ints
 from logwatch.judge.recover.sums import elements
@@ -29,12 +29,12 @@ def near(computed: Any, value: Any, step: Any, k: Any) -> Any:
     return np.abs(computed - value * (1 + _TRUNCATION / 2)) <= value * noise + step
 
 
-def has_level_test(form: Form) -> bool:
+def has_level_test(form: FusionForm) -> bool:
     """Say whether single parameters move the elements enough to rule shapes out."""
     return levels.has_shared_factor(form) or levels.is_scaled(form)
 
 
-def screen(form: Form, shapes: Shapes, series: Series) -> Shapes:
+def screen(form: FusionForm, shapes: Shapes, series: SampleSeries) -> Shapes:
     """Return a flat list of the shapes that come near every sample."""
     count = shapes.batch * shapes.m * shapes.n
     has_room = count == series.elements if series.elements else count > series.indices[-1]
@@ -60,13 +60,13 @@ def screen(form: Form, shapes: Shapes, series: Series) -> Shapes:
     return shapes
 
 
-def _finish(form: Form, shapes: Shapes, samples: list[tuple[int, float, float]]) -> Shapes:
+def _finish(form: FusionForm, shapes: Shapes, samples: list[tuple[int, float, float]]) -> Shapes:
     indices, values, steps = map(np.array, zip(*samples, strict=True))
     computed = table(form, shapes, indices)
     return shapes.pick(np.flatnonzero(near(computed, values, steps, shapes.k[:, None]).all(1)))
 
 
-def table(form: Form, shapes: Shapes, indices: Ints) -> Any:
+def table(form: FusionForm, shapes: Shapes, indices: Ints) -> Any:
     """Return a row for each of a flat list of shapes, with its elements at some indices."""
     columns = Shapes(*(column[:, None] for column in shapes))
     everywhere = np.ones((shapes.total, len(indices)), bool)

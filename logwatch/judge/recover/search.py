@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from logwatch.judge.recover.exact import LEAD_BITS, PROOF_BITS, Agreement, agreement
-from logwatch.judge.recover.forms import Form
-from logwatch.judge.recover.plan import Job
+from logwatch.judge.recover.forms import FusionForm
+from logwatch.judge.recover.plan import SearchJob
 from logwatch.judge.recover.screen import screen, table
-from logwatch.judge.recover.series import Series
+from logwatch.judge.recover.series import SampleSeries
 from logwatch.judge.recover.shapes import ANY_SIZE, Shapes, layouts_without
 from logwatch.judge.recover.sweep import sweep
 
@@ -21,10 +21,10 @@ _MAX_KEPT = 512
 _MAX_CHECKED = 4
 
 
-class Fit(NamedTuple):
+class ShapeFit(NamedTuple):
     """One shape that gives the values of a series."""
 
-    form: Form
+    form: FusionForm
     #: k, layout, batch, m and n, as in ``Shapes``.
     shape: tuple[int, ...]
     agreement: Agreement
@@ -40,8 +40,8 @@ class Fit(NamedTuple):
 
 
 def run(
-    jobs: Iterable[Job], series: Series, enough: float = PROOF_BITS
-) -> tuple[Fit | None, float]:
+    jobs: Iterable[SearchJob], series: SampleSeries, enough: float = PROOF_BITS
+) -> tuple[ShapeFit | None, float]:
     """Return the best fit and the work done. The search ends at a margin of ``enough`` bits."""
     best, work = None, 0.0
     for job in jobs:
@@ -54,7 +54,7 @@ def run(
     return best, work
 
 
-def best_of(job: Job, series: Series) -> Fit | None:
+def best_of(job: SearchJob, series: SampleSeries) -> ShapeFit | None:
     passed = survivors(job, series)
     if not passed.total:
         return None
@@ -68,12 +68,12 @@ def best_of(job: Job, series: Series) -> Fit | None:
         shape = passed.pick(firsts[place : place + 1])
         found = agreement(job.form, shape, series, job.output)
         sizes = _opened(job.form, [int(column[0]) for column in shape], series)
-        fits.append(Fit(job.form, sizes, found, job.bits - math.log2(counts[place])))
+        fits.append(ShapeFit(job.form, sizes, found, job.bits - math.log2(counts[place])))
     best = max(fits, key=lambda fit: fit.margin)
     return best if best.margin >= LEAD_BITS else None
 
 
-def _opened(form: Form, shape: list[int], series: Series) -> tuple[int, ...]:
+def _opened(form: FusionForm, shape: list[int], series: SampleSeries) -> tuple[int, ...]:
     """Leave open a size that the samples do not depend on."""
     k, layout, batch, m, n = shape
     if series.elements:
@@ -85,7 +85,7 @@ def _opened(form: Form, shape: list[int], series: Series) -> tuple[int, ...]:
     return k, layout, batch, m, n
 
 
-def survivors(job: Job, series: Series) -> Shapes:
+def survivors(job: SearchJob, series: SampleSeries) -> Shapes:
     """Return the shapes of a job that come near every sample."""
     if job.kind == "sweep":
         blocks: Iterable[Shapes] = (sweep(job.form, k, job.n, series) for k in job.k.tolist())
@@ -99,7 +99,7 @@ def survivors(job: Job, series: Series) -> Shapes:
     return Shapes.joined(found)
 
 
-def _blocks(job: Job, series: Series) -> Iterator[Shapes]:
+def _blocks(job: SearchJob, series: SampleSeries) -> Iterator[Shapes]:
     axes = [job.k, job.layouts, job.batch, job.m, job.n]
     for part in _split(axes):
         grid = Shapes.grid(*part)

@@ -19,7 +19,7 @@ _MAX_INDEX = 1 << 32
 _RANGE = (1e-9, 1e7)
 
 
-class Series(NamedTuple):
+class SampleSeries(NamedTuple):
     """Positive values by ascending index. Equal series give equal results, and so are keys."""
 
     indices: tuple[int, ...]
@@ -62,7 +62,7 @@ def _grid(values: tuple[float, ...]) -> tuple[tuple[str, ...], tuple[float, ...]
     return tuple(outputs), tuple(steps)
 
 
-def _series(samples: dict[int, float], elements: int) -> Series | None:
+def _series(samples: dict[int, float], elements: int) -> SampleSeries | None:
     """Return None for values that no searched form gives, such as zeros and NaN."""
     indices = sorted(samples)
     if not indices or indices[0] < 0 or max(indices[-1], elements) > _MAX_INDEX:
@@ -75,34 +75,34 @@ def _series(samples: dict[int, float], elements: int) -> Series | None:
     values = tuple(float(samples[index]) for index in indices)
     # Repeats are no further evidence, and a stalled or saturated output is full of them.
     is_varied = 3 * len(set(values)) > len(values)
-    return Series(tuple(indices), values, elements) if is_varied else None
+    return SampleSeries(tuple(indices), values, elements) if is_varied else None
 
 
-class Sides(NamedTuple):
+class KernelSeries(NamedTuple):
     """The series of one kernel that are worth a search."""
 
-    reference: Series | None
-    candidates: tuple[Series, ...]
+    reference: SampleSeries | None
+    candidates: tuple[SampleSeries, ...]
 
     @property
-    def every(self) -> tuple[Series, ...]:
+    def every(self) -> tuple[SampleSeries, ...]:
         return (self.reference, *self.candidates) if self.reference else self.candidates
 
 
-def sides_of(kernel: Kernel) -> Sides:
+def sides_of(kernel: Kernel) -> KernelSeries:
     blocks = [block for block in kernel.blocks if block.check == "values" and block.indices]
     reference = {i: v for b in blocks for i, v in zip(b.indices, b.reference, strict=True)}
     elements = max((block.stated[1] for block in blocks if block.stated), default=0)
     trials = (trial for block in blocks for trial in block.trials())
     found = (_series(dict(zip(t.indices, t.candidate, strict=True)), elements) for t in trials)
-    votes: Counter[Series] = Counter()
+    votes: Counter[SampleSeries] = Counter()
     for series in sorted(filter(None, found)):
         votes[next((other for other in votes if _agree(series, other)), series)] += 1
     ranked = sorted(votes, key=lambda series: (-votes[series], -len(series.indices), series))
-    return Sides(_series(reference, elements), tuple(ranked[:MAX_CANDIDATES]))
+    return KernelSeries(_series(reference, elements), tuple(ranked[:MAX_CANDIDATES]))
 
 
-def _agree(one: Series, other: Series) -> bool:
+def _agree(one: SampleSeries, other: SampleSeries) -> bool:
     return one.indices == other.indices and all(
         abs(a - b) <= CANDIDATE_WOBBLE * a for a, b in zip(one.values, other.values, strict=True)
     )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logwatch.judge.recover.forms import Form
+from logwatch.judge.recover.forms import FusionForm
 from logwatch.judge.recover.sizes import Ints
 
 #: Bits of a layout: the operand is stored with k as its major dimension. The bits above them
@@ -76,20 +76,20 @@ class Reads(NamedTuple):
 
 
 @cache
-def orders(form: Form) -> tuple[str, ...]:
+def orders(form: FusionForm) -> tuple[str, ...]:
     """Return the orders that the parameters can have. That of the last step comes after them."""
     return tuple(map("".join, permutations("ab" if form.extra_dims is None else "aby")))
 
 
-def layouts(form: Form) -> Ints:
+def layouts(form: FusionForm) -> Ints:
     return np.arange(len(orders(form)) << _ORDER_SHIFT)
 
 
-def order_of(form: Form, layout: int) -> str:
+def order_of(form: FusionForm, layout: int) -> str:
     return orders(form)[layout >> _ORDER_SHIFT]
 
 
-def reads(form: Form, shapes: Shapes, index: int | Ints) -> Reads:
+def reads(form: FusionForm, shapes: Shapes, index: int | Ints) -> Reads:
     """Return where each shape reads for the output element with this flat index."""
     k, layout, batch, m, n = shapes
     row = index // n
@@ -129,7 +129,7 @@ def reads(form: Form, shapes: Shapes, index: int | Ints) -> Reads:
 
 
 @cache
-def layouts_without(form: Form, size: str) -> Ints:
+def layouts_without(form: FusionForm, size: str) -> Ints:
     """Return the layouts in which no element depends on "m", or none of the first row on "n"."""
     grid = Shapes.grid(7, layouts(form), 2, 11, 13)
     index = 50 if size == "m" else 5
@@ -145,7 +145,7 @@ def layouts_without(form: Form, size: str) -> Ints:
 
 
 @cache
-def _precedes(form: Form, name: str) -> dict[str, Ints]:
+def _precedes(form: FusionForm, name: str) -> dict[str, Ints]:
     """For each other parameter: 1 for each layout in which it comes before this one, else 0."""
     each = [order_of(form, layout) for layout in layouts(form).tolist()]
     return {

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from logwatch.judge.recover.forms import Form, compute
+from logwatch.judge.recover.forms import FusionForm, compute
 from logwatch.judge.recover.shapes import Reads, Walk
 from logwatch.judge.recover.sizes import TIERS, Ints
 from logwatch.xla.inputs import RING_SIZE, ring
@@ -112,7 +112,9 @@ class _Reader:
         return singles(self.dtype).take(steps + start[:, None], mode="clip")
 
 
-def elements(form: Form, k: Ints, where: Reads, mask: NDArray[np.bool_]) -> tuple[Ints, Singles]:
+def elements(
+    form: FusionForm, k: Ints, where: Reads, mask: NDArray[np.bool_]
+) -> tuple[Ints, Singles]:
     """Return the length and the element of each shape in a mask, as flat arrays.
 
     This is fast when shapes of equal length are neighbours.
@@ -140,7 +142,7 @@ def elements(form: Form, k: Ints, where: Reads, mask: NDArray[np.bool_]) -> tupl
     return k, result
 
 
-def _sums(form: Form, read: list[Any], counts: Singles, terms: int) -> Any:
+def _sums(form: FusionForm, read: list[Any], counts: Singles, terms: int) -> Any:
     if form.before:
         read[form.operand] = compute(form.before.expression, x=read[form.operand], y=read[-1])
     a, b = read[:2]

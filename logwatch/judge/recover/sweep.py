@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from logwatch.judge.recover.forms import Form
+from logwatch.judge.recover.forms import FusionForm
 from logwatch.judge.recover.screen import near
-from logwatch.judge.recover.series import Series
+from logwatch.judge.recover.series import SampleSeries
 from logwatch.judge.recover.shapes import B_K_MAJOR, Shapes
 from logwatch.judge.recover.sizes import Ints
 from logwatch.judge.recover.sums import repeats, wrap
@@ -22,7 +22,7 @@ _TRANSFORMS = (10240, 12288, 16384, 20480)
 _ROWS = np.arange(1, RING_SIZE + 1, dtype=np.int32)
 
 
-def sweep(form: Form, k: int, widths: Ints, series: Series) -> Shapes:
+def sweep(form: FusionForm, k: int, widths: Ints, series: SampleSeries) -> Shapes:
     """Return the shapes ``a[m,k] @ b`` with any ``m`` that come near the last row's samples.
 
     ``m`` counts only modulo the ring's size: the result has the least that holds every sample.

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logwatch.judge.hlo_match.accumulators import accumulators, could_be_narrow
-from logwatch.judge.hlo_match.hypothesis import Guess
-from logwatch.judge.hlo_match.partial_sums import partial_sums
-from logwatch.judge.hlo_match.passing_elements import silence_bits
-from logwatch.judge.hlo_match.placement import Surroundings, left_as_filled
-from logwatch.judge.hlo_match.structure import structural
-from logwatch.judge.hlo_match.target import Target
+from logwatch.faults.accumulators import accumulators, could_be_narrow
+from logwatch.faults.hypothesis import FaultHypothesis
+from logwatch.faults.partial_sums import partial_sums
+from logwatch.faults.passing_elements import silence_bits
+from logwatch.faults.placement import Surroundings, left_as_filled
+from logwatch.faults.structure import structural
+from logwatch.faults.target import Target
 from logwatch.model.words import Kind
 from logwatch.xla.hlo.errors import UnsupportedError
 from logwatch.xla.hlo.evaluator import Arithmetic, Evaluator
@@ -35,11 +35,11 @@ _VERY_LONG = 1 << 16
 _RANGE = 0.5
 
 
-class Fault(NamedTuple):
+class Explanation(NamedTuple):
     name: str | None
     kind: Kind
     #: The rest of a sentence that starts "It ".
-    story: str
+    description: str
     bits: float
     #: See ``Guess.is_reversible``.
     is_reversible: bool = False
@@ -54,16 +54,16 @@ class Faults:
         self._target = target
         self._filled = left_as_filled(target, input_elements)
         self._surroundings = Surroundings(target)
-        self._kept: dict[str, list[Guess]] = {}
+        self._kept: dict[str, list[FaultHypothesis]] = {}
 
     def find(
         self, values: Sequence[float], rtol: float, *, only_rounding: bool = False
-    ) -> Fault | None:
+    ) -> Explanation | None:
         """Return the fault that best reproduces a side's values, if any does."""
         target = self._target
         if target.cost * len(values) > MAX_TERMS:
             return None
-        found: list[Fault] = []
+        found: list[Explanation] = []
         for guess in self._guesses(values, found, only_rounding):
             if target.work > _MAX_WORK and not guess.is_made:
                 continue
@@ -81,13 +81,13 @@ class Faults:
             return None
         for rival in found:
             if rival.kind != best.kind and rival.bits > best.bits - _RIVAL_BITS:
-                story = f"either {best.story}, or {rival.story}"
-                return best._replace(name=None, kind="undetermined", story=story)
+                story = f"either {best.description}, or {rival.description}"
+                return best._replace(name=None, kind="undetermined", description=story)
         return best
 
     def _guesses(
-        self, values: Sequence[float], found: list[Fault], only_rounding: bool
-    ) -> Iterator[Guess]:
+        self, values: Sequence[float], found: list[Explanation], only_rounding: bool
+    ) -> Iterator[FaultHypothesis]:
         """The cheap ones come first."""
         target = self._target
         if target.cost >= _VERY_LONG:
@@ -106,7 +106,9 @@ class Faults:
         if not any(fault.bits >= 2 * NAMING_BITS for fault in found) and self._is_steady(values):
             yield from self._once("split", partial(accumulators, target, split=True))
 
-    def _once(self, family: str, make: Callable[[], Iterable[Guess]]) -> list[Guess]:
+    def _once(
+        self, family: str, make: Callable[[], Iterable[FaultHypothesis]]
+    ) -> list[FaultHypothesis]:
         if family not in self._kept:
             self._kept[family] = list(make())
         return self._kept[family]
@@ -117,7 +119,7 @@ class Faults:
         return bool(ratios.min() > 0 and ratios.max() < min(1.5, 1.3 * ratios.min()))
 
 
-def _tf32(target: Target) -> Iterator[Guess]:
+def _tf32(target: Target) -> Iterator[FaultHypothesis]:
     ways: tuple[Arithmetic, ...] = ("tf32", "tf32_truncated")
 
     def predict(indices: Indices) -> Values:
@@ -126,10 +128,10 @@ def _tf32(target: Target) -> Iterator[Guess]:
     def tell(version: int) -> str:
         return f"{('rounded', 'truncated')[version]} its f32 inputs to TF32"
 
-    yield Guess(target, "tf32_inputs", predict, tell, kind="rounding")
+    yield FaultHypothesis(target, "tf32_inputs", predict, tell, kind="rounding")
 
 
-def _weighed(guess: Guess, values: Sequence[float], rtol: float) -> Fault | None:
+def _weighed(guess: FaultHypothesis, values: Sequence[float], rtol: float) -> Explanation | None:
     target = guess.target
     each = target.bits(values, guess.predicted)
     if each.max() == -math.inf:
@@ -146,7 +148,7 @@ def _weighed(guess: Guess, values: Sequence[float], rtol: float) -> Fault | None
     if not guess.fault.endswith(("misplaced", "transposed")):
         bits += _level_bits(target, predicted)
     story, is_reversible = guess.tell(version), guess.is_reversible(version)
-    return Fault(guess.fault, guess.kind, story, bits, is_reversible, float(each[version]))
+    return Explanation(guess.fault, guess.kind, story, bits, is_reversible, float(each[version]))
 
 
 def _level_bits(target: Target, predicted: Values) -> float:

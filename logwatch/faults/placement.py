@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logwatch.judge.hlo_match.hypothesis import Guess
-from logwatch.judge.hlo_match.target import Target
+from logwatch.faults.hypothesis import FaultHypothesis
+from logwatch.faults.target import Target
 from logwatch.xla.hlo.movement import filling
 from logwatch.xla.hlo.places import Indices, Values
 
@@ -44,7 +44,7 @@ class Surroundings:
     def __init__(self, target: Target) -> None:
         self._target = target
 
-    def misplacements(self, values: Sequence[float]) -> Iterator[Guess]:
+    def misplacements(self, values: Sequence[float]) -> Iterator[FaultHypothesis]:
         """Look for the first value there, and try the rules that would take it from its place."""
         target, value = self._target, values[0]
         if not math.isfinite(value):
@@ -109,14 +109,16 @@ def _moves(axis: _Axis, here: int, source: int) -> Iterator[_Move]:
         yield _Move(lambda at: at % (here - source), story, anywhere)
 
 
-def _guess(target: Target, axis: _Axis, moves: list[_Move]) -> Guess:
+def _guess(target: Target, axis: _Axis, moves: list[_Move]) -> FaultHypothesis:
     def predict(indices: Indices) -> Values:
         sources = np.array([axis.moved(indices, move.source(axis.of(indices))) for move in moves])
         distinct, inverse = np.unique(sources, return_inverse=True)
         return np.asarray(target.evaluate({}, distinct)[0][inverse].reshape(sources.shape))
 
     prices = [move.price for move in moves]
-    guess = Guess(target, f"{axis.name}s_misplaced", predict, lambda n: moves[n].story, prices)
+    guess = FaultHypothesis(
+        target, f"{axis.name}s_misplaced", predict, lambda n: moves[n].story, prices
+    )
     # Values from further on are what a fused slice gives, whose offset the other side ignored.
     here = axis.of(target.indices[:1])
     guess.is_reversible = lambda n: bool(
@@ -125,11 +127,11 @@ def _guess(target: Target, axis: _Axis, moves: list[_Move]) -> Guess:
     return guess
 
 
-def left_as_filled(target: Target, offset: int) -> Guess:
+def left_as_filled(target: Target, offset: int) -> FaultHypothesis:
     """The legacy pickers fill the output as well, going on from the last input."""
 
     def predict(indices: Indices) -> Values:
         return filling(target.dtype, indices + offset)[None]
 
     story = "never wrote these elements: they hold the numbers that XLA filled the output with"
-    return Guess(target, "unwritten_fill", predict, lambda _: story)
+    return FaultHypothesis(target, "unwritten_fill", predict, lambda _: story)

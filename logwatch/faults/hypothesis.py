@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from logwatch.judge.hlo_match.target import Target
+from logwatch.faults.target import Target
 from logwatch.model.words import Kind
 from logwatch.xla.hlo.evaluator import Override
 from logwatch.xla.hlo.graph import Node
@@ -16,7 +16,7 @@ _OF_A_SIBLING = ("_transposed", "_missing", "slice_offset_ignored")
 
 
 @dataclass
-class Guess:
+class FaultHypothesis:
     """One fault in one or more versions, such as the places at which a sum may have stopped."""
 
     target: Target
@@ -43,7 +43,9 @@ class Guess:
 
 def changed(
     target: Target, fault: str, overrides: Mapping[Node, Override], story: str, price: float = 1.0
-) -> Guess:
+) -> FaultHypothesis:
     """Return a guess of one version, in which some nodes are computed otherwise."""
     predict, reversible = partial(target.evaluate, overrides), fault.endswith(_OF_A_SIBLING)
-    return Guess(target, fault, predict, lambda _: story, price, "bug", lambda _: reversible)
+    return FaultHypothesis(
+        target, fault, predict, lambda _: story, price, "bug", lambda _: reversible
+    )

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from logwatch.judge.hlo_match.hypothesis import Guess
-from logwatch.judge.hlo_match.target import Target
+from logwatch.faults.hypothesis import FaultHypothesis
+from logwatch.faults.target import Target
 from logwatch.model.kernel import Block, Trial
 from logwatch.numerics.arrays import round_to
 from logwatch.numerics.formats import FORMATS
@@ -44,7 +44,7 @@ def unlisted(target: Target, *, from_start: bool) -> Indices:
     return np.asarray(np.setdiff1d(drawn, listed)[:count], np.int64)
 
 
-def silence_bits(guess: Guess, version: int, rtol: float) -> float:
+def silence_bits(guess: FaultHypothesis, version: int, rtol: float) -> float:
     """Return the bits that the elements which passed add to a guess, or take from it.
 
     Rounding is the same everywhere, but a bug may begin at any tile. Minus infinity refutes.

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logwatch.judge.hlo_match.hypothesis import Guess
-from logwatch.judge.hlo_match.partial_sums import resummed
-from logwatch.judge.hlo_match.target import Target, holds
+from logwatch.faults.hypothesis import FaultHypothesis
+from logwatch.faults.partial_sums import resummed
+from logwatch.faults.target import Target, holds
 from logwatch.numerics.arrays import round_to
 from logwatch.numerics.formats import BF16, F8E4M3FN, F8E5M2, F16, FloatFormat
 from logwatch.xla.hlo.evaluator import Override
@@ -39,7 +39,7 @@ class _Way(NamedTuple):
     grid: FloatFormat
 
 
-def accumulators(target: Target, *, split: bool = False) -> Iterator[Guess]:
+def accumulators(target: Target, *, split: bool = False) -> Iterator[FaultHypothesis]:
     """Yield the guess of a narrow accumulator: over all of K, or over each part of a split K."""
     for node in target.reading.sums[:2]:
         ways = [
@@ -50,7 +50,7 @@ def accumulators(target: Target, *, split: bool = False) -> Iterator[Guess]:
         if ways:
             predict = partial(target.evaluate, {node: resummed(node, partial(_simulated, ways))})
             price = [4 + 3 * split + way.rounds_twice + (way.grid.precision < 8) for way in ways]
-            yield Guess(
+            yield FaultHypothesis(
                 target, "narrow_accumulator", predict, partial(_tell, ways), price, "rounding"
             )
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from itertools import combinations, islice
 
-from logwatch.judge.hlo_match.hypothesis import Guess, changed
-from logwatch.judge.hlo_match.target import Target
+from logwatch.faults.hypothesis import FaultHypothesis, changed
+from logwatch.faults.target import Target
 from logwatch.xla.hlo import elementwise, movement
 from logwatch.xla.hlo.evaluator import Evaluator, Override
 from logwatch.xla.hlo.graph import CONTRACTIONS, Node, below
@@ -16,12 +16,12 @@ from logwatch.xla.hlo.shapes import Shape
 MAX_GUESSES = 24
 
 
-def structural(target: Target) -> Iterator[Guess]:
+def structural(target: Target) -> Iterator[FaultHypothesis]:
     for family in (_epilogues, _slices, _transposes, _batch_strides):
         yield from islice(family(target), MAX_GUESSES)
 
 
-def _epilogues(target: Target) -> Iterator[Guess]:
+def _epilogues(target: Target) -> Iterator[FaultHypothesis]:
     if not target.reading.sums:
         return
     total = target.reading.sums[0]
@@ -53,7 +53,7 @@ def _epilogues(target: Target) -> Iterator[Guess]:
                 yield changed(target, name, {node: _same_as(operand)}, story, 3)
 
 
-def _step(target: Target, node: Node, position: int) -> Iterator[Guess]:
+def _step(target: Target, node: Node, position: int) -> Iterator[FaultHypothesis]:
     def twice(evaluator: Evaluator, place: Place) -> Values:
         operands = [evaluator.at(operand, place) for operand in node.operands]
         operands[position] = elementwise.apply(node, operands)
@@ -88,7 +88,7 @@ def _from_scratch(node: Node) -> Override:
     return lambda _, place: Evaluator(node).at(node, place.moved(place.coords))
 
 
-def _slices(target: Target) -> Iterator[Guess]:
+def _slices(target: Target) -> Iterator[FaultHypothesis]:
     for node in target.reading.nodes:
         axes = range(len(node.shape.dims))
         if node.opcode in ("slice", "dynamic-slice"):
@@ -114,7 +114,7 @@ def _from_start(node: Node, ignored: list[int]) -> Override:
     return read
 
 
-def _transposes(target: Target) -> Iterator[Guess]:
+def _transposes(target: Target) -> Iterator[FaultHypothesis]:
     reading = target.reading
     factors = [o for node in reading.sums if node.opcode in CONTRACTIONS for o in node.operands]
     inputs = [node for node in reading.nodes if node.opcode == "parameter"]
@@ -146,7 +146,7 @@ def _reread(node: Node, read_as: Shape, stored_as: Shape) -> Override:
     return read
 
 
-def _batch_strides(target: Target) -> Iterator[Guess]:
+def _batch_strides(target: Target) -> Iterator[FaultHypothesis]:
     """Step from one batch of an operand to the next by nothing, one row, or half or two batches."""
     dots = [node for node in target.reading.sums if node.opcode == "dot"]
     for node in dots:

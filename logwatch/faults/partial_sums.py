@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from logwatch.judge.hlo_match.hypothesis import Guess
-from logwatch.judge.hlo_match.target import Target, versions
+from logwatch.faults.hypothesis import FaultHypothesis
+from logwatch.faults.target import Target, versions
 from logwatch.xla.hlo.evaluator import Evaluator, Override
 from logwatch.xla.hlo.graph import Node
 from logwatch.xla.hlo.places import Place, Values
@@ -34,14 +34,14 @@ def resummed(node: Node, ways: Callable[[Values], Values]) -> Override:
     return total
 
 
-def partial_sums(target: Target) -> Iterator[Guess]:
+def partial_sums(target: Target) -> Iterator[FaultHypothesis]:
     for node in target.reading.sums[:3]:
         if node.terms > 1:
             yield _tail(target, node)
             yield _parts(target, node)
 
 
-def _tail(target: Target, node: Node) -> Guess:
+def _tail(target: Target, node: Node) -> FaultHypothesis:
     count = node.terms
     # The versions pass through all the sums around this one.
     around = math.prod(other.terms for other in target.reading.sums if other.depth > node.depth)
@@ -52,7 +52,7 @@ def _tail(target: Target, node: Node) -> Guess:
     override = resummed(node, lambda terms: np.cumsum(terms, axis=-1)[:, cuts - 1].T)
     # The sum over a short leading dimension of a dot's output is how XLA writes a split K.
     is_split = node.opcode == "reduce" and node is not target.reading.sums[0]
-    return Guess(
+    return FaultHypothesis(
         target,
         "split_k_part_dropped" if is_split else "k_tail_dropped",
         partial(target.evaluate, {node: override}),
@@ -63,7 +63,7 @@ def _tail(target: Target, node: Node) -> Guess:
     )
 
 
-def _parts(target: Target, node: Node) -> Guess:
+def _parts(target: Target, node: Node) -> FaultHypothesis:
     count = node.terms
     cases = [
         (splits, tile, part, alone)
@@ -90,4 +90,4 @@ def _parts(target: Target, node: Node) -> Guess:
 
     predict = partial(target.evaluate, {node: resummed(node, ways)})
     price = [4 + math.log2(splits) for splits, *_ in cases]
-    return Guess(target, "split_k_part_dropped", predict, tell, price)
+    return FaultHypothesis(target, "split_k_part_dropped", predict, tell, price)

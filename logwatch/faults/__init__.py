@@ -1,0 +1,1 @@
+"""The faults that logwatch can name, and their simulations."""
