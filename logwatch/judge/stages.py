@@ -9,7 +9,7 @@ from logwatch.model.kernel import Kernel
 from logwatch.model.report import KernelReport, Location, Notice
 
 if TYPE_CHECKING:
-    from logwatch.judge.hlo_match.stage import HloRung
+    from logwatch.judge.hlo_match.stage import HloStage
 
 #: Told how much of the search is done, and how much there is at most.
 Progress = Callable[[int, int], None]
@@ -31,7 +31,7 @@ class Ladder:
         self._dumps = list(dumps)
         self._search = search
         self._progress = progress
-        self._hlo: HloRung | None = None
+        self._hlo: HloStage | None = None
         #: What limited the last climb.
         self.notices: list[Notice] = []
 
@@ -57,10 +57,10 @@ class Ladder:
         if not self._dumps and not any(kernel.hlo for kernel in kernels):
             return [], [(kernel, Established()) for kernel in kernels]
         # Imported late, as NumPy takes longer to load than most logs take to read.
-        from logwatch.judge.hlo_match.stage import HloRung
+        from logwatch.judge.hlo_match.stage import HloStage
 
-        self._hlo = self._hlo or HloRung(self._dumps)
-        settled, unsettled, notices = self._hlo.climb(kernels)
+        self._hlo = self._hlo or HloStage(self._dumps)
+        settled, unsettled, notices = self._hlo.run(kernels)
         self.notices += notices
         return settled, unsettled
 

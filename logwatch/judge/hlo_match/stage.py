@@ -41,7 +41,7 @@ _UNFINISHED = (
 )
 
 
-class Climbed(NamedTuple):
+class HloResults(NamedTuple):
     settled: list[tuple[Kernel, Established]]
     #: The others, each with what HLO suggests, or what kept it from saying anything.
     unsettled: list[tuple[Kernel, Established]]
@@ -56,20 +56,20 @@ class _Member(NamedTuple):
     coverage: Coverage
 
 
-class HloRung:
+class HloStage:
     def __init__(self, dumps: Sequence[str]) -> None:
         self._dump = Dump(dumps) if dumps else None
         self._matches: Remembered[HloMatch] = Remembered()
         self._together: Remembered[Diagnosis | None] = Remembered()
 
-    def climb(self, kernels: Sequence[Kernel]) -> Climbed:
+    def run(self, kernels: Sequence[Kernel]) -> HloResults:
         """Every kernel must have values."""
         if self._dump and self._dump.refresh():
             self._matches, self._together = Remembered(), Remembered()
         matches = self._matches.of_all(kernels, self._match)
         sure = _sure(kernels, matches)
         groups: defaultdict[tuple[str, str], list[_Member]] = defaultdict(list)
-        climbed = Climbed([], [], self._notices(matches))
+        results = HloResults([], [], self._notices(matches))
         for kernel, match in zip(kernels, matches, strict=True):
             chosen = _chosen(match, sure)
             if chosen is not None:
@@ -81,14 +81,14 @@ class HloRung:
                 odds = match.fits[0].bits - math.log2(match.tried)
                 found = to_report.one_of(match.fits, odds)
                 is_weak = _is_weak(match.fits, kernel)
-                (climbed.unsettled if is_weak else climbed.settled).append((kernel, found))
+                (results.unsettled if is_weak else results.settled).append((kernel, found))
             else:
-                climbed.unsettled.append((kernel, self._unsettled(match)))
+                results.unsettled.append((kernel, self._unsettled(match)))
         for (_, key), members in groups.items():
             kernel, found = self._as_one(members, key)
             is_weak = _is_weak([member.fit for member in members], kernel)
-            (climbed.unsettled if is_weak else climbed.settled).append((kernel, found))
-        return climbed
+            (results.unsettled if is_weak else results.settled).append((kernel, found))
+        return results
 
     def _match(self, kernels: Sequence[Kernel]) -> list[HloMatch]:
         printed = [match_printed(kernel) for kernel in kernels]
