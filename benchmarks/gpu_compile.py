@@ -14,9 +14,9 @@ from collections import Counter
 from pathlib import Path
 
 from logwatch.replay.fusion_index import find_fusions
-from logwatch.replay.options import Options, ReplayError
-from logwatch.replay.session import Session
-from logwatch.replay.task import Task
+from logwatch.replay.options import ReplayError, ReplayOptions
+from logwatch.replay.replayer import Replayer
+from logwatch.replay.task import PreparedFusion
 from logwatch.xla.hlo import Operation
 
 TILE = "block_m: 16 block_n: 64 block_k: 128 split_k: 1 num_stages: 2 num_warps: 8 num_ctas: 1"
@@ -33,13 +33,13 @@ def fusions_in(dumps: Path) -> list[tuple[str, Operation]]:
     return found
 
 
-def compile_all(options: Options, fusions: list[tuple[str, Operation]]) -> Counter[str]:
+def compile_all(options: ReplayOptions, fusions: list[tuple[str, Operation]]) -> Counter[str]:
     counts: Counter[str] = Counter()
-    with Session(options) as session:
+    with Replayer(options) as session:
         for tile, column in zip((None, TILE), COLUMNS, strict=False):
             for dump, operation in fusions:
                 try:
-                    triton, _ = session.compile(Task(operation, tile))
+                    triton, _ = session.compile(PreparedFusion(operation, tile))
                 except ReplayError as error:
                     print(f"{dump} {operation.name}: {error}", file=sys.stderr)
                     continue
@@ -60,7 +60,7 @@ def main() -> int:
     print(f"| GPU | fusions | {' | '.join(COLUMNS)} |\n|---|---|---|---|---|")
     proven = bool(fusions)
     for target in arguments.targets:
-        counts = compile_all(Options(arguments.python, target=target.read_text()), fusions)
+        counts = compile_all(ReplayOptions(arguments.python, target=target.read_text()), fusions)
         cells = [target.stem.upper(), len(fusions), *(counts[column] for column in COLUMNS)]
         print(f"| {' | '.join(map(str, cells))} |", flush=True)
         proven &= counts[COLUMNS[0]] == counts[COLUMNS[1]] == len(fusions)

@@ -36,7 +36,7 @@ from logwatch.read.copies import ALIKE, copies_among
 from logwatch.read.documents import Document, Parts
 from logwatch.read.log import open_log
 from logwatch.read.sources import STDIN, Source, expand, is_special, total_size
-from logwatch.replay.options import Options as ReplayOptions
+from logwatch.replay.options import ReplayOptions
 from logwatch.xla.autotune_log.find import HEAD, autotune_logs_in, opens_autotune_log
 from logwatch.xla.reporting import is_heard
 
@@ -126,9 +126,9 @@ def explain(
     if copies:
         notices.append(Notice(_COPY, len(copies), Location(Source(min(copies)).shown, 1)))
     if replay and not quick and judged:
-        from logwatch.replay.stage import ReplayRung
+        from logwatch.replay.stage import ReplayStage
 
-        notices += ReplayRung(ReplayOptions() if replay is True else replay).climb(judged, dumps)
+        notices += ReplayStage(ReplayOptions() if replay is True else replay).run(judged, dumps)
     report = _report(logs, tally, judged, notices)
     if len(sources) > 1 and any(k.assertion and k.assertion.test for k in report.kernels):
         from logwatch.judge.assertions.flaky import add_outcomes

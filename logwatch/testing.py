@@ -8,8 +8,8 @@ from logwatch.model.verification import SEEDS, Verification
 from logwatch.report.progress import stages
 from logwatch.report.text import WIDTH
 from logwatch.report.verification import render_verification
-from logwatch.verification.case import Case, gate_ids
-from logwatch.verification.session import run
+from logwatch.verification.request import VerifyRequest, gate_ids
+from logwatch.verification.runner import run
 
 
 def verify(
@@ -56,7 +56,7 @@ def verify(
     Raises:
         LogwatchError: an argument is wrong, or the reference or ``make_inputs`` raises.
     """
-    case = Case(
+    case = VerifyRequest(
         candidate,
         reference,
         make_inputs,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from logwatch.checks.problem import Array, Inputs, Operand, Problem
+from logwatch.checks.problem import Array, KernelSpec, Operands, OperandSpec
 from logwatch.numerics.arrays import Floats, round_to
 from logwatch.numerics.formats import F32, FORMATS
 
@@ -27,12 +27,12 @@ def carrier(dtype: str) -> type[np.floating]:
     return np.float64 if dtype in ("f64", "s32", "u32", "s64", "u64") else np.float32
 
 
-def draw(problem: Problem, kind: str) -> Inputs:
+def draw(problem: KernelSpec, kind: str) -> Operands:
     random = np.random.default_rng(zlib.crc32(kind.encode()))
     return [_drawn(operand, kind, problem.terms, random) for operand in problem.operands]
 
 
-def with_non_finite(problem: Problem, inputs: Inputs) -> Inputs | None:
+def with_non_finite(problem: KernelSpec, inputs: Operands) -> Operands | None:
     """Plant a NaN and both infinities in the largest operand that can hold them."""
     able = [
         number
@@ -48,7 +48,7 @@ def with_non_finite(problem: Problem, inputs: Inputs) -> Inputs | None:
     return [*inputs[:chosen], planted, *inputs[chosen + 1 :]]
 
 
-def _drawn(operand: Operand, kind: str, terms: int, random: np.random.Generator) -> Array:
+def _drawn(operand: OperandSpec, kind: str, terms: int, random: np.random.Generator) -> Array:
     values = np.empty(math.prod(operand.shape), carrier(operand.dtype))
     make: Callable[..., Floats] = _floats if operand.dtype in FORMATS else _integers
     for start in range(0, values.size, _CHUNK):
@@ -66,7 +66,7 @@ def _drawn(operand: Operand, kind: str, terms: int, random: np.random.Generator)
     return shaped
 
 
-def _floats(operand: Operand, kind: str, count: int, random: np.random.Generator) -> Floats:
+def _floats(operand: OperandSpec, kind: str, count: int, random: np.random.Generator) -> Floats:
     grid = FORMATS[operand.dtype]
     # Powers of two to either side that leave room for a sum of products.
     reach = 8 if grid.min_exponent <= F32.min_exponent else 2
@@ -82,7 +82,7 @@ def _floats(operand: Operand, kind: str, count: int, random: np.random.Generator
     return round_to(values, grid.name)
 
 
-def _integers(operand: Operand, kind: str, count: int, random: np.random.Generator) -> Floats:
+def _integers(operand: OperandSpec, kind: str, count: int, random: np.random.Generator) -> Floats:
     if operand.dtype == "pred":
         low, high = 0, 1
     elif not operand.shape:

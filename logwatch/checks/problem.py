@@ -11,19 +11,19 @@ from logwatch.numerics.arrays import Floats
 Array = NDArray[Any]
 Positions = NDArray[np.int64]
 #: Arrays of float32 or float64, whose values lie on the grid of each operand's own type.
-Inputs = Sequence[Array]
+Operands = Sequence[Array]
 #: Returns its output, flat.
-Kernel = Callable[[Inputs], Array]
+KernelFunction = Callable[[Operands], Array]
 
 
-class Operand(NamedTuple):
+class OperandSpec(NamedTuple):
     shape: tuple[int, ...]
     dtype: str
     #: Whether it feeds the left factor of the products. Some inputs treat the two factors apart.
     is_left: bool = False
 
 
-class Expected(NamedTuple):
+class TrueValues(NamedTuple):
     """The true values at some positions of the output, and how far off a kernel may be."""
 
     positions: Positions
@@ -37,15 +37,15 @@ class Expected(NamedTuple):
 
 
 #: Told the inputs, and some positions that a sample must include.
-Oracle = Callable[[Inputs, Positions], Expected]
+Oracle = Callable[[Operands, Positions], TrueValues]
 #: Gives what narrow accumulators would make of some positions, each with its description.
-Narrowed = Callable[[Inputs, Positions], Sequence[tuple[str, Floats]]]
+Narrowed = Callable[[Operands, Positions], Sequence[tuple[str, Floats]]]
 
 
-class Problem(NamedTuple):
+class KernelSpec(NamedTuple):
     """What some kernels are meant to compute."""
 
-    operands: Sequence[Operand]
+    operands: Sequence[OperandSpec]
     dtype: str
     #: The length of its main sum.
     terms: int

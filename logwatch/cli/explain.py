@@ -16,7 +16,7 @@ from logwatch.model.report import Report
 from logwatch.parse.catalog import load_catalog
 from logwatch.pipeline import explain
 from logwatch.read.sources import STDIN
-from logwatch.replay.options import TIMEOUT, Options
+from logwatch.replay.options import TIMEOUT, ReplayOptions
 from logwatch.report.forms import Form, as_text, render
 from logwatch.report.overview import headline
 
@@ -95,7 +95,7 @@ def explain_command(
                 logs,
                 dump=dump or (),
                 quick=quick,
-                replay=replay and Options(python or sys.executable, timeout=replay_timeout),
+                replay=replay and ReplayOptions(python or sys.executable, timeout=replay_timeout),
                 parsers=parsers or (),
                 progress=reading,
                 search_progress=searching,

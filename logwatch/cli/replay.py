@@ -9,13 +9,13 @@ import typer
 
 from logwatch.cli import console, files
 from logwatch.read.sources import describe
-from logwatch.replay.options import TIMEOUT, Options, ReplayError, UnavailableError
+from logwatch.replay.options import TIMEOUT, ReplayError, ReplayOptions, UnavailableError
 from logwatch.report.text import WIDTH
 from logwatch.version import VERSION
 
 if TYPE_CHECKING:
     from logwatch.model.replay import Replay
-    from logwatch.replay.fusion_index import Found
+    from logwatch.replay.fusion_index import ReplayTarget
 
 _TRY_THE_CPU = "--device cpu runs it without a GPU, but says nothing about Triton or cuBLAS."
 
@@ -74,7 +74,9 @@ def replay_command(
     form, output = files.plain_target(
         form, output, paths, "replay", " For a page, use explain --replay."
     )
-    options = Options(python or sys.executable, "cpu" if device is Device.CPU else "gpu", timeout)
+    options = ReplayOptions(
+        python or sys.executable, "cpu" if device is Device.CPU else "gpu", timeout
+    )
     try:
         found, notices = find_fusions(paths, kernel)
         if len(found) > 1 and (repro or inputs):
@@ -103,7 +105,7 @@ def replay_command(
         raise typer.Exit(console.EXIT_BAD_INPUT)
 
 
-def _several(found: list["Found"], option: str, kernel: str | None) -> str:
+def _several(found: list["ReplayTarget"], option: str, kernel: str | None) -> str:
     choices = [(one.operation.file if kernel else one.operation.name) or "?" for one in found]
     choices = list(dict.fromkeys(choices))
     listed = ", ".join(choices[:12]) + (", and more" if choices[12:] else "")
@@ -111,24 +113,26 @@ def _several(found: list["Found"], option: str, kernel: str | None) -> str:
     return f"{option} is for one fusion, and there are {len(found)}; {remedy}: {listed}"
 
 
-def _write_script(found: "Found", path: str) -> None:
+def _write_script(found: "ReplayTarget", path: str) -> None:
     from logwatch.replay.reproducer import script_of
-    from logwatch.replay.task import Task
+    from logwatch.replay.task import PreparedFusion
 
     try:
-        Path(path).write_text(script_of(Task(*found)))
+        Path(path).write_text(script_of(PreparedFusion(*found)))
     except OSError as error:
         raise ReplayError(f"{path}: {describe(error)}") from error
     console.complain(f"wrote {path}")
 
 
-def _replay_all(found: list["Found"], options: Options, inputs: str | None) -> list["Replay"]:
-    from logwatch.replay.session import Session, outline
+def _replay_all(
+    found: list["ReplayTarget"], options: ReplayOptions, inputs: str | None
+) -> list["Replay"]:
+    from logwatch.replay.replayer import Replayer, outline
     from logwatch.replay.task import load_inputs
 
     own = load_inputs(inputs) if inputs else None
     replays: list[Replay] = []
-    with Session(options) as session:
+    with Replayer(options) as session:
         for number, one in enumerate(found, 1):
             if sys.stderr.isatty():
                 console.complain(f"replaying {one.operation.name} ({number} of {len(found)})")

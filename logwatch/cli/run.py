@@ -22,7 +22,7 @@ from logwatch.report.overview import headline
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 
 if TYPE_CHECKING:
-    from logwatch.run.evidence import Evidence
+    from logwatch.run.evidence import RunEvidence
 
 #: Everything after the command's first word is the command's, with or without "--".
 CONTEXT = {"allow_interspersed_args": False}
@@ -159,7 +159,7 @@ def _run(
     try:
         folder = RunFolder(parent or default_parent(command, environment))
         notes = side_effects(command, environment)
-        plan = collector.Plan(folder, catalog, cap, keep, finish, console.complain, notes)
+        plan = collector.CollectorPlan(folder, catalog, cap, keep, finish, console.complain, notes)
         supervisor = Supervisor(plan, console.complain)
         command, environment = (
             folder.command(command),
@@ -189,7 +189,7 @@ def _run(
 
 
 def _finish(
-    evidence: "Evidence",
+    evidence: "RunEvidence",
     *,
     file: str | None,
     form: Form,

@@ -24,7 +24,7 @@ from pydantic import (
 from logwatch.judge.regression import FACTOR
 from logwatch.model.errors import LogwatchError, problems_of
 from logwatch.read.sources import STDIN, describe
-from logwatch.replay.options import TIMEOUT, Options
+from logwatch.replay.options import TIMEOUT, ReplayOptions
 
 DEFAULT_PORT = 9877
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -136,8 +136,8 @@ class Settings(BaseModel):
     parsers: Paths = []
 
     @property
-    def replay_options(self) -> Options | None:
-        return Options(self.python, timeout=self.replay_timeout) if self.replay else None
+    def replay_options(self) -> ReplayOptions | None:
+        return ReplayOptions(self.python, timeout=self.replay_timeout) if self.replay else None
 
     def default_state(self) -> str:
         """Return a folder of this set of logs' own, so that watchers of others do not meet."""

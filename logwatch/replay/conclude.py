@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from logwatch.checks.examine import Examined
 from logwatch.checks.inputs import REALISTIC
 from logwatch.model.replay import Accuracy, Conclusion, ReplayedSide
 from logwatch.model.words import KIND_ORDER, Kind, Side
+from logwatch.replay.gates import Examined
 
 AUTOTUNER, OWN = "autotuner", "own"
 _ROLES: tuple[Side, Side] = ("candidate", "reference")

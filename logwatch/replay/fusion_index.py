@@ -30,13 +30,13 @@ _MAKE_A_DUMP = (
 )
 
 
-class Found(NamedTuple):
+class ReplayTarget(NamedTuple):
     operation: Operation
     tile: str | None = None
     logged: Sequence[Trial] = ()
 
 
-class Shelf:
+class FusionIndex:
     """Some dumps and autotune logs, each read when it is first needed."""
 
     def __init__(self, paths: Sequence[str]) -> None:
@@ -61,7 +61,7 @@ class Shelf:
     def fusions(self, name: str, shape: str | None) -> list[Operation]:
         return [one for one in self.named(name) if one.role == "fusion" and _has_shape(one, shape)]
 
-    def with_tuning(self, operation: Operation) -> Found:
+    def with_tuning(self, operation: Operation) -> ReplayTarget:
         """Add the fastest Triton configuration that mismatched, and the values that were logged."""
         namesakes = self._entries.get(operation.name, ())
         own = [tuned for tuned in namesakes if _has_shape(operation, tuned.entry.shape)]
@@ -70,7 +70,7 @@ class Shelf:
         tile = next(filter(None, (tile_of(config.settings) for config in configs)), None)
         compared = (one for tuned in own for one in tuned.comparisons.values())
         logged = [Trial(one.indices, one.candidate, one.reference) for one in compared]
-        return Found(operation, tile, logged)
+        return ReplayTarget(operation, tile, logged)
 
     @cached_property
     def _tuning_files(self) -> list[str]:
@@ -93,7 +93,7 @@ class Shelf:
         return by_name
 
 
-def find_fusions(paths: Sequence[str], name: str | None) -> tuple[list[Found], list[str]]:
+def find_fusions(paths: Sequence[str], name: str | None) -> tuple[list[ReplayTarget], list[str]]:
     """Return the fusions of some name, or else all that hold a matmul, and some notices.
 
     Raises:
@@ -102,7 +102,7 @@ def find_fusions(paths: Sequence[str], name: str | None) -> tuple[list[Found], l
     for path in paths:
         if not os.path.exists(path):
             raise ReplayError(f"{path}: no such dump folder or HLO file")
-    shelf, where = Shelf(paths), ", ".join(paths)
+    shelf, where = FusionIndex(paths), ", ".join(paths)
     if not shelf.matmuls:
         raise ReplayError(next(iter(shelf.skipped), f"{where}: no matmul in it. {_MAKE_A_DUMP}"))
     chosen = shelf.named(name) if name else _as_tuned(shelf.matmuls)
@@ -111,7 +111,7 @@ def find_fusions(paths: Sequence[str], name: str | None) -> tuple[list[Found], l
         listed = ", ".join(names[:_MAX_LISTED]) + (", and more" if names[_MAX_LISTED:] else "")
         raise ReplayError(f"no matmul in {where} is named {name}. There are: {listed}")
     # Identical fusions are replayed once, under the name that failed if one did.
-    found: dict[str, Found] = {}
+    found: dict[str, ReplayTarget] = {}
     for one in sorted(map(shelf.with_tuning, chosen), key=lambda one: not one.tile):
         found.setdefault(_key(one.operation), one)
     return list(found.values()), [f"Skipped {what}." for what in shelf.skipped[:_MAX_LISTED]]

@@ -16,7 +16,7 @@ class UnavailableError(ReplayError):
     """No fusion can be replayed: there is no such Python, no jax, or no GPU."""
 
 
-class Options(NamedTuple):
+class ReplayOptions(NamedTuple):
     python: str = sys.executable
     device: Literal["gpu", "cpu"] = "gpu"
     #: Seconds for each step of a worker: starting, compiling, one run.

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from logwatch.checks.problem import Array, Inputs
-from logwatch.replay.options import Options, ReplayError, UnavailableError
+from logwatch.checks.problem import Array, Operands
+from logwatch.replay.options import ReplayError, ReplayOptions, UnavailableError
 from logwatch.xla.flags import names_a_file
 
 SCRIPT = Path(__file__).with_name("worker.py")
@@ -43,10 +43,10 @@ _MAX_TOLD = 300
 _MAX_REPLY = 1 << 20
 
 
-class Worker:
+class WorkerProcess:
     """One process. After a failure it is closed, as its GPU context may be broken."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: ReplayOptions) -> None:
         self._options = options
         try:
             environment = _environment(options)
@@ -90,7 +90,7 @@ class Worker:
         reply = self._ask("compile", "compiling", source=str(code), options=options, text=str(text))
         return text.read_text(encoding="utf-8", errors="replace"), reply["unknown"]
 
-    def run(self, buffers: Inputs) -> Array:
+    def run(self, buffers: Operands) -> Array:
         """Return the output buffer, flat."""
         paths = [str(self._folder / f"input{number}.npy") for number in range(len(buffers))]
         for path, buffer in zip(paths, buffers, strict=True):
@@ -192,7 +192,7 @@ def _short(text: str) -> str:
     return text if len(text) <= _MAX_TOLD else f"{text[:_MAX_TOLD]}..."
 
 
-def _environment(options: Options) -> dict[str, str]:
+def _environment(options: ReplayOptions) -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if name not in _DROPPED}
     own = kept.get("XLA_FLAGS", "")
     flags = FLAG.findall(Path(own).read_text(errors="replace") if names_a_file(own) else own)

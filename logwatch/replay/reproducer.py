@@ -4,7 +4,7 @@ import pprint
 
 from logwatch.replay.process import FLAG, NO_SPLIT_K, UNWANTED_FLAG
 from logwatch.replay.sides import SIGNS, options_for
-from logwatch.replay.task import Task
+from logwatch.replay.task import PreparedFusion
 from logwatch.xla.inputs import RING_SIZE
 
 _HEAD = f'''"""Run one GEMM fusion through Triton and cuBLAS, on the inputs of XLA's autotuner.
@@ -111,7 +111,7 @@ if __name__ == "__main__":
 '''
 
 
-def script_of(task: Task) -> str:
+def script_of(task: PreparedFusion) -> str:
     """Return the script. It holds the shapes and constants, but no name or path."""
     options = {side: options_for(side, task.tile) for side in ("triton", "cublas")}
     signs = {side: sign.pattern for side, sign in SIGNS.items()}

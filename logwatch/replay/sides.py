@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from logwatch.model.autotune import MISMATCHES
 from logwatch.model.report import KernelReport
 from logwatch.replay.options import ReplayError
-from logwatch.replay.process import Worker
+from logwatch.replay.process import WorkerProcess
 from logwatch.xla.hlo import HloError, UnsupportedError, operations_in
 from logwatch.xla.hlo.graph import MOVES, Node, below
 
@@ -41,7 +41,7 @@ _REGROUPING = MOVES - {"concatenate", "dynamic-slice"}
 _SETTING = re.compile(r"\b([a-z][a-z_]{0,39}): ?(\d{1,9}|true|false)\b")
 
 
-class Compiled(NamedTuple):
+class CompiledSide(NamedTuple):
     backend: str
     #: The tile configuration that was forced.
     tile: str | None = None
@@ -76,12 +76,12 @@ def options_for(backend: str, tile: str | None) -> dict[str, Any]:
 
 
 def compile_side(
-    worker: Worker, backend: str, source: str, root: Node, tile: str | None = None
-) -> Compiled:
+    worker: WorkerProcess, backend: str, source: str, root: Node, tile: str | None = None
+) -> CompiledSide:
     """Raises ``ReplayError`` if XLA made something else of it."""
     if backend == "cpu":
         worker.compile(source, {})
-        return Compiled(backend)
+        return CompiledSide(backend)
     text, unknown = worker.compile(source, options_for(backend, tile))
     if not text:
         raise ReplayError("this jax gives no compiled text, so the side cannot be checked")
@@ -92,7 +92,7 @@ def compile_side(
             f"XLA compiled it to {made}, so the two sides would not be Triton and cuBLAS"
         )
     if backend != "triton":
-        return Compiled(backend)
+        return CompiledSide(backend)
     notes = []
     if tile and (set(_OVERRIDES) <= set(unknown) or not _shows(text, tile)):
         notes.append(f"This jax did not apply the tile configuration ({tile}), but chose its own.")
@@ -103,7 +103,7 @@ def compile_side(
             "XLA fused the operations otherwise than in the dump, so this is not quite the kernel "
             "that the job tuned. The job's own jax is the most likely to form that again."
         )
-    return Compiled(backend, tile, same, notes)
+    return CompiledSide(backend, tile, same, notes)
 
 
 def _shows(text: str, tile: str) -> bool:

@@ -14,9 +14,9 @@ from logwatch.model.kernel import Kernel
 from logwatch.model.replay import Accuracy, Replay
 from logwatch.model.report import KernelReport, Notice, Verdict
 from logwatch.model.words import Side
-from logwatch.replay.fusion_index import Found, Shelf
-from logwatch.replay.options import Options, ReplayError, UnavailableError
-from logwatch.replay.session import Session, came_back
+from logwatch.replay.fusion_index import FusionIndex, ReplayTarget
+from logwatch.replay.options import ReplayError, ReplayOptions, UnavailableError
+from logwatch.replay.replayer import Replayer, came_back
 from logwatch.replay.sides import failed_tile, has_two_sides
 from logwatch.xla.autotune_log.entries import result_shape
 from logwatch.xla.hlo import HloError, Operation, operations_in
@@ -34,19 +34,19 @@ _NO_FUSION = (
 )
 
 
-class ReplayRung:
+class ReplayStage:
     """Can be climbed again and again: a fusion that has been replayed is not run a second time."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: ReplayOptions) -> None:
         self._options = options
         self._done: dict[tuple[str, str | None], tuple[Replay, list[Array]]] = {}
         self._unavailable: str | None = None
 
-    def climb(
+    def run(
         self, judged: Sequence[tuple[Kernel, KernelReport]], dumps: Sequence[str]
     ) -> list[Notice]:
         """Improve the reports in place."""
-        shelf = Shelf(dumps)
+        shelf = FusionIndex(dumps)
         ordered = sorted(judged, key=lambda pair: worst_first(pair[1]))
         cases = [(k, report, found) for k, report in ordered if (found := _find(k, report, shelf))]
         messages = []
@@ -54,7 +54,7 @@ class ReplayRung:
             messages.append(_NO_FUSION)
         if cases[MAX_KERNELS:]:
             messages.append(f"Only the worst {MAX_KERNELS} kernels were replayed.")
-        with Session(self._options) as session:
+        with Replayer(self._options) as session:
             for kernel, report, found in cases[:MAX_KERNELS]:
                 try:
                     report.replay = self._replay(session, found)
@@ -67,7 +67,7 @@ class ReplayRung:
                     messages.append(f"{report.name or report.id} {_KEEPS}: {error}.")
         return [Notice(message, 1, None) for message in messages]
 
-    def _replay(self, session: Session, found: Found) -> Replay:
+    def _replay(self, session: Replayer, found: ReplayTarget) -> Replay:
         if self._unavailable:
             raise UnavailableError(self._unavailable)
         key = found.operation.text, found.tile
@@ -89,14 +89,14 @@ class ReplayRung:
         return replace(replay, candidate=candidate, reference=reference)
 
 
-def _find(kernel: Kernel, report: KernelReport, shelf: Shelf) -> Found | None:
+def _find(kernel: Kernel, report: KernelReport, shelf: FusionIndex) -> ReplayTarget | None:
     if not has_two_sides(report) or all(block.check != "values" for block in kernel.blocks):
         return None
     operation = _operation(report, shelf)
-    return Found(operation, failed_tile(report), kernel.trials()) if operation else None
+    return ReplayTarget(operation, failed_tile(report), kernel.trials()) if operation else None
 
 
-def _operation(report: KernelReport, shelf: Shelf) -> Operation | None:
+def _operation(report: KernelReport, shelf: FusionIndex) -> Operation | None:
     """Take the HLO that the values matched, or else the only fusion of the kernel's name."""
     with suppress(HloError):
         for one in operations_in(report.hlo or ""):

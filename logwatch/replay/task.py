@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from logwatch.checks.inputs import carrier
-from logwatch.checks.problem import Array, Inputs, Operand, Problem
+from logwatch.checks.problem import Array, KernelSpec, Operands, OperandSpec
 from logwatch.model.kernel import Trial
 from logwatch.numerics.arrays import round_to
 from logwatch.numerics.formats import FORMATS
-from logwatch.replay.expected import Truth
 from logwatch.replay.jax_source import operand_number, source_of
 from logwatch.replay.options import ReplayError
+from logwatch.replay.oracle import FusionOracle
 from logwatch.xla.hlo import Operation, UnsupportedError
 from logwatch.xla.hlo.elementwise import converted
 from logwatch.xla.hlo.errors import NONSENSE
@@ -25,7 +25,7 @@ from logwatch.xla.inputs import RING_SIZE
 MAX_ELEMENTS = 1 << 30
 
 
-class Task:
+class PreparedFusion:
     """Raises ``ReplayError`` if the operation cannot be replayed.
 
     Args:
@@ -49,7 +49,7 @@ class Task:
             if program.input_elements + self.root.shape.size > MAX_ELEMENTS:
                 raise ReplayError(f"its buffers hold more than {MAX_ELEMENTS:,} elements")
             self.source = source_of(self.root, self.operands)
-            self.truth = Truth(reading, self.operands)
+            self.truth = FusionOracle(reading, self.operands)
         except UnsupportedError as error:
             raise ReplayError(f"it holds {error}, which logwatch cannot replay") from error
         except NONSENSE as error:
@@ -57,15 +57,15 @@ class Task:
         self.has_other_outputs = sum(not r.by_picker for r in program.readings) > 1
         left = below(reading.sums[0].operands[0])
         numbers = {operand_number(n, self.operands) for n in left if n.opcode == "parameter"}
-        self.problem = Problem(
-            [Operand(s.dims, s.dtype, n in numbers) for n, s in enumerate(self.operands)],
+        self.problem = KernelSpec(
+            [OperandSpec(s.dims, s.dtype, n in numbers) for n, s in enumerate(self.operands)],
             self.root.shape.dtype,
             reading.sums[0].terms,
             self.truth,
             self.truth.narrowed,
         )
 
-    def autotuner_inputs(self) -> Inputs:
+    def autotuner_inputs(self) -> Operands:
         inputs, offset = [], 0
         for shape in self.operands:
             ring = filling(shape.dtype, np.arange(RING_SIZE) + offset).astype(carrier(shape.dtype))
@@ -74,11 +74,11 @@ class Task:
             offset += shape.size
         return inputs
 
-    def buffers(self, inputs: Inputs) -> Inputs:
+    def buffers(self, inputs: Operands) -> Operands:
         """Return the inputs as they lie in memory."""
         return [one.transpose(s.order) for one, s in zip(inputs, self.operands, strict=True)]
 
-    def own_inputs(self, arrays: Sequence[Array]) -> Inputs:
+    def own_inputs(self, arrays: Sequence[Array]) -> Operands:
         """Round the user's arrays to the operands' types. Raises ``ReplayError`` on a misfit."""
         if [array.shape for array in arrays] != [shape.dims for shape in self.operands]:
             held = ", ".join(str(list(array.shape)) for array in arrays[:16])

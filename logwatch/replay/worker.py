@@ -22,7 +22,7 @@ _BATCH_SECONDS = 0.02
 _MAX_CALLS = 200
 
 
-class Side:
+class RequestHandler:
     """Each public method is a request."""
 
     def start(self, platform: str, target: str | None) -> dict[str, Any]:
@@ -100,7 +100,7 @@ class Side:
         return (time.perf_counter() - start) / calls
 
 
-def _answer(side: Side, request: dict[str, Any]) -> Any:
+def _answer(side: RequestHandler, request: dict[str, Any]) -> Any:
     try:
         return getattr(side, request.pop("do"))(**request)
     except ImportError as error:
@@ -132,7 +132,7 @@ def main() -> None:
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
-    side = Side()
+    side = RequestHandler()
     with suppress(BrokenPipeError):
         for line in sys.stdin:
             print(json.dumps({"reply": _answer(side, json.loads(line))}), file=replies, flush=True)

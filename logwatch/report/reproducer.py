@@ -17,7 +17,7 @@ def reproducer(kernel: KernelReport) -> str | None:
     from logwatch.replay.options import ReplayError
     from logwatch.replay.reproducer import script_of
     from logwatch.replay.sides import failed_tile, has_two_sides
-    from logwatch.replay.task import Task
+    from logwatch.replay.task import PreparedFusion
     from logwatch.xla.hlo import HloError, operations_in
 
     if not has_two_sides(kernel):
@@ -25,5 +25,5 @@ def reproducer(kernel: KernelReport) -> str | None:
     with suppress(HloError, ReplayError):
         for operation in operations_in(kernel.hlo or ""):
             if operation.role == "fusion" and operation.contracts:
-                return script_of(Task(operation, failed_tile(kernel)))
+                return script_of(PreparedFusion(operation, failed_tile(kernel)))
     return None

@@ -9,7 +9,7 @@ from logwatch.report.forms import as_text
 from logwatch.report.terminal import Page
 from logwatch.report.text import WIDTH
 from logwatch.report.view import Opening
-from logwatch.run.evidence import Evidence
+from logwatch.run.evidence import RunEvidence
 from logwatch.xla.flags import WHOLE_LOG_FROM, release
 
 _NO_SIGN = "XLA's autotuner left no record, so it may have had nothing to compare."
@@ -19,7 +19,7 @@ _NO_OUTPUT = (
 )
 
 
-def annotate(report: Report, evidence: Evidence) -> None:
+def annotate(report: Report, evidence: RunEvidence) -> None:
     """Put what is known of the run into the report's notices and its inputs' environments."""
     report.notices = [notice for notice in report.notices if not is_about_silence(notice)]
     report.notices += silent_jobs(_as_set_up(report, evidence))
@@ -41,7 +41,7 @@ def annotate(report: Report, evidence: Evidence) -> None:
     fit_to_versions(report)
 
 
-def _as_set_up(report: Report, evidence: Evidence) -> list[Input]:
+def _as_set_up(report: Report, evidence: RunEvidence) -> list[Input]:
     """Return the job's output, with the logging settings that the hook gave its jax.
 
     They override any that the job printed. But they do nothing about its XLA_FLAGS, or for a jax of
@@ -56,7 +56,7 @@ def _as_set_up(report: Report, evidence: Evidence) -> list[Input]:
     return [Input(logs[0].file, 0, None, shown)]
 
 
-def _unheard(report: Report, evidence: Evidence) -> list[str]:
+def _unheard(report: Report, evidence: RunEvidence) -> list[str]:
     """Silence counts only with a sign that the autotuner ran, and that it would have been heard."""
     printed = {
         name for entry in report.inputs if entry.file in evidence.logs for name in entry.environment
@@ -69,7 +69,7 @@ def _unheard(report: Report, evidence: Evidence) -> list[str]:
     return [] if "device" in printed or (whole and evidence.versions) else [_NO_OUTPUT]
 
 
-def silence(report: Report, evidence: Evidence) -> Opening | None:
+def silence(report: Report, evidence: RunEvidence) -> Opening | None:
     """The usual report of a silent log advises the settings that this run has had."""
     if report.kernels or report.totals.unparsed or report.failed_inputs:
         return None
@@ -84,7 +84,7 @@ def silence(report: Report, evidence: Evidence) -> Opening | None:
     )
 
 
-def render_run(report: Report, evidence: Evidence, *, colour: bool, everything: bool) -> str:
+def render_run(report: Report, evidence: RunEvidence, *, colour: bool, everything: bool) -> str:
     if (opening := silence(report, evidence)) is None:
         return as_text(report, everything, colour=colour)
     page = Page(WIDTH, colour)

@@ -15,10 +15,10 @@ from typing import NoReturn
 
 from logwatch.parse.catalog import Catalog
 from logwatch.run.dump_cap import DumpCap
-from logwatch.run.evidence import Evidence, gather
+from logwatch.run.evidence import RunEvidence, gather
 from logwatch.run.folder import RunFolder
 from logwatch.run.output_filter import OutputFilter
-from logwatch.run.streams import Pump, Stream
+from logwatch.run.streams import JobStream, Pump
 
 #: The last message to logwatch. Any other is the index of a stream whose reader has left.
 GATE_PASSED, GATE_FAILED, NO_REPORT = OUTCOMES = (253, 254, 255)
@@ -28,20 +28,20 @@ REPORT_SECONDS = 600
 
 
 @dataclass
-class Plan:
+class CollectorPlan:
     folder: RunFolder
     catalog: Catalog
     cap: int
     keep: bool
     #: Delivers the report, and says whether it passes the gate. It is called inside the run's
     #: folder, to which the evidence's paths are relative.
-    report: Callable[[Evidence], bool]
+    report: Callable[[RunEvidence], bool]
     complain: Callable[[str], None]
     #: What the report is to add if the job fails.
     notes_on_failure: list[str]
 
 
-def serve(plan: Plan, streams: list[Stream], line: socket.socket) -> NoReturn:
+def serve(plan: CollectorPlan, streams: list[JobStream], line: socket.socket) -> NoReturn:
     """Run in a fork of logwatch, with its signals still blocked."""
     try:
         os.setsid()
@@ -53,7 +53,7 @@ def serve(plan: Plan, streams: list[Stream], line: socket.socket) -> NoReturn:
         os._exit(0)
 
 
-def _serve(plan: Plan, streams: list[Stream], line: socket.socket) -> None:
+def _serve(plan: CollectorPlan, streams: list[JobStream], line: socket.socket) -> None:
     def tell(message: int) -> None:
         with suppress(OSError):
             line.send(bytes([message]))
@@ -79,7 +79,11 @@ def _serve(plan: Plan, streams: list[Stream], line: socket.socket) -> None:
 
 
 def _report(
-    plan: Plan, pumps: list[Pump], outputs: list[OutputFilter], cap: DumpCap, job_failed: bool
+    plan: CollectorPlan,
+    pumps: list[Pump],
+    outputs: list[OutputFilter],
+    cap: DumpCap,
+    job_failed: bool,
 ) -> int:
     # Ignoring a signal discards one that is pending.
     signal.signal(signal.SIGALRM, signal.SIG_IGN)

@@ -21,7 +21,7 @@ _NO_CACHE = "Run once with JAX_ENABLE_COMPILATION_CACHE=false to have everything
 
 
 @dataclass
-class Evidence:
+class RunEvidence:
     #: The job's output, by name, with the bytes that it had.
     logs: dict[str, int] = field(default_factory=dict)
     dumps: list[str] = field(default_factory=list)
@@ -39,11 +39,11 @@ class Evidence:
     mid_line: bool = False
 
 
-def gather(folder: RunFolder, outputs: list[OutputFilter], cap: DumpCap) -> Evidence:
-    evidence = Evidence({o.path.name: o.bytes for o in outputs if o.path.exists()})
+def gather(folder: RunFolder, outputs: list[OutputFilter], cap: DumpCap) -> RunEvidence:
+    evidence = RunEvidence({o.path.name: o.bytes for o in outputs if o.path.exists()})
     if folder.was_deleted:
         gone = f"The run's folder, {folder.path}, was deleted with the dumps and autotune logs."
-        return Evidence(evidence.logs, gaps=[gone])
+        return RunEvidence(evidence.logs, gaps=[gone])
     by_folder = folder.records()
     records = list(by_folder.values())
     evidence.processes = sum(bool(record["platforms"]) for record in records)

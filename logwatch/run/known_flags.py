@@ -28,14 +28,14 @@ _DISTRIBUTION = re.compile(r"(\w+)-(\d[^-]*)\.dist-info")
 _RECENT_TENSORFLOW = (2, 18)
 
 
-class Answer(NamedTuple):
+class FlagSupport(NamedTuple):
     version: str
     known: Sequence[str]
     #: Why flags are held back, as the rest of a sentence.
     doubt: str = ""
 
 
-def ask(python: str) -> Answer:
+def ask(python: str) -> FlagSupport:
     names = (_CANARIES[0], *WANTED, _CANARIES[1])
     values = [f"--{name}={'false' if name == FUSIONS else 'x'}" for name in names]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("TF_CPP_")}
@@ -49,35 +49,35 @@ def ask(python: str) -> Answer:
             timeout=SECONDS,
         )
     except subprocess.TimeoutExpired:
-        return Answer("", (), f"jaxlib did not answer within {SECONDS} s")
+        return FlagSupport("", (), f"jaxlib did not answer within {SECONDS} s")
     except OSError as error:
-        return Answer("", (), f"{python} cannot be run ({error.strerror})")
+        return FlagSupport("", (), f"{python} cannot be run ({error.strerror})")
     _, found, said = os.fsdecode(done.stdout).partition("\nlogwatch\0")
     if not found:
-        return Answer("", (), f"{python} cannot import jaxlib")
+        return FlagSupport("", (), f"{python} cannot import jaxlib")
     version, *folders = said.partition("\n")[0].split("\0")
     listed = re.search(r"Unknown flags? in XLA_FLAGS:(.*)", os.fsdecode(done.stderr))
     unknown = re.findall(r"--(\w+)", listed[1]) if listed else []
     if not all(canary in unknown for canary in _CANARIES):
-        return Answer(version, (), f"jaxlib {version} did not say which flags it knows")
+        return FlagSupport(version, (), f"jaxlib {version} did not say which flags it knows")
     # jax 0.4.30 goes on past the end of its list, with flags that it knows.
     unknown = unknown[: unknown.index(_CANARIES[1])]
     known = [name for name in WANTED if name not in unknown]
-    return _beside_other_copies(Answer(version, known), folders)
+    return _beside_other_copies(FlagSupport(version, known), folders)
 
 
-def _beside_other_copies(answer: Answer, folders: Iterable[str]) -> Answer:
+def _beside_other_copies(answer: FlagSupport, folders: Iterable[str]) -> FlagSupport:
     """A GPU plugin or TensorFlow reads XLA_FLAGS too, and loading one to ask it is not safe."""
     for name, version in _installed(folders).items():
         if re.fullmatch(r"jax_\w+_pjrt", name) and release(version) != release(answer.version):
             doubt = f"{name} {version} is not of the same release as jaxlib {answer.version}"
-            return Answer(answer.version, (), doubt)
+            return FlagSupport(answer.version, (), doubt)
         tensorflow = name in ("tensorflow", "tensorflow_cpu", "tensorflow_gpu")
         if name in ("libtpu", "libtpu_nightly", "torch_xla") or (
             tensorflow and release(version) < _RECENT_TENSORFLOW
         ):
             known = [flag for flag in answer.known if flag in ANCIENT]
-            answer = Answer(answer.version, known, f"{name} {version} has an XLA of its own")
+            answer = FlagSupport(answer.version, known, f"{name} {version} has an XLA of its own")
     return answer
 
 

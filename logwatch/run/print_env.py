@@ -8,7 +8,7 @@ import shutil
 import sys
 from collections.abc import Mapping, Sequence
 
-from logwatch.run.known_flags import Answer
+from logwatch.run.known_flags import FlagSupport
 from logwatch.run.variables import verbose
 from logwatch.xla import flags
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
@@ -27,7 +27,7 @@ def pythons_of(command: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([on_path, sys.executable]))
 
 
-def settings(answer: Answer, given: Mapping[str, str], folder: str) -> dict[str, str]:
+def settings(answer: FlagSupport, given: Mapping[str, str], folder: str) -> dict[str, str]:
     own = given.get("XLA_FLAGS", "")
     # The log lies in the folder itself, as XLA makes no folder for it. It has no rank in its name,
     # which would give each rank its own key in the compilation cache.

@@ -21,7 +21,7 @@ _GRACE = 0.5
 
 
 @dataclass
-class Stream:
+class JobStream:
     name: str
     #: The job's descriptors that lead here. The first is also where the bytes go on to.
     numbers: tuple[int, ...]
@@ -35,7 +35,7 @@ class Stream:
                 termios.tcsetwinsize(self.source, termios.tcgetwinsize(self.numbers[0]))
 
 
-def open_streams() -> list[Stream]:
+def open_streams() -> list[JobStream]:
     """Two descriptors for one file or terminal share a stream, which keeps their order."""
     closed = []
     # A closed standard descriptor is taken, so that no pipe gets its number. It closes on exec.
@@ -47,18 +47,18 @@ def open_streams() -> list[Stream]:
     return [_open(name, (n,)) for name, n in (("stdout", 1), ("stderr", 2)) if n not in closed]
 
 
-def _open(name: str, numbers: tuple[int, ...]) -> Stream:
+def _open(name: str, numbers: tuple[int, ...]) -> JobStream:
     if not os.isatty(numbers[0]):
         source, job_end = os.pipe()
         with suppress(OSError, AttributeError):
             fcntl.fcntl(source, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-        return Stream(name, numbers, source, job_end, False)
+        return JobStream(name, numbers, source, job_end, False)
     source, job_end = os.openpty()
     settings = termios.tcgetattr(numbers[0])
     # The real terminal turns line ends into its own, and must be the only one to.
     settings[1] &= ~termios.OPOST
     termios.tcsetattr(job_end, termios.TCSANOW, settings)
-    stream = Stream(name, numbers, source, job_end, True)
+    stream = JobStream(name, numbers, source, job_end, True)
     stream.copy_size()
     return stream
 
@@ -67,7 +67,7 @@ class Pump:
     """Copies a stream on a thread of its own, so that a slow reader of one holds up no other."""
 
     def __init__(
-        self, stream: Stream, listener: Callable[[bytes], None], on_broken: Callable[[], None]
+        self, stream: JobStream, listener: Callable[[bytes], None], on_broken: Callable[[], None]
     ) -> None:
         self.stream = stream
         #: Why some output could not be passed on.

@@ -13,7 +13,7 @@ from contextlib import suppress
 from logwatch.read.sources import describe
 from logwatch.run import collector
 from logwatch.run.signals import FORWARDED, GroupSignalDetector, take_default_action
-from logwatch.run.streams import Pump, Stream, open_streams
+from logwatch.run.streams import JobStream, Pump, open_streams
 
 #: Python ignores these, and the job would inherit that.
 _IGNORED = (signal.SIGPIPE, signal.SIGXFSZ)
@@ -47,12 +47,14 @@ def given_environment() -> dict[str, str]:
 class Supervisor:
     """Making one starts the collector, if there is a ``plan``. ``start`` then starts the job."""
 
-    def __init__(self, plan: collector.Plan | None, complain: Callable[[str], None]) -> None:
+    def __init__(
+        self, plan: collector.CollectorPlan | None, complain: Callable[[str], None]
+    ) -> None:
         self._plan, self._complain = plan, complain
         #: One of ``collector.OUTCOMES``, once ``wait`` has returned.
         self.outcome = collector.NO_REPORT
         #: logwatch holds the streams open too, and copies them itself if the collector dies.
-        self._streams: dict[int, Stream] = {}
+        self._streams: dict[int, JobStream] = {}
         self._job = self._collector = 0
         self._ended = threading.Event()
         self._done = threading.Event()
@@ -65,7 +67,7 @@ class Supervisor:
             signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
             raise
 
-    def _start_collector(self, plan: collector.Plan) -> None:
+    def _start_collector(self, plan: collector.CollectorPlan) -> None:
         self._streams = dict(enumerate(open_streams()))
         self._line, far_end = socket.socketpair()
         self._collector = os.fork()

@@ -46,14 +46,14 @@ class Tensor:
     def is_float(self) -> bool:
         return self.dtype in FORMATS
 
-    def holding(self, values: ArrayLike) -> "Tensor":
+    def with_values(self, values: ArrayLike) -> "Tensor":
         """Return it with other values, rounded to its type."""
         held = np.empty_like(self.values)
         held[...] = round_to(values, self.dtype)
         return replace(self, values=held)
 
     def cast(self, dtype: str) -> "Tensor":
-        return replace(self, dtype=dtype).holding(self.values) if self.is_float else self
+        return replace(self, dtype=dtype).with_values(self.values) if self.is_float else self
 
     def __str__(self) -> str:
         shape = self.values.shape[:-1] if self.parts_of else self.values.shape

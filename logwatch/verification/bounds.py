@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from logwatch.checks.errors import rms
 from logwatch.numerics.arrays import TF32, Floats
 from logwatch.numerics.formats import BF16, F32, F64, FORMATS, FloatFormat
 from logwatch.verification.arrays import Tensor
-from logwatch.verification.values import Inputs, Output, rms
+from logwatch.verification.values import KernelInputs, KernelOutput
 
 GRIDS = {**FORMATS, TF32.name: TF32}
 #: Roundings of the result or of an input, in the kernel's precision.
@@ -86,7 +87,7 @@ class Rounding(NamedTuple):
         return min(0.25, _STEPS * unit(self.precision) + self._library / 4 + summed)
 
 
-def direct(rounding: Rounding, like: Output, true: Floats, least: Sequence[float]) -> Floats:
+def direct(rounding: Rounding, like: KernelOutput, true: Floats, least: Sequence[float]) -> Floats:
     """Bound the rounding of the result. Each output's scale is taken as at least ``least``."""
     parts = []
     for tensor, values, floor in zip(like.tensors, like.split(true), least, strict=True):
@@ -103,14 +104,14 @@ def direct(rounding: Rounding, like: Output, true: Floats, least: Sequence[float
 
 
 def nudged(
-    inputs: Inputs,
+    inputs: KernelInputs,
     which: Sequence[int],
     size: float,
     direction: int,
     least: float = 0.0,
     *,
     zeros: bool = False,
-) -> Inputs:
+) -> KernelInputs:
     """Move each value by a share of itself or of ``least``. A negative size goes the other way.
 
     Some directions move whole rows or columns together, as the rounding of a shared factor does.
@@ -135,10 +136,10 @@ def nudged(
 
 
 def widening(
-    function: Callable[[Inputs], Floats | None],
-    inputs: Inputs,
+    function: Callable[[KernelInputs], Floats | None],
+    inputs: KernelInputs,
     which: Sequence[int],
-    like: Output,
+    like: KernelOutput,
     true: Floats,
     rounding: Rounding,
 ) -> Iterator[Floats]:

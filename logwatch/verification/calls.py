@@ -16,7 +16,7 @@ import numpy as np
 from logwatch.model.errors import LogwatchError
 from logwatch.verification import arrays
 from logwatch.verification.arrays import Library
-from logwatch.verification.values import Inputs, Output
+from logwatch.verification.values import KernelInputs, KernelOutput
 
 _MAX_MESSAGE = 160
 _HOME = os.path.dirname(__file__)
@@ -25,7 +25,7 @@ _LIBRARIES = ("site-packages", "dist-packages", os.path.dirname(os.__file__), _H
 _OWN_FAULTS = (ArithmeticError, AssertionError, LookupError, NotImplementedError)
 
 
-class RaisedError(Exception):
+class UserCodeError(Exception):
     """The user's code raised. The message says what and where, and the cause is kept."""
 
 
@@ -35,10 +35,10 @@ def guarded() -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             yield
-    except (RaisedError, LogwatchError):
+    except (UserCodeError, LogwatchError):
         raise
     except (Exception, SystemExit) as error:
-        raise RaisedError(_told(error)) from error
+        raise UserCodeError(_told(error)) from error
 
 
 def _told(error: BaseException) -> str:
@@ -74,7 +74,7 @@ def takes(function: Callable[..., Any], *args: Any, **keywords: Any) -> bool:
 class Callee:
     """The candidate, the reference, or another function of the inputs."""
 
-    def __init__(self, function: Callable[..., Any], role: str, first: Inputs) -> None:
+    def __init__(self, function: Callable[..., Any], role: str, first: KernelInputs) -> None:
         if not callable(function):
             raise LogwatchError(
                 f"the {role} is not a function, but of type {type(function).__name__}"
@@ -106,31 +106,31 @@ class Callee:
             f"arguments from make_inputs ({given})"
         )
 
-    def first_call(self, inputs: Inputs) -> Output:
+    def first_call(self, inputs: KernelInputs) -> KernelOutput:
         """Find the library whose arrays it takes. Raises what the inputs as they are led to."""
         try:
             return self(inputs)
-        except RaisedError as raised:
+        except UserCodeError as raised:
             if not isinstance(raised.__cause__, _OWN_FAULTS):
                 own = {tensor.library for tensor in inputs.tensors}
                 for library in (one for one in arrays.libraries() if {one} != own):
                     self.library = library
-                    with suppress(RaisedError):
+                    with suppress(UserCodeError):
                         return self(inputs)
             self.library = None
             raise
 
-    def __call__(self, inputs: Inputs, *, wide: bool = False) -> Output:
+    def __call__(self, inputs: KernelInputs, *, wide: bool = False) -> KernelOutput:
         with arrays.float64_allowed() if wide else nullcontext(), guarded():
-            return Output.of(self.apply(inputs.build(self.library)))
+            return KernelOutput.of(self.apply(inputs.build(self.library)))
 
-    def attempt(self, inputs: Inputs, *, wide: bool = False) -> Output | None:
+    def attempt(self, inputs: KernelInputs, *, wide: bool = False) -> KernelOutput | None:
         try:
             return self(inputs, wide=wide)
-        except RaisedError:
+        except UserCodeError:
             return None
 
-    def reached(self, inputs: Inputs) -> list[Any]:
+    def reached(self, inputs: KernelInputs) -> list[Any]:
         """Return the function, and the objects that its Python code names in one call."""
         found: dict[int, Any] = {id(self.function): self.function}
         found |= {id(one): one for one in getattr(self.function, "__dict__", {}).values()}
@@ -141,7 +141,7 @@ class Callee:
                 found.update({id(one): one for one in (*named, *frame.f_locals.values())})
 
         before = sys.getprofile()
-        with suppress(RaisedError), guarded():
+        with suppress(UserCodeError), guarded():
             built = inputs.build(self.library)
             # A profiler written in C could not be put back.
             if before is None:

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from logwatch.checks.errors import rms
 from logwatch.model.words import Kind
 from logwatch.numerics.formats import BF16, F32, F64
 from logwatch.verification import bounds
-from logwatch.verification.trial import Trial
-from logwatch.verification.values import rms
+from logwatch.verification.trial import TrialRun
 
 #: From this many terms, a narrow sum can stop growing, and then has a steady error like a bug's.
 _CAN_STALL = 128
@@ -41,10 +41,10 @@ _OPEN = Cause(
 )
 
 
-def cause_of(trial: Trial) -> Cause:
+def cause_of(trial: TrialRun) -> Cause:
     if not trial.has_values:
         return Cause("bug", "")
-    off, bound = trial.strictly
+    off, bound = trial.strict_check
     values, true = trial.output.flat, trial.true
     if not np.isfinite(values[off]).all():
         return OVERFLOW
@@ -59,13 +59,13 @@ def cause_of(trial: Trial) -> Cause:
     # A stalled sum can lose nearly all of its terms, but only if they pull one way.
     coarse = coarse._replace(is_regular=coarse.is_regular or (is_long and _falls_short(trial)))
     if trial.outside(coarse)[0].any():
-        return _OPEN if agrees and (is_long or not trial.persists) else _TOO_LARGE
+        return _OPEN if agrees and (is_long or not trial.error_persists) else _TOO_LARGE
     share = off.sum() / trial.judged.sum()
     is_near = bool((np.abs(values - true) <= _NEAR * bound)[off].all())
-    if trial.persists and trial.rounding.is_regular and agrees is not False:
+    if trial.error_persists and trial.rounding.is_regular and agrees is not False:
         # Tiny terms beside large ones are lost in the same way, however they are nudged.
         return _SAME_FUNCTION if agrees else _OPEN
-    if trial.persists:
+    if trial.error_persists:
         is_slight = rms((values - true)[off]) < rms(true[off]) * 2.0 ** -(BF16.precision + 2)
         if not is_long or is_slight or (share < _SPREAD and not is_near):
             return _STEADY
@@ -77,23 +77,23 @@ def cause_of(trial: Trial) -> Cause:
     return _NARROWER if share >= _SPREAD or is_near else _OPEN
 
 
-def _follows_closely(trial: Trial) -> bool:
+def _follows_closely(trial: TrialRun) -> bool:
     """A narrow sum cannot follow a nudge that is smaller than its last place."""
     if trial.rounding.precision.precision < F32.precision:
         return False
-    size = rms(trial.true[trial.strictly[0]])
+    size = rms(trial.true[trial.strict_check[0]])
     return all(trial.drift(_SLIGHT, way) < _SLIGHT / 8 * size for way in (0, 1, bounds.TOGETHER))
 
 
-def _falls_short(trial: Trial) -> bool:
-    off = trial.strictly[0]
+def _falls_short(trial: TrialRun) -> bool:
+    off = trial.strict_check[0]
     ratios = trial.output.flat[off] / trial.true[off]
     return bool(((ratios > 0) & (ratios < 2)).all())
 
 
-def _agrees_in_float64(trial: Trial) -> bool | None:
+def _agrees_in_float64(trial: TrialRun) -> bool | None:
     """Say whether the error goes away in float64, or return None if that cannot be tried."""
-    pair, off = trial.pair, trial.strictly[0]
+    pair, off = trial.pair, trial.strict_check[0]
     # A narrow step may be reached only by some shapes or values.
     if not (pair.candidate_is_float64 and pair.is_float64(pair.candidate, trial.inputs)):
         return None
@@ -101,4 +101,4 @@ def _agrees_in_float64(trial: Trial) -> bool | None:
     if not wide or wide.flat.size != off.size:
         return None
     left = np.abs(wide.flat - trial.true)[off]
-    return bool((left <= trial.strictly[1][off]).all())
+    return bool((left <= trial.strict_check[1][off]).all())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logwatch.checks.problem import Array
-from logwatch.verification.values import Inputs
+from logwatch.verification.values import KernelInputs
 
 #: Fewer values than this have a pattern by chance.
 _TELLING = 8
@@ -30,7 +30,7 @@ class Domain(NamedTuple):
         return self.free[:1]
 
 
-def domain_of(draws: Sequence[Inputs]) -> Domain:
+def domain_of(draws: Sequence[KernelInputs]) -> Domain:
     domain = Domain([], [], [], [])
     first = draws[0].tensors
     alike = [one.tensors for one in draws if len(one.tensors) == len(first)]

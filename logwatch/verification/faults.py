@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from logwatch.checks.errors import rms
 from logwatch.faults.accumulators import accumulators
 from logwatch.faults.hypothesis import FaultHypothesis
 from logwatch.faults.matcher import MAX_TERMS, Explanation
@@ -14,10 +15,10 @@ from logwatch.faults.structure import structural
 from logwatch.faults.target import Target
 from logwatch.numerics.arrays import Floats, round_to
 from logwatch.numerics.formats import FORMATS
-from logwatch.verification.calls import RaisedError
+from logwatch.verification.calls import UserCodeError
 from logwatch.verification.operation import MatmulModel
-from logwatch.verification.trial import Trial
-from logwatch.verification.values import Inputs, rms
+from logwatch.verification.trial import TrialRun
+from logwatch.verification.values import KernelInputs
 from logwatch.xla.hlo import graph
 from logwatch.xla.hlo.errors import UnsupportedError
 from logwatch.xla.hlo.graph import ComparedBuffer, Node
@@ -36,15 +37,17 @@ _MAX_FINISHED = 1 << 24
 _Simulated = tuple[Explanation, Floats]
 
 
-def fault_in(operation: MatmulModel, trial: Trial, values: Floats) -> Explanation | None:
+def fault_in(operation: MatmulModel, trial: TrialRun, values: Floats) -> Explanation | None:
     """Return the fault that reproduces a side's values in the elements where they are off."""
     true = operation.values(trial.inputs)
     if true is None or true.size != values.size:
         return None
     error = np.nan_to_num(np.abs(values - true), nan=np.inf)
-    floor = trial.last_places(values)
+    floor = trial.storage_error(values)
     # Where both sides are within the bound, the larger errors show how one of them rounds.
-    off = np.flatnonzero(trial.strictly[0] if trial.strictly[0].any() else error > 2 * floor)
+    off = np.flatnonzero(
+        trial.strict_check[0] if trial.strict_check[0].any() else error > 2 * floor
+    )
     if not off.size:
         return None
     if np.isnan(values[off]).all() and np.isfinite(true).all() and _is_tail(off, np.isnan(values)):
@@ -56,7 +59,7 @@ def fault_in(operation: MatmulModel, trial: Trial, values: Floats) -> Explanatio
     if not np.isfinite(seen).all():
         return None
     best: tuple[float, Explanation] | None = None
-    bound = np.maximum(trial.strictly[1], trial.typical_bound) + 4 * floor
+    bound = np.maximum(trial.strict_check[1], trial.typical_bound) + 4 * floor
     # One value of a narrow type is matched by chance, so few values must be matched closely.
     limit = _FIT if at.size >= _TELLING else 1e-3
     for fault, predicted in _simulated(operation, trial.inputs, at, seen):
@@ -76,7 +79,7 @@ def _is_tail(off: Indices, blank: Floats) -> bool:
 
 
 def _simulated(
-    operation: MatmulModel, inputs: Inputs, at: Indices, seen: Floats
+    operation: MatmulModel, inputs: KernelInputs, at: Indices, seen: Floats
 ) -> Iterator[_Simulated]:
     sums = operation.product(inputs)
     if operation.epilogue:
@@ -91,24 +94,24 @@ def _simulated(
     if not operation.epilogue:
         guesses += Surroundings(target).misplacements(seen.tolist())
     for guess in [*guesses, *accumulators(target, split=True)]:
-        with suppress(UnsupportedError, RaisedError, ValueError):
+        with suppress(UnsupportedError, UserCodeError, ValueError):
             yield _closest(guess, operation, inputs, sums, seen)
     for grid, how in (("tf32", "rounded"), ("tf32_truncated", "truncated")):
-        with suppress(RaisedError):
+        with suppress(UserCodeError):
             narrow = operation.finish(round_to(left, grid) @ round_to(right, grid), inputs)
             story = f"{how} its f32 inputs to TF32, or to the same bits of f16"
             yield Explanation("tf32_inputs", "rounding", story, 0), narrow.ravel()[at]
 
 
 def _epilogue_faults(
-    operation: MatmulModel, inputs: Inputs, sums: Floats, at: Indices
+    operation: MatmulModel, inputs: KernelInputs, sums: Floats, at: Indices
 ) -> Iterator[_Simulated]:
     def finish(values: Floats) -> Floats:
         return operation.finish(values, inputs).reshape(sums.shape)
 
     twice = "applied the epilogue twice"
     early = f"{twice}, to the accumulator's initial zero and again to the sum"
-    with suppress(RaisedError, ValueError):
+    with suppress(UserCodeError, ValueError):
         yield Explanation("epilogue_missing", "bug", "left out the epilogue", 0), sums.ravel()[at]
         yield Explanation("epilogue_twice", "bug", twice, 0), finish(finish(sums)).ravel()[at]
         started = finish(np.zeros(sums.shape)) + sums
@@ -116,7 +119,7 @@ def _epilogue_faults(
 
 
 def _closest(
-    guess: FaultHypothesis, operation: MatmulModel, inputs: Inputs, sums: Floats, seen: Floats
+    guess: FaultHypothesis, operation: MatmulModel, inputs: KernelInputs, sums: Floats, seen: Floats
 ) -> _Simulated:
     predicted, at = guess.predicted, guess.target.indices
     versions = np.argsort(np.broadcast_to(guess.price, len(predicted)), kind="stable")
@@ -136,7 +139,7 @@ def _closest(
     ]
 
 
-def _graph(operation: MatmulModel, inputs: Inputs, left: Floats, right: Floats) -> Node:
+def _graph(operation: MatmulModel, inputs: KernelInputs, left: Floats, right: Floats) -> Node:
     """Write the operation as the nodes that the faults are defined on."""
     batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     axes, dims = tuple(range(len(batch))), (*batch, left.shape[-2], right.shape[-1])

@@ -5,22 +5,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from logwatch.checks.errors import classes, differs, rms
 from logwatch.checks.inputs import PLANTED
-from logwatch.checks.measure import classes, differs
 from logwatch.numerics.arrays import Floats
 from logwatch.numerics.formats import BF16, F16, F32, F64, FORMATS, FloatFormat
 from logwatch.verification.arrays import Tensor
 from logwatch.verification.calls import packages_of
 from logwatch.verification.gate_outcome import (
     NO_FLOATS,
-    Outcome,
+    GateOutcome,
     failure_of,
     not_applicable,
     passed,
 )
-from logwatch.verification.pair import COMPILERS, Pair
-from logwatch.verification.trial import Mask, Trial
-from logwatch.verification.values import Inputs, rms
+from logwatch.verification.pair import COMPILERS, KernelPair
+from logwatch.verification.trial import Mask, TrialRun
+from logwatch.verification.values import KernelInputs
 
 _PLACES = 8
 _MAX_OPERANDS = 4
@@ -28,7 +28,7 @@ _SATURATING = 2.0**13
 _DROPPED = "TVM's minimum and maximum do not pass a NaN on, whatever the kernel."
 
 
-def non_finite(pair: Pair) -> Outcome:
+def non_finite(pair: KernelPair) -> GateOutcome:
     tensors = pair.first.tensors
     able = [number for number in pair.domain.free if not tensors[number].dtype.endswith("fn")]
     if not able:
@@ -39,9 +39,9 @@ def non_finite(pair: Pair) -> Outcome:
             if value < 0 and number in pair.domain.positive:
                 continue
             for places in _places(tensors[number], value):
-                trial = Trial(pair, _planted(pair, number, places, value), like=pair.first)
+                trial = TrialRun(pair, _planted(pair, number, places, value), like=pair.first)
                 is_alike = trial.expected.shapes == pair.expected.shapes
-                if trial.refusal or trial.is_turned_down or not is_alike:
+                if trial.reference_raised or trial.is_rejected or not is_alike:
                     continue
                 failure = _misplaced(trial, number, places, is_data=number == able[0])
                 if failure and _is_clipped(trial, number, places):
@@ -53,7 +53,7 @@ def non_finite(pair: Pair) -> Outcome:
         return not_applicable("One side raises on inputs that are not finite.")
     reason = f"NaN and infinities come out where the reference has them, in {count} runs"
     reason += ", but for a NaN that meets a minimum or a maximum." if warning else "."
-    return Outcome("passed", reason, warning=warning)
+    return GateOutcome("passed", reason, warning=warning)
 
 
 def _places(tensor: Tensor, value: float) -> Iterator[list[int]]:
@@ -67,16 +67,18 @@ def _places(tensor: Tensor, value: float) -> Iterator[list[int]]:
     yield [*places[1:], size - 1]
 
 
-def _planted(pair: Pair, number: int, places: list[int], value: float) -> Inputs:
+def _planted(pair: KernelPair, number: int, places: list[int], value: float) -> KernelInputs:
     first = pair.first
     values = first.tensors[number].values.copy()
     values.flat[places] = value
     where = f"{len(places)} {'place' if len(places) == 1 else 'places'}"
     label = f"{first.label} with {value} in {where} of input {first.names[number]}"
-    return first.holding(number, values, label)
+    return first.with_values(number, values, label)
 
 
-def _misplaced(trial: Trial, number: int, places: list[int], *, is_data: bool) -> Outcome | None:
+def _misplaced(
+    trial: TrialRun, number: int, places: list[int], *, is_data: bool
+) -> GateOutcome | None:
     """Right algorithms differ in what they make of inf - inf and 0 * inf, so that is left open."""
     if not trial.has_values:
         return failure_of(trial)
@@ -99,12 +101,12 @@ def _misplaced(trial: Trial, number: int, places: list[int], *, is_data: bool) -
         return failure_of(trial, spread, "not finite where the reference is")
     off = trial.off & (ours == 0) & trial.expected.floats
     # What is off on ordinary inputs too is another gate's matter.
-    if off.any() and not Trial(trial.pair, trial.pair.first).fails:
+    if off.any() and not TrialRun(trial.pair, trial.pair.first).fails:
         return failure_of(trial, off, "further off than rounding allows")
     return None
 
 
-def _depends(trial: Trial, number: int, places: list[int]) -> Mask:
+def _depends(trial: TrialRun, number: int, places: list[int]) -> Mask:
     """Mark the outputs that some inputs really reach, and not just by a product with zero."""
     pair = trial.pair
     size = 8 * rms(pair.first.tensors[number].values) or 1.0
@@ -116,7 +118,7 @@ def _depends(trial: Trial, number: int, places: list[int]) -> Mask:
     return found
 
 
-def _is_clipped(trial: Trial, number: int, places: list[int]) -> bool:
+def _is_clipped(trial: TrialRun, number: int, places: list[int]) -> bool:
     """Say whether TVM has lost a NaN where the reference takes a minimum or a maximum."""
     pair = trial.pair
     if not trial.has_values or pair.packages.isdisjoint(("tvm", "tvm_ffi")):
@@ -131,7 +133,7 @@ def _is_clipped(trial: Trial, number: int, places: list[int]) -> bool:
     return bool(unsettled.sum() < np.isnan(trial.expected.flat).sum() / 2)
 
 
-def _at_large(pair: Pair, number: int, places: list[int], times: float) -> Floats:
+def _at_large(pair: KernelPair, number: int, places: list[int], times: float) -> Floats:
     """Return the reference's values with a large number for what is not finite, or else NaN."""
     large = times * _SATURATING * (rms(pair.first.tensors[number].values) or 1.0)
     output = pair.reference.attempt(_planted(pair, number, places, large))
@@ -139,7 +141,7 @@ def _at_large(pair: Pair, number: int, places: list[int], times: float) -> Float
     return output.flat if output and is_usable else np.full(pair.expected.flat.shape, np.nan)
 
 
-def subnormals(pair: Pair) -> Outcome:
+def subnormals(pair: KernelPair) -> GateOutcome:
     first, flushes, count = pair.first, False, 0
     if not pair.domain.scalable:
         return not_applicable(NO_FLOATS)
@@ -147,7 +149,7 @@ def subnormals(pair: Pair) -> Outcome:
         grid = _range_of(pair, first.tensors[number])
         for power in (grid.min_exponent + 3, grid.min_exponent - min(7, grid.precision // 2)):
             trial = _tiny(pair, number, power)
-            if trial.refusal or trial.is_turned_down:
+            if trial.reference_raised or trial.is_rejected:
                 continue
             count += 1
             if not trial.fails or _reference_underflows(trial):
@@ -167,7 +169,7 @@ def subnormals(pair: Pair) -> Outcome:
     return passed("Subnormal and barely normal inputs give the reference's values.")
 
 
-def _reference_underflows(trial: Trial) -> bool:
+def _reference_underflows(trial: TrialRun) -> bool:
     pair = trial.pair
     if pair.oracle_is_float64 or not trial.has_values:
         return False
@@ -175,20 +177,20 @@ def _reference_underflows(trial: Trial) -> bool:
     return bool(is_zero or pair.hidden_precision is F16)
 
 
-def _range_of(pair: Pair, tensor: Tensor) -> FloatFormat:
+def _range_of(pair: KernelPair, tensor: Tensor) -> FloatFormat:
     grids = (FORMATS[tensor.dtype], pair.precision(pair.first, pair.expected))
     return max(grids, key=lambda grid: grid.min_exponent)
 
 
-def _tiny(pair: Pair, number: int, power: int) -> Trial:
+def _tiny(pair: KernelPair, number: int, power: int) -> TrialRun:
     first = pair.first
     size = rms(first.tensors[number].values) or 1.0
     factor = 2.0 ** (power - round(math.log2(size)))
     label = f"{first.label} with input {first.names[number]} scaled to about {2.0**power:.0e}"
-    return Trial(pair, first.scaled([number], factor, label), like=first)
+    return TrialRun(pair, first.scaled([number], factor, label), like=first)
 
 
-def _may_flush(pair: Pair, grid: FloatFormat) -> bool:
+def _may_flush(pair: KernelPair, grid: FloatFormat) -> bool:
     """NumPy and PyTorch keep them on a CPU, but for its bf16 instructions. All keep f16's."""
     if grid.min_exponent >= F16.min_exponent:
         return False
@@ -199,14 +201,14 @@ def _may_flush(pair: Pair, grid: FloatFormat) -> bool:
     return not pair.oracle_is_float64 and not theirs.isdisjoint(COMPILERS)
 
 
-def _is_flushed(trial: Trial, grid: FloatFormat) -> bool:
+def _is_flushed(trial: TrialRun, grid: FloatFormat) -> bool:
     """Say whether zeros for subnormal inputs, products and results account for the output."""
     pair, smallest = trial.pair, 2.0**grid.min_exponent
 
     def flushed(tensor: Tensor) -> Floats:
         return np.where(np.abs(tensor.values) < smallest, 0 * tensor.values, tensor.values)
 
-    zeroed = Trial(pair, trial.inputs.changed(pair.domain.inexact, flushed), like=pair.first)
+    zeroed = TrialRun(pair, trial.inputs.changed(pair.domain.inexact, flushed), like=pair.first)
     if not zeroed.has_values or zeroed.expected.shapes != trial.expected.shapes:
         return False
     values, off = trial.output.flat, trial.off
@@ -216,7 +218,7 @@ def _is_flushed(trial: Trial, grid: FloatFormat) -> bool:
     return not (off & zeroed.outside(zeroed.rounding, values)[0]).any()
 
 
-def _squares_underflow(pair: Pair, number: int, grid: FloatFormat) -> bool:
+def _squares_underflow(pair: KernelPair, number: int, grid: FloatFormat) -> bool:
     """A norm fails as soon as squares underflow, long before its inputs are subnormal."""
     if grid.min_exponent > BF16.min_exponent:
         is_sum = pair.terms(pair.first, pair.expected) > 1

@@ -6,13 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from logwatch.checks.examine import MIN_TERMS
+from logwatch.checks.errors import rms
 from logwatch.numerics.formats import BF16, F16, F32
+from logwatch.replay.gates import MIN_TERMS
 from logwatch.verification import bounds
 from logwatch.verification.cause import Cause, cause_of
 from logwatch.verification.gate_outcome import (
     NO_FLOATS,
-    Outcome,
+    GateOutcome,
     failed,
     failure_of,
     first_failure,
@@ -21,9 +22,9 @@ from logwatch.verification.gate_outcome import (
 )
 from logwatch.verification.growth import free_sides, grown, grown_to
 from logwatch.verification.input_maker import Size
-from logwatch.verification.pair import Pair
-from logwatch.verification.trial import Trial
-from logwatch.verification.values import Inputs, rms
+from logwatch.verification.pair import KernelPair
+from logwatch.verification.trial import TrialRun
+from logwatch.verification.values import KernelInputs
 
 #: Just past and just short of a tile, more tiles, less than one, and a single element.
 _RESIZES: tuple[Callable[[int], int], ...] = (
@@ -41,17 +42,23 @@ _MAX_LENGTHENED = 3
 _SHORT = 32
 
 
-def other_shapes(pair: Pair) -> Outcome:
+def other_shapes(pair: KernelPair) -> GateOutcome:
     is_claimed = bool(pair.maker.sizes)
     cases = _distinct(pair, _resized(pair) if is_claimed else grown(pair))
-    trials = [trial for inputs in cases if not (trial := Trial(pair, inputs)).refusal]
+    trials = [trial for inputs in cases if not (trial := TrialRun(pair, inputs)).reference_raised]
     if not trials:
         hint = "" if is_claimed else ", and make_inputs has no size parameter"
         return not_applicable(f"The reference takes no other shapes{hint}.")
-    if all(trial.raised for trial in trials):
-        return not_applicable(f"The candidate takes no other shapes: it raised {trials[0].raised}.")
+    if all(trial.candidate_raised for trial in trials):
+        return not_applicable(
+            f"The candidate takes no other shapes: it raised {trials[0].candidate_raised}."
+        )
     # An index out of range is an accident. Other errors are how a kernel states what it takes.
-    refused = [t for t in trials if t.raised and not isinstance(t.raised.__cause__, IndexError)]
+    refused = [
+        t
+        for t in trials
+        if t.candidate_raised and not isinstance(t.candidate_raised.__cause__, IndexError)
+    ]
     outcome = first_failure((t for t in trials if t not in refused), "Only rounding shows on {}.")
     if outcome.status == "passed" and refused:
         outcome.reason += f" It raised on {len(refused)} more, such as {refused[0].inputs}."
@@ -60,14 +67,14 @@ def other_shapes(pair: Pair) -> Outcome:
     return _ragged(pair) or unclaimed(outcome, "size parameter")
 
 
-def _ragged(pair: Pair) -> Outcome | None:
+def _ragged(pair: KernelPair) -> GateOutcome | None:
     """A kernel that is right at twice a size is not meant for that size alone."""
     for side in free_sides(pair):
-        doubled = Trial(pair, grown_to(pair, {side: 2 * side}))
+        doubled = TrialRun(pair, grown_to(pair, {side: 2 * side}))
         if not doubled.has_values or doubled.fails:
             continue
         for extra in (1, 3):
-            trial = Trial(pair, grown_to(pair, {side: side + extra}))
+            trial = TrialRun(pair, grown_to(pair, {side: side + extra}))
             if trial.has_values and trial.fails and cause_of(trial).kind == "bug":
                 outcome = failure_of(trial)
                 outcome.reason += f" It is right at {2 * side}, so it is meant for other sizes."
@@ -75,14 +82,16 @@ def _ragged(pair: Pair) -> Outcome | None:
     return None
 
 
-def _sized(pair: Pair, name: str, change: Callable[[int], int], axis: int | None = None) -> Size:
+def _sized(
+    pair: KernelPair, name: str, change: Callable[[int], int], axis: int | None = None
+) -> Size:
     size = pair.maker.sizes[name]
     if isinstance(size, int):
         return change(size)
     return tuple(change(side) if axis in (None, n) else side for n, side in enumerate(size))
 
 
-def _sides(pair: Pair) -> list[tuple[str, int | None]]:
+def _sides(pair: KernelPair) -> list[tuple[str, int | None]]:
     """Return each size that can be changed by itself: a parameter, and an axis if it is a shape."""
     return [
         (name, axis)
@@ -91,7 +100,7 @@ def _sides(pair: Pair) -> list[tuple[str, int | None]]:
     ]
 
 
-def _resized(pair: Pair) -> Iterator[Inputs | None]:
+def _resized(pair: KernelPair) -> Iterator[KernelInputs | None]:
     for change in _RESIZES:
         yield pair.maker.attempt(0, {name: _sized(pair, name, change) for name in pair.maker.sizes})
     # Sizes that are equal as a rule hide one that is taken for another.
@@ -100,12 +109,12 @@ def _resized(pair: Pair) -> Iterator[Inputs | None]:
             yield pair.maker.attempt(0, {name: _sized(pair, name, change, axis)})
 
 
-def _distinct(pair: Pair, cases: Iterator[Inputs | None]) -> list[Inputs]:
+def _distinct(pair: KernelPair, cases: Iterator[KernelInputs | None]) -> list[KernelInputs]:
     found = {str(one.shapes): one for one in cases if one and one.shapes != pair.first.shapes}
     return list(found.values())
 
 
-def lengthened(pair: Pair, dtype: str | None = None) -> list[Inputs]:
+def lengthened(pair: KernelPair, dtype: str | None = None) -> list[KernelInputs]:
     """Return inputs in which one size is long, those with the longest sums first."""
     if dtype in pair.lengthened:
         return pair.lengthened[dtype]
@@ -121,7 +130,9 @@ def lengthened(pair: Pair, dtype: str | None = None) -> list[Inputs]:
     return pair.lengthened[dtype]
 
 
-def _longest(pair: Pair, name: str, axis: int | None, dtype: str | None) -> Inputs | None:
+def _longest(
+    pair: KernelPair, name: str, axis: int | None, dtype: str | None
+) -> KernelInputs | None:
     """Doubling shows how the inputs grow before any of them is too large to make."""
     best, limit = None, max(_MAX_ELEMENTS, 4 * _elements(pair.first))
     for times in (2**power for power in range(1, _LONG.bit_length())):
@@ -139,36 +150,42 @@ def _longer(times: int, size: int) -> int:
     return min(times * size, max(4 * size, _LONG))
 
 
-def _elements(inputs: Inputs) -> int:
+def _elements(inputs: KernelInputs) -> int:
     return max((tensor.values.size for tensor in inputs.tensors), default=0)
 
 
-def other_types(pair: Pair) -> Outcome:
+def other_types(pair: KernelPair) -> GateOutcome:
     if narrowed := _narrowed_output(pair):
         return narrowed
     own = _own_type(pair)
     if own is None:
         return not_applicable(NO_FLOATS)
     cases = [_typed(pair, grid.name) for grid in (F32, F16, BF16) if grid.name != own]
-    trials = [trial for inputs in cases if not (trial := Trial(pair, inputs)).refusal]
+    trials = [trial for inputs in cases if not (trial := TrialRun(pair, inputs)).reference_raised]
     if not trials:
         return not_applicable(f"The reference takes no type but {own}.")
-    ran = [trial for trial in trials if not trial.raised and not _stays_narrow(trial, own)]
+    ran = [
+        trial for trial in trials if not trial.candidate_raised and not _stays_narrow(trial, own)
+    ]
     if not ran:
-        why = f"it raised {trials[0].raised}" if trials[0].raised else f"it returns {own}"
+        why = (
+            f"it raised {trials[0].candidate_raised}"
+            if trials[0].candidate_raised
+            else f"it returns {own}"
+        )
         return not_applicable(f"The candidate takes no type but {own}: {why}.")
     names = " and ".join(_own_type(pair, trial.inputs) or "" for trial in ran)
     outcome = first_failure(ran, f"Only their own rounding shows in {names}.")
     return outcome if pair.maker.takes_dtype else unclaimed(outcome, "dtype parameter")
 
 
-def _own_type(pair: Pair, inputs: Inputs | None = None) -> str | None:
+def _own_type(pair: KernelPair, inputs: KernelInputs | None = None) -> str | None:
     tensors = (inputs or pair.first).tensors
     names = [tensors[number].dtype for number in pair.domain.inexact]
     return bounds.coarsest(names).name if names else None
 
 
-def _typed(pair: Pair, dtype: str, start: Inputs | None = None) -> Inputs:
+def _typed(pair: KernelPair, dtype: str, start: KernelInputs | None = None) -> KernelInputs:
     made = pair.maker.attempt(0, None, dtype) if pair.maker.takes_dtype and not start else None
     if made and _own_type(pair, made) == dtype:
         return made
@@ -176,13 +193,13 @@ def _typed(pair: Pair, dtype: str, start: Inputs | None = None) -> Inputs:
     return start.cast(dtype, f"{start.label} cast to {dtype}")
 
 
-def _stays_narrow(trial: Trial, own: str) -> bool:
+def _stays_narrow(trial: TrialRun, own: str) -> bool:
     """A kernel that converts wider inputs to its one type says so by returning that."""
     returned = bounds.coarsest([tensor.dtype for tensor in trial.output.tensors])
     return returned.name == own and returned.precision < trial.rounding.precision.precision
 
 
-def _narrowed_output(pair: Pair) -> Outcome | None:
+def _narrowed_output(pair: KernelPair) -> GateOutcome | None:
     allowed = pair.precision(pair.first, pair.expected)
     outputs = (pair.output or pair.expected).tensors
     for ours, theirs in zip(outputs, pair.expected.tensors, strict=False):
@@ -194,7 +211,7 @@ def _narrowed_output(pair: Pair) -> Outcome | None:
     return None
 
 
-def accumulator(pair: Pair) -> Outcome:
+def accumulator(pair: KernelPair) -> GateOutcome:
     own = _own_type(pair)
     if own is None or not pair.domain.free:
         return not_applicable(NO_FLOATS)
@@ -209,11 +226,11 @@ def accumulator(pair: Pair) -> Outcome:
     longer = lengthened(pair, None if is_narrow or not pair.maker.takes_dtype else dtype)
     start = longer[0] if longer else pair.first if is_narrow else _typed(pair, dtype)
     start = start if _own_type(pair, start) == dtype else _typed(pair, dtype, start)
-    plain = Trial(pair, start)
-    if plain.raised and longer:
-        plain = Trial(pair, start := pair.first if is_narrow else _typed(pair, dtype))
-    if error := plain.refusal or plain.raised:
-        side = "reference" if plain.refusal else "candidate"
+    plain = TrialRun(pair, start)
+    if plain.candidate_raised and longer:
+        plain = TrialRun(pair, start := pair.first if is_narrow else _typed(pair, dtype))
+    if error := plain.reference_raised or plain.candidate_raised:
+        side = "reference" if plain.reference_raised else "candidate"
         return not_applicable(f"The {side} does not take {dtype}: it raised {error}.")
     if (terms := plain.rounding.terms) <= MIN_TERMS:
         hint = "" if pair.maker.sizes else ", and make_inputs has no size parameter"
@@ -222,20 +239,20 @@ def accumulator(pair: Pair) -> Outcome:
     positive = start.changed(free, lambda one: np.abs(one.values), f"{start.label} made positive")
     # Equal terms are all rounded the same way, which no single sum escapes by luck.
     equal = start.changed(free, lambda one: 0.7 * rms(one.values), f"{start.label} made constant")
-    trials = [plain, Trial(pair, positive, like=start)]
-    trials.append(Trial(pair, equal, like=start, is_regular=True))
+    trials = [plain, TrialRun(pair, positive, like=start)]
+    trials.append(TrialRun(pair, equal, like=start, is_regular=True))
     success = f"Sums of {terms:,} terms in {dtype} lose nothing to a narrow accumulator."
-    outcome = first_failure((one for one in trials if not one.is_turned_down), success)
+    outcome = first_failure((one for one in trials if not one.is_rejected), success)
     return outcome if is_narrow or pair.maker.takes_dtype else unclaimed(outcome, "dtype parameter")
 
 
-def _narrow_when_grown(pair: Pair) -> Outcome | None:
+def _narrow_when_grown(pair: KernelPair) -> GateOutcome | None:
     """Any other failure may only mean that the kernel has its sizes built in."""
     for side in free_sides(pair):
         sizes = [math.prod(_LONG if n == side else n for n in shape) for shape in pair.first.shapes]
         if side >= _LONG or max(sizes) > _MAX_ELEMENTS:
             continue
-        trial = Trial(pair, grown_to(pair, {side: _LONG}))
+        trial = TrialRun(pair, grown_to(pair, {side: _LONG}))
         is_long = trial.has_values and trial.rounding.terms > MIN_TERMS
         if is_long and trial.fails and cause_of(trial).kind == "rounding":
             return failure_of(trial)

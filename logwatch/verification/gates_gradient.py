@@ -5,21 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from logwatch.checks.errors import rms
 from logwatch.numerics.arrays import Floats
 from logwatch.numerics.formats import BF16, F32, F64
 from logwatch.verification import arrays, bounds
 from logwatch.verification.arrays import Library, Tensor
-from logwatch.verification.calls import Callee, RaisedError, guarded
+from logwatch.verification.calls import Callee, UserCodeError, guarded
 from logwatch.verification.cause import Cause
 from logwatch.verification.gate_outcome import (
     NO_FLOATS,
-    Outcome,
+    GateOutcome,
     failed,
     not_applicable,
     passed,
 )
-from logwatch.verification.pair import Pair
-from logwatch.verification.values import Inputs, Output, output_leaves, rms
+from logwatch.verification.pair import KernelPair
+from logwatch.verification.values import KernelInputs, KernelOutput, output_leaves
 
 _DIFFERENTIATING = ("torch", "jax", "mlx")
 _STEP = 1e-6
@@ -32,7 +33,7 @@ _DIRECTIONS = 3
 _SLIGHT = Cause("undetermined", "A step in a narrow type could do that, and so could a fault.")
 
 
-def gradient(pair: Pair) -> Outcome:
+def gradient(pair: KernelPair) -> GateOutcome:
     if not pair.domain.inexact or not any(one.is_float for one in pair.expected.tensors):
         return not_applicable(NO_FLOATS if not pair.domain.inexact else "No output holds floats.")
     library = _library(pair.output)
@@ -40,7 +41,7 @@ def gradient(pair: Pair) -> Outcome:
         return not_applicable("The candidate returns no PyTorch, JAX or MLX array to derive.")
     random = np.random.default_rng(5)
     weights = [
-        one.holding(random.standard_normal(one.values.shape)) if one.is_float else None
+        one.with_values(random.standard_normal(one.values.shape)) if one.is_float else None
         for one in pair.expected.tensors
     ]
     # Narrow values tie, and a maximum has no one gradient at a tie.
@@ -51,7 +52,7 @@ def gradient(pair: Pair) -> Outcome:
     for inputs in (dithered.cast(F64.name, label), dithered.cast(F32.name, label), pair.first):
         try:
             ours = _derived(pair, pair.candidate, library, inputs, weights)
-        except RaisedError as error:
+        except UserCodeError as error:
             errors.append(error)
         else:
             # MLX takes whatever went through NumPy for a constant.
@@ -61,20 +62,20 @@ def gradient(pair: Pair) -> Outcome:
     return not_applicable(f"{library} cannot derive the candidate: {errors[-1]}.")
 
 
-def _library(output: Output | None) -> Library | None:
+def _library(output: KernelOutput | None) -> Library | None:
     owners = [tensor.library for tensor in output.tensors] if output else []
     return next((one for one in owners if one in _DIFFERENTIATING), None)
 
 
 def _judged(
-    pair: Pair, inputs: Inputs, ours: list[Floats], weights: list[Tensor | None]
-) -> Outcome:
+    pair: KernelPair, inputs: KernelInputs, ours: list[Floats], weights: list[Tensor | None]
+) -> GateOutcome:
     """A reference that stops a gradient on purpose disagrees with finite differences too."""
     theirs = None
     if library := _library(pair.expected):
         try:
             theirs = _derived(pair, pair.reference, library, inputs, weights)
-        except RaisedError:
+        except UserCodeError:
             theirs = None
     theirs = theirs if theirs and any(one.any() for one in theirs) else None
     rtol = _RTOL if pair.oracle_is_float64 else _COARSE_RTOL
@@ -106,7 +107,11 @@ def _judged(
 
 
 def _slope(
-    pair: Pair, inputs: Inputs, number: int, direction: Floats, weights: list[Tensor | None]
+    pair: KernelPair,
+    inputs: KernelInputs,
+    number: int,
+    direction: Floats,
+    weights: list[Tensor | None],
 ) -> float | None:
     """Return a central difference, unless two step sizes disagree, as they do at a kink."""
     size, rtol = (_STEP, _RTOL) if pair.oracle_is_float64 else (_COARSE_STEP, _COARSE_RTOL)
@@ -121,7 +126,7 @@ def _slope(
     )
     for step in (size, size / 8):
         moved = (wide.tensors[number].values + s * direction for s in (step, -step))
-        up, down = (pair.true_values(wide.holding(number, one), pair.expected) for one in moved)
+        up, down = (pair.true_values(wide.with_values(number, one), pair.expected) for one in moved)
         if up is None or down is None:
             return None
         slopes.append(float(flat @ (up - down)) / (2 * step))
@@ -129,7 +134,11 @@ def _slope(
 
 
 def _derived(
-    pair: Pair, callee: Callee, library: Library, inputs: Inputs, weights: list[Tensor | None]
+    pair: KernelPair,
+    callee: Callee,
+    library: Library,
+    inputs: KernelInputs,
+    weights: list[Tensor | None],
 ) -> list[Floats]:
     """Return the gradient of the weighted sum of the outputs, for each float input."""
     which, module = pair.domain.inexact, arrays.loaded(library)

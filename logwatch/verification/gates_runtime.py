@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from logwatch.checks.examine import REPEATS
-from logwatch.checks.measure import differs
+from logwatch.checks.errors import differs
+from logwatch.replay.gates import REPEATS
 from logwatch.verification import arrays
-from logwatch.verification.calls import Callee, RaisedError, guarded, packages_of
+from logwatch.verification.calls import Callee, UserCodeError, guarded, packages_of
 from logwatch.verification.cause import Cause
-from logwatch.verification.gate_outcome import Outcome, failed, not_applicable, passed
-from logwatch.verification.pair import Pair
-from logwatch.verification.trial import Trial
-from logwatch.verification.values import Inputs, Output, leaves, output_leaves
+from logwatch.verification.gate_outcome import GateOutcome, failed, not_applicable, passed
+from logwatch.verification.pair import KernelPair
+from logwatch.verification.trial import TrialRun
+from logwatch.verification.values import KernelInputs, KernelOutput, leaves, output_leaves
 
 #: Each resource: its limit on current NVIDIA GPUs, and its names in Triton, CuPy and a plain dict.
 _LIMITS = {
@@ -26,7 +26,7 @@ _LIMITS = {
 _COMPILERS = {"triton", "cupy"}
 
 
-def repeatability(pair: Pair) -> Outcome:
+def repeatability(pair: KernelPair) -> GateOutcome:
     first = pair.first
     try:
         if written := _written(pair, pair.candidate) - _written(pair, pair.reference):
@@ -34,7 +34,7 @@ def repeatability(pair: Pair) -> Outcome:
             return failed(f"The candidate changes its input {first.names[number]}.", first)
         runs, is_reused = _repeated(pair, pair.candidate)
         theirs, is_reused_too = _repeated(pair, pair.reference)
-    except RaisedError as error:
+    except UserCodeError as error:
         return failed(f"Called again on {first.label}, one side raised {error}.", first)
     if is_reused and not is_reused_too:
         return failed("A later call overwrites the array that an earlier one returned.", first)
@@ -43,7 +43,7 @@ def repeatability(pair: Pair) -> Outcome:
     varying = max(int(differs(runs[0].flat, run.flat).sum()) for run in runs)
     if not varying:
         return passed(f"{REPEATS} runs gave the same values in fresh buffers, and kept the inputs.")
-    trial = Trial(pair, first)
+    trial = TrialRun(pair, first)
     is_slight = trial.has_values and not any(
         trial.outside(trial.rounding, run.flat)[0].any() for run in runs
     )
@@ -54,46 +54,46 @@ def repeatability(pair: Pair) -> Outcome:
     return failed(reason, first, reordered if is_slight else None)
 
 
-def _written(pair: Pair, callee: Callee) -> set[int]:
+def _written(pair: KernelPair, callee: Callee) -> set[int]:
     """Return the inputs that a call changes, but for buffers whose contents do not matter."""
     first = pair.first
     with guarded():
         built = [arrays.build(tensor, callee.library) for tensor in first.tensors]
         before = [arrays.read(array).values for array in built]
-        Output.of(callee.apply(first.filled(built)))
+        KernelOutput.of(callee.apply(first.filled(built)))
         after = [arrays.read(array).values for array in built]
     pairs = enumerate(zip(before, after, strict=True))
     changed = {n for n, (a, b) in pairs if not np.array_equal(a, b, equal_nan=True)}
     return {number for number in changed if not _is_scratch(pair, number)}
 
 
-def _is_scratch(pair: Pair, number: int) -> bool:
+def _is_scratch(pair: KernelPair, number: int) -> bool:
     if not pair.first.tensors[number].is_float:
         return False
-    output = pair.reference.attempt(pair.first.holding(number, math.nan))
+    output = pair.reference.attempt(pair.first.with_values(number, math.nan))
     return bool(output and np.array_equal(output.flat, pair.expected.flat, equal_nan=True))
 
 
-def _repeated(pair: Pair, callee: Callee) -> tuple[list[Output], bool]:
+def _repeated(pair: KernelPair, callee: Callee) -> tuple[list[KernelOutput], bool]:
     """Run on the same values with other inputs in between, as state may be left over."""
     with guarded():
         kept = callee.apply(pair.first.build(callee.library))
-        runs = [Output.of(kept)]
+        runs = [KernelOutput.of(kept)]
         callee.attempt(_other(pair))
-        is_reused = bool(differs(Output.of(kept).flat, runs[0].flat).any())
+        is_reused = bool(differs(KernelOutput.of(kept).flat, runs[0].flat).any())
     return [*runs, *(callee(pair.first) for _ in range(REPEATS - 1))], is_reused
 
 
-def _other(pair: Pair) -> Inputs:
+def _other(pair: KernelPair) -> KernelInputs:
     other = pair.draws[1]
     return other.scaled(pair.domain.scalable, 0.5) if other.same_as(pair.first) else other
 
 
-def device(pair: Pair) -> Outcome:
+def device(pair: KernelPair) -> GateOutcome:
     try:
         given, returned = _places(pair, pair.candidate)
         theirs = _places(pair, pair.reference)[1]
-    except RaisedError as error:
+    except UserCodeError as error:
         return not_applicable(f"Called again, one side raised {error}.")
     if not given:
         return not_applicable("These inputs belong to no device.")
@@ -106,7 +106,7 @@ def device(pair: Pair) -> Outcome:
     return passed(f"The output is on {', '.join(sorted(returned))}, like {like}.")
 
 
-def _places(pair: Pair, callee: Callee) -> tuple[set[str], set[str]]:
+def _places(pair: KernelPair, callee: Callee) -> tuple[set[str], set[str]]:
     with guarded():
         built = pair.first.build(callee.library)
         inputs = [leaf for _, leaf in leaves(built) if arrays.is_array(leaf)]
@@ -118,7 +118,7 @@ def _places(pair: Pair, callee: Callee) -> tuple[set[str], set[str]]:
     return set(filter(None, given)), set(filter(None, returned))
 
 
-def resources(pair: Pair, compiled: Any = None) -> Outcome:
+def resources(pair: KernelPair, compiled: Any = None) -> GateOutcome:
     holders = [compiled] if compiled is not None else [pair.candidate.function]
     if compiled is None:
         holders += [one for one in pair.reached if packages_of([one]) & _COMPILERS]

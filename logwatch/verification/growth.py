@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from logwatch.verification.pair import Pair
-from logwatch.verification.values import Inputs
+from logwatch.verification.pair import KernelPair
+from logwatch.verification.values import KernelInputs
 
 _MAX_SIDES = 3
 
 
-def grown(pair: Pair) -> Iterator[Inputs]:
+def grown(pair: KernelPair) -> Iterator[KernelInputs]:
     """Lengthen equal sides alike. Smaller buffers could be overrun."""
     sides = _own_sides(pair)
     yield grown_to(pair, {side: side + 1 for side in sides})
@@ -19,18 +19,18 @@ def grown(pair: Pair) -> Iterator[Inputs]:
         yield grown_to(pair, {side: side + 3})
 
 
-def _own_sides(pair: Pair) -> list[int]:
+def _own_sides(pair: KernelPair) -> list[int]:
     return sorted({side for shape in pair.first.shapes for side in shape if side > 1})
 
 
-def free_sides(pair: Pair) -> list[int]:
+def free_sides(pair: KernelPair) -> list[int]:
     """Return the longest sides that only inputs which may take any values have."""
     shapes = enumerate(pair.first.shapes)
     bound = {side for number, shape in shapes if number not in pair.domain.free for side in shape}
     return [side for side in _own_sides(pair) if side not in bound][::-1][:_MAX_SIDES]
 
 
-def grown_to(pair: Pair, sides: dict[int, int]) -> Inputs:
+def grown_to(pair: KernelPair, sides: dict[int, int]) -> KernelInputs:
     """The new elements repeat the old, in a random order where any values will do."""
     first, random, tensors = pair.first, np.random.default_rng(7), []
     for number, tensor in enumerate(first.tensors):

@@ -12,8 +12,8 @@ import numpy as np
 
 from logwatch.model.errors import LogwatchError
 from logwatch.verification import arrays
-from logwatch.verification.calls import RaisedError, guarded
-from logwatch.verification.values import Inputs
+from logwatch.verification.calls import UserCodeError, guarded
+from logwatch.verification.values import KernelInputs
 
 _SEED = re.compile(r"(.*_)?(seed|rng|prng|gen|generator|random|rs|random_state|key)")
 _SIZE = re.compile(
@@ -27,10 +27,10 @@ _NONE = (inspect.Parameter.empty, None)
 
 Size = int | tuple[int, ...]
 #: Turns a seed, or a format's name, into the argument that stands for it.
-Form = Callable[[Any], Any]
+ArgumentConverter = Callable[[Any], Any]
 
 
-class Maker:
+class InputMaker:
     def __init__(self, function: Callable[..., Any]) -> None:
         if not callable(function):
             raise LogwatchError(
@@ -48,7 +48,7 @@ class Maker:
             self._parameters = [inspect.Parameter("seed", inspect.Parameter.POSITIONAL_ONLY)]
         for parameter in self._parameters:
             self._assign(parameter)
-        self._forms: tuple[Form, Form] = (int, str)
+        self._forms: tuple[ArgumentConverter, ArgumentConverter] = (int, str)
         self._settle_forms()
 
     @property
@@ -83,7 +83,7 @@ class Maker:
             self._forms = forms
             try:
                 self.draw(0)
-            except RaisedError as error:
+            except UserCodeError as error:
                 errors.append(error)
             else:
                 return
@@ -91,8 +91,8 @@ class Maker:
 
     def draw(
         self, seed: int, sizes: dict[str, Size] | None = None, dtype: str | None = None
-    ) -> Inputs:
-        """Raises ``RaisedError``."""
+    ) -> KernelInputs:
+        """Raises ``UserCodeError``."""
         changed = [f"{name}={size}" for name, size in (sizes or {}).items()]
         label = ", ".join([f"seed {seed}", *changed, *([f"dtype={dtype}"] if dtype else [])])
         with guarded():
@@ -111,12 +111,12 @@ class Maker:
             made = self._function(*placed, **given)
             if made is None:
                 raise LogwatchError("make_inputs returned None, not the kernel's arguments")
-            return Inputs.of(made, label)
+            return KernelInputs.of(made, label)
 
     def attempt(
         self, seed: int, sizes: dict[str, Size] | None = None, dtype: str | None = None
-    ) -> Inputs | None:
-        with suppress(RaisedError):
+    ) -> KernelInputs | None:
+        with suppress(UserCodeError):
             return self.draw(seed, sizes, dtype)
         return None
 
@@ -131,11 +131,11 @@ def _size_of(parameter: inspect.Parameter) -> Size | None:
     return default if isinstance(default, int) else tuple(default)
 
 
-def _seed_forms(parameter: inspect.Parameter | None) -> list[Form]:
+def _seed_forms(parameter: inspect.Parameter | None) -> list[ArgumentConverter]:
     if parameter is None:
         return [int]
     name, annotation = parameter.name.lower(), str(parameter.annotation)
-    forms: dict[str, Form] = {"seed": int, "rng": np.random.default_rng}
+    forms: dict[str, ArgumentConverter] = {"seed": int, "rng": np.random.default_rng}
     forms["state"] = np.random.RandomState
     if torch := arrays.loaded("torch"):
         forms["torch"] = lambda seed: torch.Generator().manual_seed(seed)
@@ -155,10 +155,10 @@ def _seed_forms(parameter: inspect.Parameter | None) -> list[Form]:
     return [forms[key] for key in sorted(forms, key=lambda key: key != first)]
 
 
-def _type_forms(parameter: inspect.Parameter | None) -> list[Form]:
+def _type_forms(parameter: inspect.Parameter | None) -> list[ArgumentConverter]:
     if parameter is None or isinstance(parameter.default, str):
         return [str]
-    forms: dict[str, Form] = {"numpy": lambda name: arrays.numpy_type(name).type}
+    forms: dict[str, ArgumentConverter] = {"numpy": lambda name: arrays.numpy_type(name).type}
     for library in ("torch", "mlx"):
         if module := arrays.loaded(library):
             forms[library] = partial(getattr, module)

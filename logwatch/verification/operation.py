@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from logwatch.checks.errors import rms
 from logwatch.model.errors import LogwatchError
 from logwatch.numerics.arrays import Floats
 from logwatch.numerics.formats import F64
 from logwatch.verification import arrays
 from logwatch.verification.arrays import Library, Tensor
-from logwatch.verification.calls import Callee, RaisedError, guarded, takes
-from logwatch.verification.trial import Trial
-from logwatch.verification.values import Inputs, Output, rms
+from logwatch.verification.calls import Callee, UserCodeError, guarded, takes
+from logwatch.verification.trial import TrialRun
+from logwatch.verification.values import KernelInputs, KernelOutput
 
 _MAX_MATRICES = 4
 #: A running sum is a product with a triangle of ones, up to this length.
@@ -31,7 +32,7 @@ Factors = Callable[[list[Floats]], tuple[Floats, Floats]]
 class Epilogue:
     """The caller's function of the product, which may take the kernel's inputs after that."""
 
-    def __init__(self, function: Callable[..., Any], first: Inputs, product: Floats) -> None:
+    def __init__(self, function: Callable[..., Any], first: KernelInputs, product: Floats) -> None:
         self._function = function
         self._wants_inputs = not takes(function, product)
         self._library: Library = "numpy"
@@ -40,13 +41,13 @@ class Epilogue:
             self._library = library
             try:
                 self(product, first)
-            except RaisedError as error:
+            except UserCodeError as error:
                 errors.append(error)
             else:
                 return
         raise errors[0]
 
-    def __call__(self, product: Floats, inputs: Inputs) -> Floats:
+    def __call__(self, product: Floats, inputs: KernelInputs) -> Floats:
         with arrays.float64_allowed(), guarded():
             given = [arrays.build(Tensor(product, F64.name, self._library))]
             if self._wants_inputs:
@@ -69,14 +70,14 @@ class MatmulModel:
     relu: bool = False
     epilogue: Epilogue | None = None
 
-    def product(self, inputs: Inputs) -> Floats:
+    def product(self, inputs: KernelInputs) -> Floats:
         if self.given:
             return self.given(inputs.cast(F64.name), wide=True).tensors[0].values
         assert self.factors
         left, right = self.factors([tensor.values for tensor in inputs.tensors])
         return np.asarray(left @ right, np.float64)
 
-    def finish(self, product: Floats, inputs: Inputs) -> Floats:
+    def finish(self, product: Floats, inputs: KernelInputs) -> Floats:
         if self.epilogue:
             return self.epilogue(product, inputs)
         values = product * self.scale
@@ -84,24 +85,24 @@ class MatmulModel:
             values = values + inputs.tensors[self.bias].values
         return np.maximum(values, 0) if self.relu else values
 
-    def values(self, inputs: Inputs) -> Floats | None:
+    def values(self, inputs: KernelInputs) -> Floats | None:
         """Return the output in float64, flat, or None for inputs that it does not suit."""
         try:
             return self.finish(self.product(inputs), inputs).ravel()
-        except (RaisedError, ValueError, IndexError):
+        except (UserCodeError, ValueError, IndexError):
             return None
 
-    def gives(self, trial: Trial, output: Output) -> bool:
+    def gives(self, trial: TrialRun, output: KernelOutput) -> bool:
         """Say whether a side's output is this operation's, to within rounding."""
         values = self.values(trial.inputs)
         if values is None or values.size != output.flat.size or not np.isfinite(values).all():
             return False
-        return trial.near(output.flat, values, self.values)
+        return trial.matches_model(output.flat, values, self.values)
 
 
 def recognise(
-    trials: list[Trial],
-    side: Callable[[Trial], Output],
+    trials: list[TrialRun],
+    side: Callable[[TrialRun], KernelOutput],
     epilogue: Callable[..., Any] | None = None,
     given: Callee | None = None,
 ) -> MatmulModel | None:
@@ -109,7 +110,7 @@ def recognise(
     inputs, output = trials[0].inputs, side(trials[0])
     if len(output.tensors) > 1 or not output.tensors[0].is_float:
         return None
-    errors: list[RaisedError] = []
+    errors: list[UserCodeError] = []
     for bare in (
         [MatmulModel("the given product", None, given)] if given else _products(inputs, output)
     ):
@@ -119,7 +120,7 @@ def recognise(
                 forms = [replace(bare, epilogue=Epilogue(epilogue, inputs, sums))]
             else:
                 forms = list(_usual_epilogues(bare, inputs, sums))
-        except RaisedError as error:
+        except UserCodeError as error:
             errors.append(error)
             continue
         for form in forms:
@@ -133,7 +134,7 @@ def recognise(
     return None
 
 
-def _products(inputs: Inputs, output: Output) -> Iterator[MatmulModel]:
+def _products(inputs: KernelInputs, output: KernelOutput) -> Iterator[MatmulModel]:
     values = [tensor.values for tensor in inputs.tensors]
     shape = tuple(side for side in output.shapes[0] if side > 1)
     for name, factors in _factorings(inputs):
@@ -145,7 +146,7 @@ def _products(inputs: Inputs, output: Output) -> Iterator[MatmulModel]:
                 yield MatmulModel(name, factors)
 
 
-def _factorings(inputs: Inputs) -> Iterator[tuple[str, Factors]]:
+def _factorings(inputs: KernelInputs) -> Iterator[tuple[str, Factors]]:
     tensors = inputs.tensors
     usable = [n for n, one in enumerate(tensors) if one.values.ndim and one.is_float]
     usable = sorted(usable, key=lambda n: tensors[n].values.ndim < 2)[:_MAX_MATRICES]
@@ -186,7 +187,9 @@ def _summed(number: int, turn: int | None, *, running: bool) -> Factors:
     return factors
 
 
-def _usual_epilogues(bare: MatmulModel, inputs: Inputs, sums: Floats) -> Iterator[MatmulModel]:
+def _usual_epilogues(
+    bare: MatmulModel, inputs: KernelInputs, sums: Floats
+) -> Iterator[MatmulModel]:
     terms = bare.factors([one.values for one in inputs.tensors])[0].shape[-1] if bare.factors else 1
     scales = dict.fromkeys([1.0, *inputs.numbers, 1 / terms, 1 / math.sqrt(terms), 0.5, 2.0])
     biases: list[int | None] = [None]

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from logwatch.checks.measure import differs
+from logwatch.checks.errors import differs, rms
 from logwatch.model.errors import LogwatchError
 from logwatch.numerics.arrays import Floats, round_to
 from logwatch.numerics.formats import BF16, F16, F32, F64, FloatFormat
 from logwatch.verification import bounds
 from logwatch.verification.arrays import HOST, Tensor
-from logwatch.verification.calls import Callee, RaisedError, packages_of
+from logwatch.verification.calls import Callee, UserCodeError, packages_of
 from logwatch.verification.domain import domain_of
-from logwatch.verification.input_maker import Maker
-from logwatch.verification.values import Inputs, Output, rms
+from logwatch.verification.input_maker import InputMaker
+from logwatch.verification.values import KernelInputs, KernelOutput
 
 #: So many seeds show what the inputs are like.
 DRAWS = 8
@@ -29,7 +29,7 @@ _SMALL_STEP, _LARGE_STEP = 2.0**-38, 2.0**-14
 _TELLING = 8
 
 
-class Pair:
+class KernelPair:
     def __init__(
         self,
         candidate: Callable[..., Any],
@@ -37,7 +37,7 @@ class Pair:
         make_inputs: Callable[..., Any],
         truth: Callable[..., Any] | None,
     ) -> None:
-        self.maker = Maker(make_inputs)
+        self.maker = InputMaker(make_inputs)
         self.draws = [self.draw(seed) for seed in range(DRAWS)]
         self.first = self.draws[0]
         self.domain = domain_of(self.draws)
@@ -52,19 +52,19 @@ class Pair:
             if true.shapes != self.expected.shapes:
                 raise LogwatchError(f"truth returns {true}, and the reference {self.expected}")
         try:
-            self.output: Output | None = self.candidate.first_call(self.first)
-        except RaisedError:
+            self.output: KernelOutput | None = self.candidate.first_call(self.first)
+        except UserCodeError:
             self.output = None
         #: The precision that the caller allows, whatever the types say.
         self.allowed: FloatFormat = F64
         self._terms: dict[str, int] = {}
         #: Inputs with long sums, by their type, which several gates use.
-        self.lengthened: dict[str | None, list[Inputs]] = {}
+        self.lengthened: dict[str | None, list[KernelInputs]] = {}
 
-    def draw(self, seed: int) -> Inputs:
+    def draw(self, seed: int) -> KernelInputs:
         try:
             return self.maker.draw(seed)
-        except RaisedError as error:
+        except UserCodeError as error:
             raise LogwatchError(f"on seed {seed}, make_inputs raised {error}") from error.__cause__
 
     @cached_property
@@ -108,14 +108,14 @@ class Pair:
                 return grid.name
         return None
 
-    def widened(self, inputs: Inputs) -> Inputs:
+    def widened(self, inputs: KernelInputs) -> KernelInputs:
         return inputs.cast(self.wide_type) if self.wide_type else inputs
 
-    def true_values(self, widened: Inputs, like: Output) -> Floats | None:
+    def true_values(self, widened: KernelInputs, like: KernelOutput) -> Floats | None:
         output = self.oracle.attempt(widened, wide=self.wide_type == F64.name)
         return output.flat if output and output.flat.size == like.flat.size else None
 
-    def is_float64(self, callee: Callee, inputs: Inputs | None = None) -> bool:
+    def is_float64(self, callee: Callee, inputs: KernelInputs | None = None) -> bool:
         """Say whether a function really computes in float64 when it is handed that.
 
         Its output's type does not tell: it may narrow on the way, as MLX's exponential does. But
@@ -162,7 +162,7 @@ class Pair:
                 return grid
         return F64
 
-    def precision(self, inputs: Inputs, expected: Output) -> FloatFormat:
+    def precision(self, inputs: KernelInputs, expected: KernelOutput) -> FloatFormat:
         """Return the format whose rounding a right kernel may show on some inputs."""
         given = bounds.coarsest([tensor.dtype for tensor in inputs.tensors])
         # Nothing computes in fewer bits than bfloat16, whatever it reads or writes.
@@ -193,7 +193,7 @@ class Pair:
         values = self.output.flat
         return bool(jax) and not differs(round_to(values, F32.name), values).any()
 
-    def terms(self, inputs: Inputs, expected: Output) -> int:
+    def terms(self, inputs: KernelInputs, expected: KernelOutput) -> int:
         """Estimate the length of the longest sum: how many inputs reach one output."""
         key = str(inputs.shapes)
         if key not in self._terms:
@@ -204,12 +204,12 @@ class Pair:
             self._terms[key] = max(1, min(largest, max(reaches, default=0) or guess))
         return self._terms[key]
 
-    def _reach(self, inputs: Inputs, number: int, expected: Output) -> int:
+    def _reach(self, inputs: KernelInputs, number: int, expected: KernelOutput) -> int:
         size, most = inputs.tensors[number].values.size, 0
         for position in {0, size // 2 + size // 7, size - 1} if size else ():
             values = inputs.tensors[number].values.copy()
             values.flat[position] = math.nan
-            spoilt = self.reference.attempt(inputs.holding(number, values))
+            spoilt = self.reference.attempt(inputs.with_values(number, values))
             if spoilt and spoilt.shapes == expected.shapes:
                 for touched in expected.split(differs(spoilt.flat, expected.flat).astype(float)):
                     most = max(most, math.ceil(touched.mean() * size) if touched.size else 0)
@@ -220,13 +220,13 @@ def _rounded(grid: FloatFormat, tensor: Tensor) -> Floats:
     return round_to(tensor.values, grid.name)
 
 
-def _types(output: Output) -> list[str]:
+def _types(output: KernelOutput) -> list[str]:
     return [tensor.dtype for tensor in output.tensors]
 
 
-def _required(callee: Callee, inputs: Inputs, *, wide: bool = False) -> Output:
+def _required(callee: Callee, inputs: KernelInputs, *, wide: bool = False) -> KernelOutput:
     try:
         return callee(inputs, wide=True) if wide else callee.first_call(inputs)
-    except RaisedError as error:
+    except UserCodeError as error:
         message = f"on {inputs.label}, the {callee.role} raised {error}"
         raise LogwatchError(message) from error.__cause__

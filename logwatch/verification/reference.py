@@ -4,15 +4,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from logwatch.checks.errors import rms
 from logwatch.model.errors import LogwatchError
 from logwatch.model.verification import Judgement
 from logwatch.model.words import Kind, Side
 from logwatch.verification import bounds
 from logwatch.verification.cause import Cause, cause_of
-from logwatch.verification.gate_outcome import Outcome, failed, told
-from logwatch.verification.pair import Pair
-from logwatch.verification.trial import Trial
-from logwatch.verification.values import rms
+from logwatch.verification.gate_outcome import GateOutcome, describe_element, failed
+from logwatch.verification.pair import KernelPair
+from logwatch.verification.trial import TrialRun
 
 #: Runs that differ by so many roundings, or by this share, are no sums in another order.
 _REORDERED, _MOST_REORDERED = 4096, 0.1
@@ -21,20 +21,20 @@ _REORDERED, _MOST_REORDERED = 4096, 0.1
 class Objection(NamedTuple):
     """It fails CMP-01 and is the verdict, as no gate can judge values without a reference."""
 
-    outcome: Outcome
+    outcome: GateOutcome
     judgement: Judgement
 
 
-def objection_to(pair: Pair, make_inputs: Callable[..., object]) -> Objection | None:
+def objection_to(pair: KernelPair, make_inputs: Callable[..., object]) -> Objection | None:
     return _is_random(pair) or _misses_the_truth(pair, make_inputs)
 
 
-def _objection(pair: Pair, kind: Kind, side: Side, reason: str, why: str) -> Objection:
+def _objection(pair: KernelPair, kind: Kind, side: Side, reason: str, why: str) -> Objection:
     outcome = failed(reason, pair.first, Cause(kind, why))
     return Objection(outcome, Judgement(kind, side, None, f"{reason} {why}"))
 
 
-def _is_random(pair: Pair) -> Objection | None:
+def _is_random(pair: KernelPair) -> Objection | None:
     again, expected = pair.reference.attempt(pair.first), pair.expected
     if not again or again.shapes != expected.shapes:
         return None
@@ -47,15 +47,15 @@ def _is_random(pair: Pair) -> Objection | None:
     return _objection(pair, "undetermined", "unknown", reason, why)
 
 
-def _misses_the_truth(pair: Pair, make_inputs: Callable[..., object]) -> Objection | None:
+def _misses_the_truth(pair: KernelPair, make_inputs: Callable[..., object]) -> Objection | None:
     """Hold each side against the caller's ``truth``, as if that were the reference."""
     if pair.oracle is pair.reference:
         return None
 
-    def against_truth(side: Callable[..., object]) -> Trial:
-        other = Pair(side, pair.oracle.function, make_inputs, pair.oracle.function)
+    def against_truth(side: Callable[..., object]) -> TrialRun:
+        other = KernelPair(side, pair.oracle.function, make_inputs, pair.oracle.function)
         other.allowed = pair.precision(pair.first, pair.expected)
-        return Trial(other, pair.first)
+        return TrialRun(other, pair.first)
 
     # A truth that takes nothing but float64 cannot stand in for a side.
     with suppress(LogwatchError):
@@ -63,7 +63,9 @@ def _misses_the_truth(pair: Pair, make_inputs: Callable[..., object]) -> Objecti
         if not (theirs.has_values and theirs.fails) or cause_of(theirs).kind == "rounding":
             return None
         kind, why = cause_of(theirs)
-        worst = told(theirs.element(theirs.off, theirs.strictly[1]), len(theirs.output.tensors))
+        worst = describe_element(
+            theirs.element(theirs.off, theirs.strict_check[1]), len(theirs.output.tensors)
+        )
         reason = f"On {pair.first.label}, the reference is not the given truth: it gives {worst}."
         if against_truth(pair.candidate.function).fails:
             side: Side = "both" if kind == "bug" else "unknown"

@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logwatch.checks.measure import differs
+from logwatch.checks.errors import differs, rms
 from logwatch.model.errors import LogwatchError
 from logwatch.model.verification import SEEDS, FailingSeed, Search, Tolerance
 from logwatch.model.words import Side
 from logwatch.numerics.arrays import Floats
 from logwatch.numerics.formats import F32, F64
 from logwatch.verification import bounds
-from logwatch.verification.gate_outcome import broken
+from logwatch.verification.gate_outcome import describe_breakage
 from logwatch.verification.operation import MatmulModel
-from logwatch.verification.pair import DRAWS, Pair
-from logwatch.verification.trial import Mask, Trial
-from logwatch.verification.values import Inputs, rms
+from logwatch.verification.pair import DRAWS, KernelPair
+from logwatch.verification.trial import Mask, TrialRun
+from logwatch.verification.values import KernelInputs
 
 #: Those of ``allclose`` in NumPy, JAX, PyTorch and MLX, and of ``assert_close`` for narrow types.
 _USUAL = Tolerance(1e-5, 1e-8)
@@ -32,32 +32,34 @@ _FURTHER = 1.5
 _MAX_BEYOND = 4
 
 
-class Truth(NamedTuple):
+class TruthSource(NamedTuple):
     source: str
-    values: Callable[[Trial], Floats | None]
+    values: Callable[[TrialRun], Floats | None]
 
 
-def usual_tolerance(pair: Pair) -> Tolerance:
+def usual_tolerance(pair: KernelPair) -> Tolerance:
     return _NARROW.get(pair.precision(pair.first, pair.expected).name, _USUAL)
 
 
-def modelled(operation: MatmulModel) -> Truth:
-    return Truth(f"{operation.name} in float64", lambda trial: operation.values(trial.inputs))
+def modelled(operation: MatmulModel) -> TruthSource:
+    return TruthSource(f"{operation.name} in float64", lambda trial: operation.values(trial.inputs))
 
 
-def truth_of(pair: Pair, operation: MatmulModel | None, first: Trial) -> Truth | None:
+def truth_of(
+    pair: KernelPair, operation: MatmulModel | None, first: TrialRun
+) -> TruthSource | None:
     """Return the best source of values that are more precise than both sides."""
     if pair.oracle is not pair.reference:
-        return Truth("the given truth", lambda trial: trial.true)
+        return TruthSource("the given truth", lambda trial: trial.true)
     precision = pair.precision(pair.first, pair.expected)
     if precision is F64 or not any(one.is_float for one in pair.expected.tensors):
         return None
     if pair.oracle_is_float64:
-        return Truth("the reference in float64", lambda trial: trial.true)
+        return TruthSource("the reference in float64", lambda trial: trial.true)
     if operation:
         return modelled(operation)
 
-    def widely(trial: Trial) -> Floats | None:
+    def widely(trial: TrialRun) -> Floats | None:
         output = pair.candidate.attempt(trial.inputs.cast(F64.name), wide=True)
         if not output or output.flat.size != trial.expected.flat.size:
             return None
@@ -66,13 +68,13 @@ def truth_of(pair: Pair, operation: MatmulModel | None, first: Trial) -> Truth |
 
     wide = widely(first) if pair.candidate_is_float64 else None
     if wide is not None and not first.outside(first.rounding, wide)[0].any():
-        return Truth("the candidate in float64, which the reference agrees with", widely)
+        return TruthSource("the candidate in float64, which the reference agrees with", widely)
     if pair.wide_type and precision.precision < F32.precision and pair.widens_to_float32:
-        return Truth("the reference in float32", lambda trial: trial.true)
+        return TruthSource("the reference in float32", lambda trial: trial.true)
     return None
 
 
-def outside(trial: Trial, tolerance: Tolerance) -> Mask:
+def outside(trial: TrialRun, tolerance: Tolerance) -> Mask:
     """Mark the elements that fail the test. NaN for NaN passes, and whole numbers must be equal."""
     ours, theirs, like = trial.output.flat, trial.expected.flat, trial.expected
     allowed = like.floats * (tolerance.atol + tolerance.rtol * like.sizes(theirs))
@@ -81,14 +83,14 @@ def outside(trial: Trial, tolerance: Tolerance) -> Mask:
 
 
 class Searcher:
-    def __init__(self, pair: Pair, tolerance: Tolerance, truth: Truth | None) -> None:
+    def __init__(self, pair: KernelPair, tolerance: Tolerance, truth: TruthSource | None) -> None:
         self._pair = pair
         self._truth = truth
         self.result = Search(tolerance, 0, truth=truth.source if truth else None)
         #: The first few trials that rounding in the kernel's types does not explain.
-        self.beyond: list[Trial] = []
+        self.beyond: list[TrialRun] = []
         #: The inputs of the first seeds that failed, as ``make_inputs`` may not repeat itself.
-        self.kept: dict[int, Inputs] = {}
+        self.kept: dict[int, KernelInputs] = {}
         self._precision = pair.precision(pair.first, pair.expected)
         self._least_rtol = _round_up(4 * bounds.unit(self._precision))
         self._rtol = max(tolerance.rtol, self._least_rtol)
@@ -99,10 +101,10 @@ class Searcher:
 
     def step(self, seed: int) -> None:
         pair, result = self._pair, self.result
-        trial = Trial(pair, pair.draws[seed] if seed < DRAWS else pair.draw(seed))
-        if trial.refusal:
-            message = f"on seed {seed}, the reference raised {trial.refusal}"
-            raise LogwatchError(message) from trial.refusal.__cause__
+        trial = TrialRun(pair, pair.draws[seed] if seed < DRAWS else pair.draw(seed))
+        if trial.reference_raised:
+            message = f"on seed {seed}, the reference raised {trial.reference_raised}"
+            raise LogwatchError(message) from trial.reference_raised.__cause__
         result.seeds += 1
         failing = outside(trial, result.tolerance) if trial.has_values else None
         is_measured = len(self.beyond) < _MAX_BEYOND
@@ -116,7 +118,9 @@ class Searcher:
             result.identical = False
         if failing is None:
             size = trial.expected.flat.size
-            found = FailingSeed(seed, size, size, None, "candidate", False, broken(trial))
+            found = FailingSeed(
+                seed, size, size, None, "candidate", False, describe_breakage(trial)
+            )
         else:
             self._allow_for(trial, seed)
             if not failing.any() and seed >= DRAWS:
@@ -140,7 +144,7 @@ class Searcher:
         if len(self.kept) < DRAWS:
             self.kept[seed] = trial.inputs
 
-    def _allow_for(self, trial: Trial, seed: int) -> None:
+    def _allow_for(self, trial: TrialRun, seed: int) -> None:
         like, theirs = trial.expected, trial.expected.flat
         gaps = like.sizes(trial.output.flat - theirs)
         short = gaps - self._rtol * like.sizes(theirs)
@@ -152,7 +156,7 @@ class Searcher:
             spare = spare[like.floats & np.isfinite(spare)]
             self._justified = max(self._justified, spare.max(initial=0.0))
 
-    def _weigh(self, trial: Trial, true: Floats | None) -> Side:
+    def _weigh(self, trial: TrialRun, true: Floats | None) -> Side:
         if true is None:
             return "unknown"
         result, known = self.result, np.isfinite(true) & np.isfinite(trial.expected.flat)

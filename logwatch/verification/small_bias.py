@@ -12,15 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logwatch.checks.measure import differs
+from logwatch.checks.errors import differs, rms
 from logwatch.numerics.arrays import TF32, Floats, round_to
 from logwatch.numerics.formats import F32, F64
 from logwatch.verification import bounds
 from logwatch.verification.cause import Cause
-from logwatch.verification.gate_outcome import Outcome, failed, failure_of
-from logwatch.verification.pair import DRAWS, Pair
-from logwatch.verification.trial import Trial
-from logwatch.verification.values import Inputs, rms
+from logwatch.verification.gate_outcome import GateOutcome, failed, failure_of
+from logwatch.verification.pair import DRAWS, KernelPair
+from logwatch.verification.trial import TrialRun
+from logwatch.verification.values import KernelInputs
 
 _SAMPLES = 2 * DRAWS
 #: Moves every input by some last places of bfloat16.
@@ -50,18 +50,18 @@ _ROUNDED_CONSTANTS = _Limits(0.25, 1.5)
 _TRUNCATED = _Limits(2.0, 6.0)
 
 
-class Finding(NamedTuple):
-    failure: Outcome | None = None
+class BiasFinding(NamedTuple):
+    failure: GateOutcome | None = None
     #: What the report has to admit, if a fault could still hide.
     note: str | None = None
     #: What the verdict has to admit, if an error stays that rounding and a fault could both leave.
     doubt: str | None = None
 
 
-def look_closer(pair: Pair, first: Trial) -> Finding:
+def look_closer(pair: KernelPair, first: TrialRun) -> BiasFinding:
     precision = first.rounding.precision
     if precision.precision >= F32.precision or not pair.domain.inexact:
-        return Finding()
+        return BiasFinding()
     cause = Cause(
         "undetermined",
         f"Rounding in {precision.name} hides that on single values. A wrong constant or formula "
@@ -71,10 +71,10 @@ def look_closer(pair: Pair, first: Trial) -> Finding:
     is_stored_narrow = precision is bounds.coarsest([one.dtype for one in first.inputs.tensors])
     wide = _in_float32(pair, first) if is_stored_narrow else None
     # A larger error only shows that the kernel is not meant for float32.
-    if wide and wide.fails and wide.persists and not wide.outside(first.rounding)[0].any():
+    if wide and wide.fails and wide.error_persists and not wide.outside(first.rounding)[0].any():
         outcome = failure_of(wide)
         outcome.cause, outcome.trial = cause, None
-        return Finding(outcome)
+        return BiasFinding(outcome)
     # Agreement in float32 does not end the search, as a kernel may have a path for each type.
     agrees = bool(wide and not wide.fails)
     is_meant = agrees or (not is_stored_narrow and precision is pair.allowed)
@@ -87,18 +87,18 @@ def look_closer(pair: Pair, first: Trial) -> Finding:
             note = f"The sides agree in float32. A fault in {precision.name} alone and {hidden}"
         else:
             note = f"The sides could not be compared in float32, so a fault {hidden}"
-        return Finding(note=f"{note} would not have shown.")
+        return BiasFinding(note=f"{note} would not have shown.")
     stays = f"An error of {100 * steady:.2g}% of the output's size stays when the inputs are nudged"
     if steady > limits.passing * unit:
-        return Finding(failed(f"{stays}.", first.inputs, cause))
-    return Finding(
+        return BiasFinding(failed(f"{stays}.", first.inputs, cause))
+    return BiasFinding(
         doubt=f"Every difference is within the rounding of {precision.name}. {stays}: constants or "
         f"factors that are cut to {precision.name} do that, and so does a fault of that size. "
         "Rule that out before you loosen a tolerance."
     )
 
 
-def _steady_error(pair: Pair) -> tuple[float, float]:
+def _steady_error(pair: KernelPair) -> tuple[float, float]:
     """Return the largest steady error that is certain, and the largest that noise could hide."""
     steady = unseen = 0.0
     for squares in _steady_squares(pair):
@@ -108,18 +108,18 @@ def _steady_error(pair: Pair) -> tuple[float, float]:
     return steady, unseen
 
 
-def _in_float32(pair: Pair, first: Trial) -> Trial | None:
+def _in_float32(pair: KernelPair, first: TrialRun) -> TrialRun | None:
     """Return the first trial in float32, unless a side narrows it again."""
     strict = copy.copy(pair)
     strict.allowed = F64
-    wide = Trial(strict, first.inputs.cast(F32.name, f"{first.inputs.label} cast to f32"))
+    wide = TrialRun(strict, first.inputs.cast(F32.name, f"{first.inputs.label} cast to f32"))
     if not wide.has_values or wide.rounding.precision.precision < F32.precision:
         return None
     values = wide.output.flat
     return wide if differs(round_to(values, first.rounding.precision.name), values).any() else None
 
 
-def _steady_squares(pair: Pair) -> list[list[float]]:
+def _steady_squares(pair: KernelPair) -> list[list[float]]:
     """Return, for each output, estimates of the square of its steady error over its size."""
     found: list[list[float]] = [[] for _ in pair.expected.tensors]
     for sample in range(_SAMPLES):
@@ -131,16 +131,16 @@ def _steady_squares(pair: Pair) -> list[list[float]]:
     return [squares for squares in found if len(squares) > 1]
 
 
-def _shaken(pair: Pair, inputs: Inputs, size: float, sample: int) -> Inputs:
+def _shaken(pair: KernelPair, inputs: KernelInputs, size: float, sample: int) -> KernelInputs:
     """Move each element on its own, and all together, without which a long mean would stay put."""
     for direction in (_ELEMENTWISE * sample, bounds.TOGETHER):
         inputs = bounds.nudged(inputs, pair.domain.inexact, size, direction)
     return inputs
 
 
-def _errors(pair: Pair, inputs: Inputs) -> list[Floats]:
+def _errors(pair: KernelPair, inputs: KernelInputs) -> list[Floats]:
     """Return each output's errors over its size, without what storing the true values costs."""
-    trial = Trial(pair, inputs, like=pair.first)
+    trial = TrialRun(pair, inputs, like=pair.first)
     if not trial.has_values:
         return []
     errors, like = [], trial.expected

@@ -12,18 +12,18 @@ from types import ModuleType
 from typing import Any
 
 from logwatch.model.errors import LogwatchError
-from logwatch.verification.calls import RaisedError, guarded, takes
-from logwatch.verification.case import Case, gate_ids
+from logwatch.verification.calls import UserCodeError, guarded, takes
+from logwatch.verification.request import VerifyRequest, gate_ids
 
 _ROLES = ("candidate", "reference", "make_inputs")
-_FIELDS = [field.name for field in dataclasses.fields(Case)]
+_FIELDS = [field.name for field in dataclasses.fields(VerifyRequest)]
 _FORMS = (
     "NAME is a dict, tuple or object of candidate, reference and make_inputs, a function that "
     "returns one, or the candidate in a module that also defines reference and make_inputs"
 )
 
 
-def load(target: str, named: Mapping[str, str]) -> Case:
+def load(target: str, named: Mapping[str, str]) -> VerifyRequest:
     """``named`` gives further functions by their role, each as ``NAME`` or ``MODULE:NAME``."""
     where, _, name = target.rpartition(":")
     if not where or not name:
@@ -39,7 +39,7 @@ def load(target: str, named: Mapping[str, str]) -> Case:
         try:
             with guarded():
                 made = found()
-        except RaisedError as error:
+        except UserCodeError as error:
             raise LogwatchError(f"{target} raised {error}") from error
         if (fields := _fields(made, target)) is None:
             raise LogwatchError(f"{target} returned the type {type(made).__name__}. {_FORMS}")
@@ -52,7 +52,7 @@ def load(target: str, named: Mapping[str, str]) -> Case:
     if missing := [role for role in _ROLES if role not in fields]:
         raise LogwatchError(f"{target} has no {' and no '.join(missing)}. {_FORMS}")
     fields["skip"] = gate_ids(fields.get("skip"))
-    return Case(**fields)
+    return VerifyRequest(**fields)
 
 
 def _is_factory(function: Any) -> bool:
@@ -83,7 +83,7 @@ def _module(where: str) -> ModuleType:
     try:
         with guarded():
             return _from_file(Path(where).resolve()) if is_file else importlib.import_module(where)
-    except RaisedError as error:
+    except UserCodeError as error:
         raise LogwatchError(f"cannot import {where}: {error}") from error
 
 

@@ -8,16 +8,16 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from logwatch.checks.examine import MIN_TERMS
-from logwatch.checks.measure import beyond
+from logwatch.checks.errors import beyond, rms
 from logwatch.model.verification import Element
 from logwatch.numerics.arrays import Floats
 from logwatch.numerics.formats import F32, F64, FORMATS, FloatFormat
+from logwatch.replay.gates import MIN_TERMS
 from logwatch.verification import bounds
 from logwatch.verification.bounds import Rounding
-from logwatch.verification.calls import RaisedError
-from logwatch.verification.pair import Pair
-from logwatch.verification.values import Inputs, Output, rms
+from logwatch.verification.calls import UserCodeError
+from logwatch.verification.pair import KernelPair
+from logwatch.verification.values import KernelInputs, KernelOutput
 
 Mask = NDArray[np.bool_]
 #: The candidate may be this many times as far off as the reference is.
@@ -34,46 +34,51 @@ _SHAKE = 2.0**-6
 _PERSISTING = 0.3
 
 
-class Trial:
+class TrialRun:
     """``like`` are ordinary inputs of the same shapes, which show how long the sums are."""
 
     def __init__(
-        self, pair: Pair, inputs: Inputs, *, is_regular: bool = False, like: Inputs | None = None
+        self,
+        pair: KernelPair,
+        inputs: KernelInputs,
+        *,
+        is_regular: bool = False,
+        like: KernelInputs | None = None,
     ) -> None:
         self.pair = pair
         self.inputs = inputs
         self._is_regular = is_regular
         self._like = like or inputs
         #: Why the reference gave nothing, and why the candidate gave nothing to compare.
-        self.refusal: RaisedError | None = None
-        self.raised: RaisedError | None = None
+        self.reference_raised: UserCodeError | None = None
+        self.candidate_raised: UserCodeError | None = None
         self.misshapen = False
         self.expected = self.output = pair.expected
         try:
             self.expected = pair.reference(inputs)
-        except RaisedError as error:
-            self.refusal = error
+        except UserCodeError as error:
+            self.reference_raised = error
             return
         try:
             self.output = pair.candidate(inputs)
-        except RaisedError as error:
-            self.raised = error
+        except UserCodeError as error:
+            self.candidate_raised = error
             return
         self.misshapen = _squeezed(self.output) != _squeezed(self.expected)
 
     @property
     def has_values(self) -> bool:
-        return not (self.refusal or self.raised or self.misshapen)
+        return not (self.reference_raised or self.candidate_raised or self.misshapen)
 
     @property
-    def is_turned_down(self) -> bool:
+    def is_rejected(self) -> bool:
         """Whether the candidate checked the inputs, and said that it does not take them."""
         refusals = (ValueError, AssertionError, NotImplementedError)
-        return bool(self.raised and isinstance(self.raised.__cause__, refusals))
+        return bool(self.candidate_raised and isinstance(self.candidate_raised.__cause__, refusals))
 
     @property
     def fails(self) -> bool:
-        return bool(self.off.any()) if self.has_values else not self.refusal
+        return bool(self.off.any()) if self.has_values else not self.reference_raised
 
     @cached_property
     def rounding(self) -> Rounding:
@@ -167,32 +172,34 @@ class Trial:
         return max(1.0, _LIKE_THE_REFERENCE * float(excess.max(initial=0.0)))
 
     @cached_property
-    def strictly(self) -> tuple[Mask, Floats]:
+    def strict_check(self) -> tuple[Mask, Floats]:
         return self.outside(self.rounding)
 
     @cached_property
     def off(self) -> Mask:
         """The elements that fail. A short sum may be kept in the kernel's own narrow type."""
-        off, rounding = self.strictly[0], self.rounding
+        off, rounding = self.strict_check[0], self.rounding
         is_short = 1 < rounding.terms <= MIN_TERMS and rounding.precision.precision < F32.precision
-        if off.any() and is_short and not self.persists:
+        if off.any() and is_short and not self.error_persists:
             return off & self.outside(rounding._replace(accumulator=rounding.precision))[0]
         return off | self.output.last_digits_differ(self.expected)
 
     @cached_property
-    def persists(self) -> bool:
+    def error_persists(self) -> bool:
         """Whether the error stays as it is when all rounding falls anew, as a bug's does."""
-        before = rms((self.output.flat - self.true)[self.strictly[0]])
+        before = rms((self.output.flat - self.true)[self.strict_check[0]])
         return all(self.drift(_SHAKE, way) < _PERSISTING * before for way in range(3))
 
     def drift(self, size: float, direction: int) -> float:
         """Return by how much a nudge to the inputs changes the errors that are too large."""
         pair = self.pair
         inputs = bounds.nudged(self.inputs, pair.domain.inexact, size, direction)
-        again = Trial(pair, inputs, like=self._like)
+        again = TrialRun(pair, inputs, like=self._like)
         if not again.has_values or again.expected.shapes != self.expected.shapes:
             return math.inf
-        change = (again.output.flat - again.true - (self.output.flat - self.true))[self.strictly[0]]
+        change = (again.output.flat - again.true - (self.output.flat - self.true))[
+            self.strict_check[0]
+        ]
         return rms(change) if np.isfinite(change).all() else math.inf
 
     def element(self, among: Mask, weights: Floats, true: Floats | None = None) -> Element:
@@ -205,7 +212,9 @@ class Trial:
         truth = None if true is None else float(true[position])
         return Element(output, index, float(candidate[position]), float(reference[position]), truth)
 
-    def near(self, values: Floats, true: Floats, model: Callable[[Inputs], Floats | None]) -> bool:
+    def matches_model(
+        self, values: Floats, true: Floats, model: Callable[[KernelInputs], Floats | None]
+    ) -> bool:
         """Say whether some values are a model's to within rounding. ``true`` is what it gives."""
         rounding, like = self.rounding, self.expected
         if rounding.terms <= MIN_TERMS and rounding.precision.precision < F32.precision:
@@ -226,12 +235,12 @@ class Trial:
         """A quick form of ``fails``, for a kernel that is already known to."""
         return bool((self.judged & self._breaks(self.output.flat, self.typical_bound)).any())
 
-    def last_places(self, values: Floats) -> Floats:
+    def storage_error(self, values: Floats) -> Floats:
         """Return how far storing them in the output's type may have moved some values."""
         units = [bounds.unit(bounds.coarsest([one.dtype])) for one in self.output.tensors]
         return np.asarray(np.nan_to_num(np.abs(values)) * self.expected.spread(units))
 
 
-def _squeezed(output: Output) -> Sequence[tuple[int, ...]]:
+def _squeezed(output: KernelOutput) -> Sequence[tuple[int, ...]]:
     """One number is the same whether or not it comes in an array."""
     return [() if set(shape) <= {1} else shape for shape in output.shapes]

@@ -35,7 +35,7 @@ def leaves(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs:
+class KernelInputs:
     """The arguments of one call. Arrays are copies, and everything else is passed on as it is."""
 
     #: A tuple or a dict, with a ``Tensor`` in the place of each array.
@@ -44,7 +44,7 @@ class Inputs:
     label: str
 
     @classmethod
-    def of(cls, made: Any, label: str) -> "Inputs":
+    def of(cls, made: Any, label: str) -> "KernelInputs":
         def copied(leaf: Any) -> Any:
             try:
                 return arrays.read(leaf) if arrays.is_array(leaf) else leaf
@@ -72,30 +72,34 @@ class Inputs:
         left = iter(parts)
         return mapped(lambda leaf: next(left) if isinstance(leaf, Tensor) else leaf, self.tree)
 
-    def with_tensors(self, tensors: Sequence[Tensor], label: str | None = None) -> "Inputs":
-        return Inputs(self.filled(tensors), label or self.label)
+    def with_tensors(self, tensors: Sequence[Tensor], label: str | None = None) -> "KernelInputs":
+        return KernelInputs(self.filled(tensors), label or self.label)
 
     def changed(
         self, which: Sequence[int], change: Callable[[Tensor], Any], label: str | None = None
-    ) -> "Inputs":
+    ) -> "KernelInputs":
         """Give some of the float arrays other values."""
         with np.errstate(all="ignore"):
             tensors = [
-                tensor.holding(change(tensor)) if number in which else tensor
+                tensor.with_values(change(tensor)) if number in which else tensor
                 for number, tensor in enumerate(self.tensors)
             ]
         return self.with_tensors(tensors, label)
 
-    def holding(self, number: int, values: ArrayLike, label: str | None = None) -> "Inputs":
+    def with_values(
+        self, number: int, values: ArrayLike, label: str | None = None
+    ) -> "KernelInputs":
         return self.changed([number], lambda _: values, label)
 
-    def scaled(self, which: Sequence[int], factor: float, label: str | None = None) -> "Inputs":
+    def scaled(
+        self, which: Sequence[int], factor: float, label: str | None = None
+    ) -> "KernelInputs":
         return self.changed(which, lambda tensor: tensor.values * factor, label)
 
-    def cast(self, dtype: str, label: str | None = None) -> "Inputs":
+    def cast(self, dtype: str, label: str | None = None) -> "KernelInputs":
         return self.with_tensors([tensor.cast(dtype) for tensor in self.tensors], label)
 
-    def same_as(self, other: "Inputs") -> bool:
+    def same_as(self, other: "KernelInputs") -> bool:
         if str(self) != str(other):
             return False
         pairs = zip(self.tensors, other.tensors, strict=True)
@@ -138,13 +142,13 @@ def output_leaves(returned: Any) -> list[Any]:
 
 
 @dataclass(frozen=True, eq=False)
-class Output:
+class KernelOutput:
     """All that one call returned. A complex array has its two parts along a last axis."""
 
     tensors: list[Tensor]
 
     @classmethod
-    def of(cls, returned: Any) -> "Output":
+    def of(cls, returned: Any) -> "KernelOutput":
         tensors = [_real(arrays.read(leaf)) for leaf in output_leaves(returned)]
         if not tensors:
             raise TypeError(f"it returned {returned!r:.40}, and no array")
@@ -174,7 +178,7 @@ class Output:
             ]
         )
 
-    def last_digits_differ(self, other: "Output") -> NDArray[np.bool_]:
+    def last_digits_differ(self, other: "KernelOutput") -> NDArray[np.bool_]:
         """Mark the integers that differ, but are too long for ``flat`` to show it."""
         marks = [
             (a.values.ravel() != b.values.ravel()) & (not a.is_float and not b.is_float)
@@ -206,10 +210,3 @@ def _real(tensor: Tensor) -> Tensor:
     parts = np.stack([tensor.values.real, tensor.values.imag], axis=-1, dtype=np.float64)
     dtype = "f32" if tensor.dtype == "complex64" else "f64"
     return replace(tensor, values=parts, dtype=dtype, parts_of=tensor.dtype)
-
-
-def rms(values: Floats) -> float:
-    """Return the root mean square of the finite values, without overflow."""
-    sizes = np.abs(values[np.isfinite(values)])
-    top = float(sizes.max(initial=0.0))
-    return top * float(np.sqrt(np.mean((sizes / top) ** 2))) if top else 0.0

@@ -10,9 +10,9 @@ from logwatch.model.verification import Judgement, Search
 from logwatch.model.words import KIND_ORDER, Side
 from logwatch.verification.cause import OVERFLOW, Cause
 from logwatch.verification.faults import fault_in
-from logwatch.verification.gate_outcome import Outcome, told
+from logwatch.verification.gate_outcome import GateOutcome, describe_element
 from logwatch.verification.operation import MatmulModel
-from logwatch.verification.trial import Trial
+from logwatch.verification.trial import TrialRun
 
 #: No operation is meant to be a product with these faults, so they count against a reference too.
 _NEVER_MEANT = ("k_tail_dropped", "split_k_part_dropped", "narrow_accumulator", "tf32_inputs")
@@ -24,11 +24,11 @@ _PROOF = "simulating that reproduces its values"
 
 
 #: Gives the operation that the candidate computes in a trial.
-Recogniser = Callable[[Trial], MatmulModel | None]
+Recogniser = Callable[[TrialRun], MatmulModel | None]
 
 
 def from_gates(
-    outcomes: Mapping[str, Outcome], operation: MatmulModel | None, whole: Recogniser
+    outcomes: Mapping[str, GateOutcome], operation: MatmulModel | None, whole: Recogniser
 ) -> Judgement | None:
     """Judge the gates that failed, if any did. A fault that reproduces one settles its kind."""
     failures = {gate: one for gate, one in outcomes.items() if one.cause}
@@ -62,15 +62,15 @@ def from_gates(
     return Judgement(kind, "unknown" if kind == "undetermined" else "candidate", None, reason)
 
 
-def _example(outcome: Outcome) -> str:
+def _example(outcome: GateOutcome) -> str:
     trial = outcome.trial
     assert trial
-    first = trial.element(np.arange(trial.off.size) == trial.off.argmax(), trial.strictly[1])
-    return f"On {trial.inputs.label}, the candidate gives {told(first, 1)}."
+    first = trial.element(np.arange(trial.off.size) == trial.off.argmax(), trial.strict_check[1])
+    return f"On {trial.inputs.label}, the candidate gives {describe_element(first, 1)}."
 
 
 def _fault(
-    trial: Trial, operation: MatmulModel | None, whole: Recogniser
+    trial: TrialRun, operation: MatmulModel | None, whole: Recogniser
 ) -> tuple[Side, Explanation] | None:
     if operation and operation.gives(trial, trial.expected):
         fault = fault_in(operation, trial, trial.output.flat)
@@ -79,7 +79,7 @@ def _fault(
     return ("reference", lacking) if lacking else None
 
 
-def in_reference(trial: Trial, whole: MatmulModel | None) -> Explanation | None:
+def in_reference(trial: TrialRun, whole: MatmulModel | None) -> Explanation | None:
     """Return the fault that turns ``whole``, which the candidate computes, into the reference."""
     if not whole or not (fault := fault_in(whole, trial, trial.expected.flat)):
         return None
@@ -91,8 +91,8 @@ def in_reference(trial: Trial, whole: MatmulModel | None) -> Explanation | None:
 def from_search(
     search: Search,
     operation: MatmulModel | None,
-    sample: Trial,
-    outcomes: Mapping[str, Outcome],
+    sample: TrialRun,
+    outcomes: Mapping[str, GateOutcome],
     doubt: str | None,
 ) -> Judgement:
     """Judge a kernel that passed the gates. ``sample`` is a seed that failed, if one did.
@@ -109,7 +109,9 @@ def from_search(
     return judgement
 
 
-def _on_its_own_inputs(search: Search, operation: MatmulModel | None, sample: Trial) -> Judgement:
+def _on_its_own_inputs(
+    search: Search, operation: MatmulModel | None, sample: TrialRun
+) -> Judgement:
     side, precision = search.further, sample.rounding.precision.name
     if search.identical:
         if any(sample.pair.scales) or np.isfinite(sample.expected.flat).any():
@@ -132,7 +134,7 @@ def _on_its_own_inputs(search: Search, operation: MatmulModel | None, sample: Tr
         side = side if most > _NOTABLE * least else "unknown"
     for seed in search.failing:
         if (worst := seed.worst) and not worst.is_finite:
-            reason = f"On seed {seed.seed}, the candidate gives {told(worst, 1)}."
+            reason = f"On seed {seed.seed}, the candidate gives {describe_element(worst, 1)}."
             if worst.truth is not None and math.isfinite(worst.truth):
                 return Judgement("bug", "reference", None, f"{reason} The true value is finite.")
             reason += " Either the reference overflows, or the candidate hides an undefined result."

@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from logwatch.replay import session
+from logwatch.replay import replayer
 from tests.replay.support import Posing, Stage
 
 
@@ -17,5 +17,5 @@ def _workers():
 def stage(_workers, monkeypatch):
     """Sessions in this process get the CPU workers that pose as a GPU."""
     _workers.reset()
-    monkeypatch.setattr(session, "Worker", partial(Posing, _workers))
+    monkeypatch.setattr(replayer, "WorkerProcess", partial(Posing, _workers))
     return _workers

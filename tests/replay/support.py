@@ -1,7 +1,7 @@
 """Synthetic fusions, and real CPU workers that pose as a GPU, with faults planted in their code."""
 
-from logwatch.replay.options import Options
-from logwatch.replay.process import Worker
+from logwatch.replay.options import ReplayOptions
+from logwatch.replay.process import WorkerProcess
 from logwatch.xla.hlo import operations_in
 
 NAME = "gemm_fusion_dot.3"
@@ -89,7 +89,7 @@ class Stage:
 
     def worker(self, side):
         if side not in self.workers or self.workers[side].is_closed:
-            self.workers[side] = Worker(Options(device="cpu"))
+            self.workers[side] = WorkerProcess(ReplayOptions(device="cpu"))
             self.workers[side].start()
         return self.workers[side]
 

@@ -12,10 +12,10 @@ import pytest
 from typer.testing import CliRunner
 
 from logwatch.cli import app
-from logwatch.replay.options import Options, ReplayError, UnavailableError
-from logwatch.replay.process import SCRIPT, Worker
+from logwatch.replay.options import ReplayError, ReplayOptions, UnavailableError
+from logwatch.replay.process import SCRIPT, WorkerProcess
 from logwatch.replay.reproducer import script_of
-from logwatch.replay.task import Task
+from logwatch.replay.task import PreparedFusion
 from logwatch.xla.hlo.evaluator import Evaluator
 from tests.replay.support import NAME, fusion, matmul
 from tests.support import ROOT, cli
@@ -73,7 +73,7 @@ def test_no_gpu_is_said_plainly_and_the_script_is_still_written(tmp_path):
 
 
 def test_the_script_compares_as_xla_does_and_refuses_a_wrong_side(tmp_path):
-    (tmp_path / "bug.py").write_text(script_of(Task(fusion(matmul(8, 16, 8, "f16")))))
+    (tmp_path / "bug.py").write_text(script_of(PreparedFusion(fusion(matmul(8, 16, 8, "f16")))))
     code = """
 import bug, jax, numpy as np
 def compare(a, b):
@@ -137,7 +137,7 @@ def test_wrong_calls(stage, hlo, tmp_path):
     ],
 )
 def test_a_worker_that_cannot_start(tmp_path, code, message):
-    worker = Worker(Options(stand_in(tmp_path, code)))
+    worker = WorkerProcess(ReplayOptions(stand_in(tmp_path, code)))
     with pytest.raises(UnavailableError, match=message):
         worker.start()
     assert worker.is_closed
@@ -151,7 +151,9 @@ def test_a_missing_python_and_a_hang(hlo, tmp_path):
 
 
 def test_a_hung_worker_behind_a_wrapper_ends_when_logwatch_is_gone(tmp_path):
-    worker = Worker(Options(stand_in(tmp_path, f'"{sys.executable}" "$@"; exit 7'), "cpu"))
+    worker = WorkerProcess(
+        ReplayOptions(stand_in(tmp_path, f'"{sys.executable}" "$@"; exit 7'), "cpu")
+    )
     try:
         worker.start()
         (tmp_path / "hang.py").write_text("import time; time.sleep(3600)")
@@ -164,7 +166,7 @@ def test_a_hung_worker_behind_a_wrapper_ends_when_logwatch_is_gone(tmp_path):
 
 
 def test_a_worker_that_runs_out_of_memory():
-    worker = Worker(Options(device="cpu"))
+    worker = WorkerProcess(ReplayOptions(device="cpu"))
     worker.start()
     with pytest.raises(ReplayError, match="ran out of memory while compiling"):
         worker.compile("raise RuntimeError('RESOURCE_EXHAUSTED: Out of memory')", {})

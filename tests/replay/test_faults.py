@@ -3,9 +3,9 @@
 import pytest
 
 from logwatch.model.replay import ReplayReport
-from logwatch.replay import expected
-from logwatch.replay.options import Options
-from logwatch.replay.session import Session
+from logwatch.replay import oracle
+from logwatch.replay.options import ReplayOptions
+from logwatch.replay.replayer import Replayer
 from logwatch.report.replay import render_replays
 from tests.replay.support import CUBLAS, dot, fusion, matmul, module
 
@@ -28,7 +28,7 @@ HIGHEST = ", operand_precision={highest,highest}"
 
 
 def replayed(text, device="gpu", **more):
-    with Session(Options(device=device)) as session:
+    with Replayer(ReplayOptions(device=device)) as session:
         return session.replay(fusion(text), **more)
 
 
@@ -100,8 +100,8 @@ def test_a_fault_shows_through_a_prologue_and_an_epilogue(stage):
 
 
 def test_a_sample_does_not_miss_one_wrong_element(stage, monkeypatch):
-    monkeypatch.setattr(expected, "MAX_WHOLE", 100)
-    monkeypatch.setattr(expected, "_MAX_SAMPLE", 20)
+    monkeypatch.setattr(oracle, "MAX_WHOLE", 100)
+    monkeypatch.setattr(oracle, "_MAX_SAMPLE", 20)
     stage.faults["triton"] = "one_zero"
     replay = replayed(matmul(k=128))
     assert (replay.sampled, replay.elements) == (20, 32 * 48)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from logwatch.replay.options import Options, UnavailableError
-from logwatch.replay.process import NO_SPLIT_K, Worker
+from logwatch.replay.options import ReplayOptions, UnavailableError
+from logwatch.replay.process import NO_SPLIT_K, WorkerProcess
 
 KEPT = [
     "--xla_gpu_triton_gemm_disable_reduced_precision_reduction=true",
@@ -36,11 +36,11 @@ def test_only_flags_that_leave_the_side_open_are_kept(in_a_file, tmp_path, monke
     flags.write_text("\n".join([*DROPPED, *KEPT]))
     monkeypatch.setenv("XLA_FLAGS", str(flags) if in_a_file else " ".join([*DROPPED, *KEPT]))
     with pytest.raises(UnavailableError):
-        Worker(Options(python=str(python))).start()
+        WorkerProcess(ReplayOptions(python=str(python))).start()
     assert (tmp_path / "seen").read_text() == " ".join([*KEPT, NO_SPLIT_K])
 
 
 def test_a_missing_file_of_flags_is_said_plainly(tmp_path, monkeypatch):
     monkeypatch.setenv("XLA_FLAGS", str(tmp_path / "absent"))
     with pytest.raises(UnavailableError, match="XLA_FLAGS names cannot be read"):
-        Worker(Options())
+        WorkerProcess(ReplayOptions())

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from logwatch.replay.options import Options, UnavailableError
-from logwatch.replay.session import Session
+from logwatch.replay.options import ReplayOptions, UnavailableError
+from logwatch.replay.replayer import Replayer
 from tests.replay.support import fusion, matmul
 
 pytestmark = pytest.mark.gpu
@@ -18,7 +18,7 @@ TILE = "block_m: 32 block_n: 64 block_k: 32 split_k: 1 num_stages: 2 num_warps: 
 def replayed():
     if not shutil.which("nvidia-smi"):
         pytest.skip("there is no NVIDIA GPU")
-    with Session(Options(os.environ.get("LOGWATCH_GPU_PYTHON", sys.executable))) as session:
+    with Replayer(ReplayOptions(os.environ.get("LOGWATCH_GPU_PYTHON", sys.executable))) as session:
 
         def run(text, tile=None):
             try:

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
+from logwatch.checks.errors import beyond
 from logwatch.checks.inputs import KINDS, draw
-from logwatch.checks.measure import beyond
-from logwatch.replay import expected as truth
+from logwatch.replay import oracle
 from logwatch.replay.fusion_index import find_fusions
 from logwatch.replay.options import ReplayError
 from logwatch.replay.reproducer import script_of
 from logwatch.replay.sides import tile_of
-from logwatch.replay.task import Task
+from logwatch.replay.task import PreparedFusion
 from logwatch.xla.hlo.evaluator import Evaluator
 from tests.replay.support import NAME, fusion, matmul
 from tests.synthetic.autotune_logs import FORMS, entry
@@ -39,14 +39,14 @@ def check(task, worker, kinds):
 @pytest.mark.parametrize("seed", range(2 * len(AroundADot.STEPS)))
 def test_a_generated_fusion_stays_within_its_bounds(stage, seed, monkeypatch):
     operation = fusion(AroundADot(seed).fusion_text())
-    task = Task(operation)
+    task = PreparedFusion(operation)
     check(task, stage.worker("triton"), KINDS)
     whole = task.truth(task.autotuner_inputs(), NONE)
     known = Evaluator(task.root).output(whole.positions)
     assert not beyond(known, whole.values, whole.bound).any()
     assert np.isfinite(whole.bound).any()
-    monkeypatch.setattr(truth, "MAX_WHOLE", 0)
-    by_terms = Task(operation).truth(task.autotuner_inputs(), NONE)
+    monkeypatch.setattr(oracle, "MAX_WHOLE", 0)
+    by_terms = PreparedFusion(operation).truth(task.autotuner_inputs(), NONE)
     np.testing.assert_allclose(by_terms.values, whole.values, rtol=1e-9, atol=1e-12)
 
 
@@ -57,7 +57,7 @@ def test_every_fusion_in_the_real_dumps_runs(stage, shared):
         counts[folder.name] = len(found)
         assert not notices
         for one in found:
-            check(Task(*one), stage.worker("triton"), ())
+            check(PreparedFusion(*one), stage.worker("triton"), ())
     assert (counts["autoencoder-jax-0.10.2"], counts["attention-jax-0.5.1"]) == (5, 2)
 
 
@@ -66,10 +66,10 @@ def test_no_text_of_the_hlo_reaches_the_code():
     text = matmul(more=metadata, name="secret.1").replace("%p0", "%secret")
     tile = tile_of('triton { block_m: 16 block_n: 32 block_k: 64 note: "secret" }')
     assert tile == "block_m: 16 block_n: 32 block_k: 64"
-    assert "secret" not in script_of(Task(fusion(text), tile))
+    assert "secret" not in script_of(PreparedFusion(fusion(text), tile))
     for attribute in (", algorithm=secret()", ", operand_precision={secret,default}"):
         with pytest.raises(ReplayError, match="a dot whose attributes are not known"):
-            Task(fusion(matmul(more=attribute)))
+            PreparedFusion(fusion(matmul(more=attribute)))
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_no_text_of_the_hlo_reaches_the_code():
     ],
 )
 def test_the_precision_is_kept(attribute, code):
-    assert code in Task(fusion(matmul(more=attribute))).source
+    assert code in PreparedFusion(fusion(matmul(more=attribute))).source
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -9,7 +9,7 @@ from jsonschema import validate
 import logwatch
 from logwatch.model.report import Location, Report
 from logwatch.monitor.judging import jobs
-from logwatch.replay.options import Options
+from logwatch.replay.options import ReplayOptions
 from logwatch.report.json import json_schema
 from logwatch.report.text import render_text
 from tests.monitor.support import Rig
@@ -70,7 +70,7 @@ def test_the_logged_values_come_back(stage, dump, explain_log, side, outputs, ro
 def test_otherwise_the_lower_verdict_stays(stage, dump, explain_log, faults, device, notice):
     stage.faults |= faults
     log = log_of(failures(HALF, RIGHT))
-    report = explain_log(log, dump=dump, replay=Options(device=device))
+    report = explain_log(log, dump=dump, replay=ReplayOptions(device=device))
     assert words(report) == ("bug", "candidate", "hlo", "no")
     assert notice in notices(report)
 
@@ -135,7 +135,7 @@ def test_the_watchers_judge_runs_a_fusion_once(stage, dump):
     def judged(candidate):
         (kernel,) = kernels_of(failures(candidate, RIGHT))
         case = jobs.Case(1, kernel, Location("job.log", 1))
-        return jobs.Judge([case], [str(dump)], [], [], Options()).run().verdicts[1][0]
+        return jobs.Judge([case], [str(dump)], [], [], ReplayOptions()).run().verdicts[1][0]
 
     first = judged(HALF)
     assert (first.name, first.evidence) == (NAME, "replay")

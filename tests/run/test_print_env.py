@@ -46,7 +46,7 @@ def test_print_env(wrapper, jax):
 
 
 def test_for_kubernetes_without_jax_and_with_a_file_of_flags():
-    answer = known_flags.Answer("0.10.2", OLD_NAMES)
+    answer = known_flags.FlagSupport("0.10.2", OLD_NAMES)
     variables = print_env.settings(answer, {}, "/data")
     entries = yaml.safe_load(print_env.as_kubernetes(variables))["env"]
     spec = {entry["name"]: entry["value"] for entry in entries}

@@ -9,7 +9,7 @@ import numpy as np
 
 import logwatch
 from logwatch.verification import arrays
-from logwatch.verification.session import run
+from logwatch.verification.runner import run
 from logwatch.verification.target import load
 from tests.support import ROOT
 from tests.verification import layers, table, zoo

@@ -7,7 +7,7 @@ import numpy as np
 
 import logwatch
 from logwatch.verification.calls import Callee
-from logwatch.verification.input_maker import Maker
+from logwatch.verification.input_maker import InputMaker
 from tests.verification import layers, zoo
 from tests.verification.support import failed
 
@@ -16,7 +16,7 @@ SEEDS = 8
 
 
 def passes_allclose(kernel):
-    inputs = Maker(kernel.make_inputs).draw(0)
+    inputs = InputMaker(kernel.make_inputs).draw(0)
     sides = (Callee(side, "side", inputs) for side in (kernel.candidate, kernel.reference))
     ours, theirs = (side.first_call(inputs).flat for side in sides)
     return np.allclose(ours, theirs, rtol=kernel.tolerance, atol=kernel.tolerance)

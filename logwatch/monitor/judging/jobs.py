@@ -22,11 +22,11 @@ from logwatch.parse.catalog import load_catalog
 from logwatch.parse.diagnostics import Remarks
 from logwatch.read.log import open_log
 from logwatch.read.sources import Source
-from logwatch.replay.options import Options
+from logwatch.replay.options import ReplayOptions
 
 if TYPE_CHECKING:
     from logwatch.parse.xla.autotune_entries import Tuned
-    from logwatch.replay.stage import ReplayRung
+    from logwatch.replay.stage import ReplayStage
 
 #: The process pauses after each stretch of this much CPU time.
 _STRETCH_SECONDS = 0.05
@@ -53,7 +53,7 @@ class Judge(NamedTuple):
     dumps: list[str]
     autotune_logs: list[str]
     parsers: list[str]
-    replay: Options | None = None
+    replay: ReplayOptions | None = None
 
     def run(self) -> Result:
         cases = {id(block): case for case in self.cases for block in case.kernel.blocks}
@@ -67,7 +67,7 @@ class Judge(NamedTuple):
         judged = ladder.climb([case.kernel for case in self.cases], locate)
         if self.autotune_logs:
             self._add_tunings(judged)
-        replayed = _replay_rung(self.replay).climb(judged, dumps) if self.replay else []
+        replayed = _replay_rung(self.replay).run(judged, dumps) if self.replay else []
         result = Result(judge_notices=ladder.notices + replayed)
         for kernel, report in judged:
             verdict = (Summary.of(report), pack_report(report))
@@ -110,10 +110,10 @@ def _ladder(dumps: tuple[str, ...]) -> Ladder:
 
 
 @lru_cache(maxsize=1)
-def _replay_rung(options: Options) -> "ReplayRung":
-    from logwatch.replay.stage import ReplayRung
+def _replay_rung(options: ReplayOptions) -> "ReplayStage":
+    from logwatch.replay.stage import ReplayStage
 
-    return ReplayRung(options)
+    return ReplayStage(options)
 
 
 def limit_cpu(share: float) -> None:

@@ -15,7 +15,7 @@ Function = Callable[..., Any]
 
 
 @dataclass(frozen=True)
-class Case:
+class VerifyRequest:
     """The arguments of ``logwatch.verify``, which documents them."""
 
     candidate: Function
@@ -38,7 +38,7 @@ def gate_ids(skip: str | Iterable[str] | None) -> tuple[str, ...]:
     return tuple(str(gate).upper() for gate in given if gate is not None)
 
 
-def validate(case: Case) -> None:
+def validate(case: VerifyRequest) -> None:
     for name, value in (("rtol", case.rtol), ("atol", case.atol)):
         is_number = isinstance(value, int | float | np.floating)
         if value is not None and not (is_number and 0 <= value < math.inf):

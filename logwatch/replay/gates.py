@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from logwatch.checks import inputs as generated
-from logwatch.checks.measure import accuracy, beyond, classes, differs, disputed
-from logwatch.checks.problem import Array, Expected, Inputs, Kernel, Problem
+from logwatch.checks.errors import accuracy, beyond, classes, differs, disputed
+from logwatch.checks.problem import Array, KernelFunction, KernelSpec, Operands, TrueValues
 from logwatch.model.replay import Accuracy, Gate
 from logwatch.numerics.formats import FORMATS
 
@@ -38,9 +38,9 @@ class Examined:
 
 
 def examine(
-    kernels: Sequence[Kernel],
-    problem: Problem,
-    given: Mapping[str, Callable[[], Inputs]],
+    kernels: Sequence[KernelFunction],
+    problem: KernelSpec,
+    given: Mapping[str, Callable[[], Operands]],
     observer: Observer | None = None,
 ) -> list[Examined]:
     """Measure kernels on the ``given`` inputs and on generated ones, and judge each gate.
@@ -71,7 +71,7 @@ def examine(
     return found
 
 
-def _like_rounding(measured: Accuracy, output: Array, expected: Expected) -> bool:
+def _like_rounding(measured: Accuracy, output: Array, expected: TrueValues) -> bool:
     """Rounding spares short sums of whole numbers, and is spread over the others' elements."""
     if measured.inputs in generated.EXACT:
         return _is_telling(expected) and not measured.beyond_bound
@@ -85,7 +85,7 @@ def _like_rounding(measured: Accuracy, output: Array, expected: Expected) -> boo
     return bool(excess.max() <= _OUTLIER * np.percentile(excess, 75))
 
 
-def _is_telling(expected: Expected) -> bool:
+def _is_telling(expected: TrueValues) -> bool:
     sizes = np.abs(expected.values)
     seen = np.isfinite(sizes) & (sizes > 0)
     return bool(seen.any() and np.mean(expected.any_rounding[seen] < _TELLING * sizes[seen]) > 0.5)
@@ -114,7 +114,7 @@ def _failures(measured: list[Accuracy], count: Callable[[Accuracy], int]) -> str
     return f"{count(worst):,} of {worst.elements:,} elements on the {worst.inputs} inputs{others}"
 
 
-def _repeats(kernel: Kernel, problem: Problem, inputs: Inputs) -> Gate:
+def _repeats(kernel: KernelFunction, problem: KernelSpec, inputs: Operands) -> Gate:
     gate, first, varying = partial(Gate, "repeatability"), kernel(inputs), 0
     for _ in range(REPEATS - 1):
         again = kernel(inputs)
@@ -130,12 +130,14 @@ def _repeats(kernel: Kernel, problem: Problem, inputs: Inputs) -> Gate:
     return gate("pass", f"{REPEATS} runs gave the same values.")
 
 
-def _apart(one: Array, other: Array, expected: Expected) -> Array:
+def _apart(one: Array, other: Array, expected: TrueValues) -> Array:
     bound = 2 * expected.bound
     return beyond(one, other, bound) | beyond(other, one, bound)
 
 
-def _accumulator(problem: Problem, inputs: Inputs, output: Array, expected: Expected) -> Gate:
+def _accumulator(
+    problem: KernelSpec, inputs: Operands, output: Array, expected: TrueValues
+) -> Gate:
     gate = partial(Gate, "accumulator_width")
     if problem.terms < MIN_TERMS or problem.dtype not in FORMATS:
         return gate("not_applicable", "The sum is exact, or too short to show it.")
@@ -154,7 +156,9 @@ def _accumulator(problem: Problem, inputs: Inputs, output: Array, expected: Expe
     return gate("fail", f"Its values are as if it {min(fitting)[1]}.")
 
 
-def _non_finite(kernels: Sequence[Kernel], problem: Problem, clean: Inputs) -> list[Gate]:
+def _non_finite(
+    kernels: Sequence[KernelFunction], problem: KernelSpec, clean: Operands
+) -> list[Gate]:
     gate = partial(Gate, "non_finite")
     inputs = generated.with_non_finite(problem, clean)
     if inputs is None or problem.dtype not in FORMATS:

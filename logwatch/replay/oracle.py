@@ -11,10 +11,10 @@ from functools import cache, partial
 
 import numpy as np
 
-from logwatch.checks.problem import Expected, Inputs, Positions
+from logwatch.checks.problem import Operands, Positions, TrueValues
 from logwatch.faults.accumulators import narrow_sums
+from logwatch.replay.error_bounds import elementwise_layers, flushable, rounded, summed
 from logwatch.replay.jax_source import operand_number
-from logwatch.replay.rounding import elementwise_layers, flushable, rounded, summed
 from logwatch.xla.hlo import UnsupportedError, elementwise, movement
 from logwatch.xla.hlo.evaluator import COMBINERS, Evaluator, Override, dot_taps
 from logwatch.xla.hlo.graph import ComparedBuffer, Node
@@ -29,7 +29,7 @@ _CHUNK = 1 << 19
 _MAX_TERMS = 1 << 23
 
 
-class Truth:
+class FusionOracle:
     """The oracle of one output. Inputs have their logical shapes; positions count in the buffer."""
 
     def __init__(self, reading: ComparedBuffer, operands: Sequence[Shape]) -> None:
@@ -51,7 +51,7 @@ class Truth:
         #: How many elements are computed, if not all.
         self.sampled = None if count >= size or (self._by_matmul and self._terms == 1) else count
 
-    def __call__(self, inputs: Inputs, wanted: Positions) -> Expected:
+    def __call__(self, inputs: Operands, wanted: Positions) -> TrueValues:
         size = self._root.shape.size
         if self.sampled:
             even = np.random.default_rng(0).choice(size, self.sampled, replace=False)
@@ -68,9 +68,9 @@ class Truth:
                 parts.append(np.broadcast_to(part, (3, len(flat))))
         values, *bounds = np.concatenate(parts, axis=1)
         tight, loose = (np.where(np.isnan(bound), np.inf, bound) for bound in bounds)
-        return Expected(positions, values, tight, np.maximum(tight, loose), self.sampled or size)
+        return TrueValues(positions, values, tight, np.maximum(tight, loose), self.sampled or size)
 
-    def narrowed(self, inputs: Inputs, positions: Positions) -> list[tuple[str, Values]]:
+    def narrowed(self, inputs: Operands, positions: Positions) -> list[tuple[str, Values]]:
         """Return what each kind of narrow accumulator would give."""
         main = self._reading.sums[0]
         ways, override = narrow_sums(main)
@@ -83,7 +83,7 @@ class Truth:
             return []
         return list(zip(ways, values, strict=True)) if values.ndim == 2 else []
 
-    def _parameters(self, inputs: Inputs) -> dict[Node, Callable[[Place], Values]]:
+    def _parameters(self, inputs: Operands) -> dict[Node, Callable[[Place], Values]]:
         def read(number: int, place: Place) -> Values:
             return np.asarray(inputs[number][tuple(place.coords)], np.float64)
 

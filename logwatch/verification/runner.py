@@ -21,31 +21,31 @@ from logwatch.verification import (
     verdict,
 )
 from logwatch.verification.calls import Callee, name_of
-from logwatch.verification.case import Case, short_name, validate
-from logwatch.verification.gate_outcome import Outcome, failure_of, not_applicable
+from logwatch.verification.gate_outcome import GateOutcome, failure_of, not_applicable
 from logwatch.verification.operation import MatmulModel, recognise
-from logwatch.verification.pair import Pair
+from logwatch.verification.pair import KernelPair
 from logwatch.verification.reference import objection_to
+from logwatch.verification.request import VerifyRequest, short_name, validate
 from logwatch.verification.seed_search import Searcher, modelled, truth_of, usual_tolerance
-from logwatch.verification.trial import Trial
-from logwatch.verification.values import Inputs
+from logwatch.verification.trial import TrialRun
+from logwatch.verification.values import KernelInputs
 from logwatch.version import VERSION
 
 #: Told the name of a stage, the steps done, and the steps in all.
 Progress = Callable[[str, int, int], None]
 
 
-def run(case: Case, progress: Progress | None = None) -> Verification:
+def run(case: VerifyRequest, progress: Progress | None = None) -> Verification:
     validate(case)
     with arrays.generators_kept(), np.errstate(all="ignore"):
         return _run(case, progress or (lambda *_: None))
 
 
-def _run(case: Case, progress: Progress) -> Verification:
-    pair = Pair(case.candidate, case.reference, case.make_inputs, case.truth)
+def _run(case: VerifyRequest, progress: Progress) -> Verification:
+    pair = KernelPair(case.candidate, case.reference, case.make_inputs, case.truth)
     _allow(pair, case)
     _allow_for_the_reference(pair)
-    first = Trial(pair, pair.first)
+    first = TrialRun(pair, pair.first)
     operation = _operation(pair, case, first)
     objection = objection_to(pair, case.make_inputs) if first.has_values else None
     outcomes = _gates(pair, case, first, progress, is_unfit=objection is not None)
@@ -68,7 +68,7 @@ def _run(case: Case, progress: Progress) -> Verification:
     if searcher.beyond and outcomes["CMP-01"].inputs not in pair.draws:
         outcomes["CMP-01"] = failure_of(searcher.beyond[0])
 
-    closer = small_bias.Finding()
+    closer = small_bias.BiasFinding()
     is_clean = not objection and not any(one.cause for one in outcomes.values())
     if is_clean and not searcher.result.identical:
         closer = small_bias.look_closer(pair, first)
@@ -82,7 +82,7 @@ def _run(case: Case, progress: Progress) -> Verification:
         cause = objection.outcome.cause
         searcher.distrust()
     search = searcher.finish()
-    sample = Trial(pair, next(iter(searcher.kept.values()), pair.first))
+    sample = TrialRun(pair, next(iter(searcher.kept.values()), pair.first))
     is_modelled = bool(operation or (judgement and judgement.fault))
     result = Verification(
         schema=1,
@@ -103,13 +103,15 @@ def _run(case: Case, progress: Progress) -> Verification:
     result.notes += [closer.note] if closer.note else []
     if cause and cause.kind == result.verdict.kind == "rounding" and case.precision is None:
         result.notes.append("If the candidate is meant to compute in less, set the precision.")
-    kept: dict[str | int, Inputs | None] = {gate: one.inputs for gate, one in outcomes.items()}
+    kept: dict[str | int, KernelInputs | None] = {
+        gate: one.inputs for gate, one in outcomes.items()
+    }
     kept.update(searcher.kept.items())
     result._reproducer = partial(_reproducer, pair, kept)
     return result
 
 
-def _allow(pair: Pair, case: Case) -> None:
+def _allow(pair: KernelPair, case: VerifyRequest) -> None:
     """A narrow output is meant if the test's tolerance leaves room for it."""
     returned = bounds.coarsest([one.dtype for one in pair.output.tensors] if pair.output else [])
     if case.precision is not None:
@@ -118,33 +120,37 @@ def _allow(pair: Pair, case: Case) -> None:
         pair.allowed = returned
 
 
-def _allow_for_the_reference(pair: Pair) -> None:
+def _allow_for_the_reference(pair: KernelPair) -> None:
     """Errors that fall at random are the reference's if the candidate has no narrow step."""
-    trial = Trial(pair, pair.first)
+    trial = TrialRun(pair, pair.first)
     if not (trial.has_values and trial.fails) or pair.oracle_is_float64:
         return
-    if not pair.candidate_is_float64 or not np.isfinite(trial.output.flat).all() or trial.persists:
+    if (
+        not pair.candidate_is_float64
+        or not np.isfinite(trial.output.flat).all()
+        or trial.error_persists
+    ):
         return
     wide = pair.candidate.attempt(pair.first.cast(F64.name), wide=True)
-    if not wide or not trial.near(trial.output.flat, wide.flat, lambda _: None):
+    if not wide or not trial.matches_model(trial.output.flat, wide.flat, lambda _: None):
         return
     before = pair.hidden_precision
     for grid in (F32, F16, BF16):
         pair.hidden_precision = bounds.coarsest([grid.name, before.name])
-        if not Trial(pair, pair.first).fails:
+        if not TrialRun(pair, pair.first).fails:
             return
     pair.hidden_precision = before
 
 
-def _operation(pair: Pair, case: Case, first: Trial) -> MatmulModel | None:
+def _operation(pair: KernelPair, case: VerifyRequest, first: TrialRun) -> MatmulModel | None:
     if not first.has_values:
         return None
     given = Callee(case.product, "product", pair.first) if case.product else None
-    trials = [one for one in (first, Trial(pair, pair.draws[1])) if one.has_values]
+    trials = [one for one in (first, TrialRun(pair, pair.draws[1])) if one.has_values]
     return recognise(trials, lambda trial: trial.expected, case.epilogue, given)
 
 
-def _whole(case: Case, trial: Trial) -> MatmulModel | None:
+def _whole(case: VerifyRequest, trial: TrialRun) -> MatmulModel | None:
     """Return the operation that the candidate computes."""
     given = Callee(case.product, "product", trial.inputs) if case.product else None
     with suppress(LogwatchError):
@@ -153,9 +159,9 @@ def _whole(case: Case, trial: Trial) -> MatmulModel | None:
 
 
 def _gates(
-    pair: Pair, case: Case, first: Trial, progress: Progress, *, is_unfit: bool
-) -> dict[str, Outcome]:
-    checks: dict[str, Callable[[Pair], Outcome]] = {
+    pair: KernelPair, case: VerifyRequest, first: TrialRun, progress: Progress, *, is_unfit: bool
+) -> dict[str, GateOutcome]:
+    checks: dict[str, Callable[[KernelPair], GateOutcome]] = {
         "CMP-01": gates_values.varied_values,
         "CMP-02": gates_gradient.gradient,
         "CMP-03": gates_forms.other_shapes,
@@ -190,7 +196,7 @@ def _gates(
     return outcomes
 
 
-def _result(gate: str, outcome: Outcome) -> GateResult:
+def _result(gate: str, outcome: GateOutcome) -> GateResult:
     return GateResult(
         id=gate,
         name=GATES[gate],
@@ -203,14 +209,18 @@ def _result(gate: str, outcome: Outcome) -> GateResult:
     )
 
 
-def _reproducer(pair: Pair, kept: dict[str | int, Inputs | None], of: str | int) -> Inputs | None:
+def _reproducer(
+    pair: KernelPair, kept: dict[str | int, KernelInputs | None], of: str | int
+) -> KernelInputs | None:
     if of in kept or isinstance(of, str):
         return kept.get(of.upper() if isinstance(of, str) else of)
     with arrays.generators_kept():
         return pair.draw(of)
 
 
-def _notes(pair: Pair, case: Case, *, is_modelled: bool, is_fixed: bool) -> list[str]:
+def _notes(
+    pair: KernelPair, case: VerifyRequest, *, is_modelled: bool, is_fixed: bool
+) -> list[str]:
     notes = [
         f"The {side.role} did not take the inputs as they are, so it got {side.library} arrays."
         for side in (pair.candidate, pair.reference)

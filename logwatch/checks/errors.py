@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from logwatch.checks.problem import Array, Expected, Positions
+from logwatch.checks.problem import Array, Positions, TrueValues
 from logwatch.model.replay import Accuracy
 from logwatch.numerics.arrays import Floats
 from logwatch.numerics.formats import F64, FORMATS
@@ -14,7 +14,7 @@ from logwatch.numerics.formats import F64, FORMATS
 _DISPUTED = 64
 
 
-def accuracy(inputs: str, output: Array, expected: Expected, dtype: str) -> Accuracy:
+def accuracy(inputs: str, output: Array, expected: TrueValues, dtype: str) -> Accuracy:
     """Percentiles come from the even sample. Maxima and counts take in every position."""
     values, true = output[expected.positions].astype(np.float64), expected.values
     finite = np.isfinite(values) & np.isfinite(true)
@@ -82,3 +82,10 @@ def _percentile(values: Floats, share: float) -> float | None:
 
 def _number(value: float | np.floating) -> float | None:
     return float(f"{value:.4g}") if math.isfinite(value) else None
+
+
+def rms(values: Floats) -> float:
+    """Return the root mean square of the finite values, without overflow."""
+    sizes = np.abs(values[np.isfinite(values)])
+    top = float(sizes.max(initial=0.0))
+    return top * float(np.sqrt(np.mean((sizes / top) ** 2))) if top else 0.0

@@ -8,17 +8,17 @@ from typing import Self
 
 import numpy as np
 
-from logwatch.checks.examine import examine
-from logwatch.checks.problem import Array, Inputs
+from logwatch.checks.problem import Array, Operands
 from logwatch.judge.hlo_match.matmul import summary
 from logwatch.model.kernel import Trial
 from logwatch.model.replay import Replay, ReplayedSide
 from logwatch.numerics.formats import FORMATS
 from logwatch.replay.conclude import AUTOTUNER, OWN, conclude
-from logwatch.replay.options import Options, ReplayError, UnavailableError
-from logwatch.replay.process import Worker
-from logwatch.replay.sides import NAMES, Compiled, compile_side
-from logwatch.replay.task import Task
+from logwatch.replay.gates import examine
+from logwatch.replay.options import ReplayError, ReplayOptions, UnavailableError
+from logwatch.replay.process import WorkerProcess
+from logwatch.replay.sides import NAMES, CompiledSide, compile_side
+from logwatch.replay.task import PreparedFusion
 from logwatch.xla.hlo import Operation, UnsupportedError
 from logwatch.xla.hlo.errors import NONSENSE
 
@@ -33,13 +33,13 @@ _ON_CPU = (
 _OTHER_OUTPUTS = "It has several outputs, and only the first that comes from a matmul was replayed."
 
 
-class Session:
+class Replayer:
     """Use it as a context manager, which ends the workers."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: ReplayOptions) -> None:
         self._options = options
         self._backends = ("triton", "cublas") if options.device == "gpu" else ("cpu", "cpu")
-        self._workers: list[Worker | None] = [None, None]
+        self._workers: list[WorkerProcess | None] = [None, None]
         self._facts: dict[str, str] = {}
         self._tile: str | None = None
         #: What each side made of the autotuner's inputs in the last replay.
@@ -66,7 +66,7 @@ class Session:
         """
         replay, self.outputs = outline(operation), []
         try:
-            task = Task(operation, tile, logged)
+            task = PreparedFusion(operation, tile, logged)
             self._measure(task, task.own_inputs(own) if own else None, replay)
         except UnavailableError:
             raise
@@ -80,7 +80,7 @@ class Session:
             replay.error = f"its true values cannot be computed ({error})"
         return replay
 
-    def compile(self, task: Task) -> list[Compiled]:
+    def compile(self, task: PreparedFusion) -> list[CompiledSide]:
         """Compile both sides. Raises ``ReplayError``, naming the side."""
         # A process remembers the winner for a fusion, whatever options it is given later.
         if (triton := self._workers[0]) and (task.tile or self._tile):
@@ -93,7 +93,7 @@ class Session:
                 compiled.append(compile_side(worker, backend, task.source, task.root, task.tile))
         return compiled
 
-    def _measure(self, task: Task, own: Inputs | None, replay: Replay) -> None:
+    def _measure(self, task: PreparedFusion, own: Operands | None, replay: Replay) -> None:
         compiled = self.compile(task)
         replay.platform, replay.device = self._facts["platform"], self._facts["device"]
         replay.jax_version = self._facts["jax"]
@@ -103,7 +103,7 @@ class Session:
                 replay.mismatches = _mismatches(outputs[0], outputs[1], task.problem.dtype)
                 self.outputs = outputs
 
-        given: dict[str, Callable[[], Inputs]] = {AUTOTUNER: task.autotuner_inputs}
+        given: dict[str, Callable[[], Operands]] = {AUTOTUNER: task.autotuner_inputs}
         if own:
             given[OWN] = lambda: own
         kernels = [partial(self._run, side, task) for side in (0, 1)]
@@ -124,14 +124,14 @@ class Session:
         else:
             replay.notes.append(_ON_CPU)
 
-    def _run(self, side: int, task: Task, inputs: Inputs) -> Array:
+    def _run(self, side: int, task: PreparedFusion, inputs: Operands) -> Array:
         with self._naming(side):
             return self._worker(side).run(task.buffers(inputs))
 
-    def _worker(self, side: int) -> Worker:
+    def _worker(self, side: int) -> WorkerProcess:
         worker = self._workers[side]
         if worker is None or worker.is_closed:
-            worker = self._workers[side] = Worker(self._options)
+            worker = self._workers[side] = WorkerProcess(self._options)
             self._facts = worker.start()
         return worker
 
