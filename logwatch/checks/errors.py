@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from logwatch.checks.problem import Array, Positions, TrueValues
 from logwatch.model.replay import Accuracy
-from logwatch.numerics.arrays import Floats
-from logwatch.numerics.formats import F64, FORMATS
+from logwatch.numerics.arrays import Floats, spacing
+from logwatch.numerics.formats import F64
 
 #: So many of the elements on which kernels differ most are added to a sample.
 _DISPUTED = 64
@@ -21,7 +21,7 @@ def accuracy(inputs: str, output: Array, expected: TrueValues, dtype: str) -> Ac
     even = finite & (np.arange(len(true)) < expected.even)
     with np.errstate(all="ignore"):
         error = np.abs(values - true)
-        relative, ulps = error / np.abs(true), error / _spacing(true, dtype)
+        relative, ulps = error / np.abs(true), error / spacing(dtype, true)
         rms = _number(np.linalg.norm(error[even]) / np.linalg.norm(true[even]))
     bits = None if rms is None else -math.log2(max(rms, 2.0**-F64.precision))
     return Accuracy(
@@ -66,14 +66,6 @@ def differs(one: Array, other: Array) -> NDArray[np.bool_]:
 def classes(values: Array) -> Array:
     """Return 3 for NaN, the sign of an infinity, and 0 for a finite value."""
     return np.select([np.isnan(values), np.isinf(values)], [3.0, np.sign(values)], 0.0)
-
-
-def _spacing(true: Floats, dtype: str) -> Floats:
-    grid = FORMATS.get(dtype)
-    if grid is None:
-        return np.ones(true.shape)
-    exponent = np.maximum(np.frexp(true)[1] - 1, grid.min_exponent)
-    return np.asarray(np.ldexp(1.0, exponent - grid.precision + 1))
 
 
 def _percentile(values: Floats, share: float) -> float | None:

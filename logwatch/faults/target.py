@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from logwatch.numerics.arrays import round_to
+from logwatch.numerics.arrays import round_to, spacing
 from logwatch.numerics.formats import FORMATS, NARROW
 from logwatch.xla.hlo.evaluator import Arithmetic, Evaluator, Override
 from logwatch.xla.hlo.graph import CONTRACTIONS, ComparedBuffer, Node
@@ -167,15 +167,6 @@ class Target:
         deviation = float(values.std(ddof=1)) if len(values) > 1 else 0.0
         size = np.maximum(np.abs(self.truth), self.gain[1]) * (1 if self.dtype in FORMATS else 2)
         return np.asarray(np.minimum(deviation, size * _SUM_SPREAD / math.sqrt(self.reading.terms)))
-
-
-def spacing(dtype: str, values: ArrayLike) -> Values:
-    """Return one unit in the last place."""
-    grid = FORMATS.get(dtype)
-    if not grid:
-        return np.ones(np.shape(values))
-    exponent = np.frexp(np.maximum(np.abs(values), 2.0**grid.min_exponent))[1]
-    return np.asarray(np.ldexp(1.0, exponent - grid.precision))
 
 
 def slack(reading: ComparedBuffer) -> float:

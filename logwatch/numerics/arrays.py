@@ -1,13 +1,17 @@
 """Round whole arrays to a narrower format, with NumPy alone."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from logwatch.numerics.formats import F32, FORMATS, FloatFormat
 
+Array = NDArray[Any]
 Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
-#: What tensor cores make of an f32 input: its range, with the eleven bits of f16.
+#: The format in which tensor cores read f32 inputs: the range of f32, and the precision of f16.
 TF32 = FloatFormat("tf32", 11, F32.min_exponent, (2 - 2**-10) * 2.0**127)
 TF32_TRUNCATED = "tf32_truncated"
 _GRIDS = {**FORMATS, TF32.name: TF32, TF32_TRUNCATED: TF32}
@@ -29,9 +33,14 @@ def round_to(values: ArrayLike, dtype: str) -> Floats:
     if dtype == "f64":
         return exact
     with np.errstate(over="ignore", invalid="ignore"):
-        last_place = np.maximum(np.frexp(exact)[1] - 1, grid.min_exponent) - (grid.precision - 1)
-        steps = np.ldexp(exact, -last_place)
-        whole = np.trunc(steps) if dtype == TF32_TRUNCATED else np.rint(steps)
-        rounded = np.ldexp(whole, last_place)
-    beyond = np.nan if dtype.endswith("fn") else np.copysign(np.inf, exact)
-    return np.where(np.abs(rounded) > grid.largest, beyond, rounded)
+        ulp = grid.spacing(exact)
+        to_integer = np.trunc if dtype == TF32_TRUNCATED else np.rint
+        rounded = to_integer(exact / ulp) * ulp
+    overflow = np.copysign(np.inf, exact) if grid.has_infinity else np.nan
+    return np.where(np.abs(rounded) > grid.largest, overflow, rounded)
+
+
+def spacing(dtype: str, values: ArrayLike) -> Floats:
+    """Return one unit in the last place of an HLO type at each value. That is 1 for integers."""
+    grid = FORMATS.get(dtype)
+    return np.asarray(grid.spacing(np.asarray(values))) if grid else np.ones(np.shape(values))

@@ -1,11 +1,14 @@
-"""Floating-point formats, as grids of values.
+"""Floating-point formats, and the grid of values that each can hold.
 
-Plain Python rather than ml_dtypes: only a few values are rounded at a time, and importing it would
-double the start-up time. The tests hold the two against each other.
+This module uses plain Python, because importing NumPy or ml_dtypes would double the start-up time
+of ``explain --quick``. The tests compare its rounding with that of ml_dtypes.
 """
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 class FloatFormat(NamedTuple):
@@ -18,10 +21,31 @@ class FloatFormat(NamedTuple):
     min_exponent: int
     largest: float
 
-    def spacing(self, value: float) -> float:
-        """Return one unit in the last place at a finite value."""
-        exponent = math.frexp(value)[1] - 1 if value else self.min_exponent
-        return math.ldexp(1.0, max(exponent, self.min_exponent) - self.precision + 1)
+    @property
+    def has_infinity(self) -> bool:
+        """Whether the format can hold an infinity. Those whose name ends in "fn" cannot."""
+        return not self.name.endswith("fn")
+
+    @overload
+    def spacing(self, value: float) -> float: ...
+
+    @overload
+    def spacing(self, value: "NDArray[Any]") -> "NDArray[Any]": ...
+
+    def spacing(self, value: Any) -> Any:
+        """Return one unit in the last place (ulp) at a finite value, or at each of an array's.
+
+        Zero and the subnormal numbers have the spacing of the smallest normal number.
+        """
+        maths: Any = math
+        size, smallest_normal = abs(value), 2.0**self.min_exponent
+        if isinstance(value, (float, int)):
+            size = smallest_normal if size < smallest_normal else size
+        else:
+            import numpy
+
+            maths, size = numpy, numpy.maximum(size, smallest_normal, dtype=numpy.float64)
+        return maths.ldexp(1.0, maths.frexp(size)[1] - self.precision)
 
     def nearest(self, value: float) -> float:
         """Round a finite value to the grid, ties to even. Out of range gives an infinity."""

@@ -1,11 +1,11 @@
-"""Tell a buffer's type from values that were printed with six digits."""
+"""Infer a buffer's type from values that were printed with six digits."""
 
 import math
 from collections.abc import Iterable
 
 from logwatch.numerics.formats import BF16, F16, F32, NARROW
 
-#: A grid is believed when f32 values would land on it by chance less than once in 2**12 times.
+#: A type is accepted when f32 values would land on its grid by chance under once in 2**12 times.
 MIN_BITS = 12.0
 INTEGER = "int"
 
@@ -15,20 +15,20 @@ def infer_dtype(values: Iterable[float]) -> str | None:
 
     "f32" stands for anything wider than 16 bits, as six digits cannot tell f32 from f64.
     """
-    telling = {abs(value) for value in values if value and math.isfinite(value)}
-    if not telling:
+    sizes = {abs(value) for value in values if value and math.isfinite(value)}
+    if not sizes:
         return None
-    # What is on neither of these two grids is on none.
-    some = max(telling)
-    if not (some.is_integer() or F16.holds(some) or BF16.holds(some)):
+    # The fp8 grids are subsets of these two, so one value can rule out every narrow type.
+    largest = max(sizes)
+    if not (largest.is_integer() or F16.holds(largest) or BF16.holds(largest)):
         return F32.name
     bits = {
-        entry.name: sum(_bits(value, entry.spacing(value)) for value in telling)
+        entry.name: sum(_bits(value, entry.spacing(value)) for value in sizes)
         for entry in NARROW
-        if all(map(entry.holds, telling))
+        if all(map(entry.holds, sizes))
     }
-    if all(value.is_integer() for value in telling):
-        bits[INTEGER] = sum(_bits(value, 1.0) for value in telling)
+    if all(value.is_integer() for value in sizes):
+        bits[INTEGER] = sum(_bits(value, 1.0) for value in sizes)
     # From a million up, six digits make an integer of every value.
     if not bits or bits == {INTEGER: 0.0}:
         return F32.name
@@ -40,6 +40,6 @@ def infer_dtype(values: Iterable[float]) -> str | None:
 
 
 def _bits(value: float, spacing: float) -> float:
-    """Return how surprising it is that a six-digit number lies on a grid of that spacing."""
+    """Return -log2 of the chance that a six-digit number lies on a grid of that spacing."""
     last_digit = 10.0 ** (math.floor(math.log10(value)) - 5)
     return max(0.0, math.log2(spacing / last_digit))

@@ -17,8 +17,8 @@ def largest_errors(
     """Return the largest absolute, relative and XLA error, and the number of non-finite pairs.
 
     XLA's measure is ``|a - b| / (max(|a|, |b|) + 1)``.
-    A maximum is -1 where no pair gives one. This runs for every comparison of a storm, which is
-    why it is one loop with the measures written out.
+    A maximum is -1 where no pair gives one. This runs for every comparison in a log, so for speed
+    it is one loop with the measures written out.
     """
     absolute = relative = xla = -1.0
     non_finite = 0

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from logwatch.numerics.arrays import spacing
 from logwatch.numerics.formats import FORMATS
 from logwatch.numerics.infer import infer_dtype
 from logwatch.numerics.measures import largest_errors
@@ -79,3 +80,12 @@ def test_largest_errors_agree_with_numpy(pairs):
         len(pairs) - len(a),
     )
     assert largest_errors(*columns.T.tolist()) == expected
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("f16", np.float16), ("f32", np.float32)])
+def test_the_spacing_of_numbers_and_of_arrays_is_numpys(name, dtype):
+    values = np.array([0, 1e-44, 1e-7, -0.75, 1, 1.5, -2, 1000], dtype)
+    expected = np.spacing(np.abs(values)).tolist()
+    assert spacing(name, values).tolist() == expected
+    assert [FORMATS[name].spacing(value) for value in values.tolist()] == expected
+    assert spacing("s32", values).tolist() == [1] * len(values)

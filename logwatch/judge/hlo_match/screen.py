@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from logwatch.faults.target import Target, holds, slack, spacing
+from logwatch.faults.target import Target, holds, slack
 from logwatch.judge.hlo_match.diagnosis import can_hold
 from logwatch.model.kernel import Block, Kernel
+from logwatch.numerics.arrays import spacing
 from logwatch.xla.hlo import Operation
 from logwatch.xla.hlo.evaluator import Evaluator
 from logwatch.xla.hlo.graph import ComparedBuffer, Program
