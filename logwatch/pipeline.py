@@ -7,13 +7,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from zlib import crc32
 
-from logwatch.group.merge import group
+from logwatch.analysis import Analysis
 from logwatch.group.tally import MAX_BLOCKS, Tally
-from logwatch.judge.build_report import summed_up
-from logwatch.judge.describe import describe
+from logwatch.judge.build_report import build_report
 from logwatch.judge.findings import probable_operations
 from logwatch.judge.gaps import is_gap, silent_jobs
-from logwatch.judge.stages import Ladder
 from logwatch.model.comparison import Comparison
 from logwatch.model.errors import InputError
 from logwatch.model.kernel import Kernel
@@ -120,15 +118,14 @@ def explain(
         tally.input, before = number, done
         logs.append(_read(source, catalog, tally, on_read))
         logs[-1].entry.bytes = done - before
-    ladder = None if quick else Ladder(dumps, progress=search_progress)
-    judged, notices = _judge(logs, tally, ladder)
-    notices += ladder.notices if ladder else []
+    options = ReplayOptions() if replay is True else replay or None
+    analysis = Analysis(dumps, quick=quick, replay=options, progress=search_progress)
+    entries = {number: log.tuned for number, log in enumerate(logs) if log.tuned}
+    result = analysis.run(tally.take_blocks(), entries, tally, lambda n, line: logs[n].locate(line))
+    judged = [(one.kernel, one.report) for one in result.kernels]
+    notices = result.join_notices + result.stage_notices
     if copies:
         notices.append(Notice(_COPY, len(copies), Location(Source(min(copies)).shown, 1)))
-    if replay and not quick and judged:
-        from logwatch.replay.stage import ReplayStage
-
-        notices += ReplayStage(ReplayOptions() if replay is True else replay).run(judged, dumps)
     report = _report(logs, tally, judged, notices)
     if len(sources) > 1 and any(k.assertion and k.assertion.test for k in report.kernels):
         from logwatch.judge.assertions.flaky import add_outcomes
@@ -219,24 +216,6 @@ def _sessions(source: Source) -> list[Session]:
         return []
 
 
-def _judge(logs: list[_Log], tally: Tally, ladder: Ladder | None) -> tuple[_Judged, list[Notice]]:
-    def locate(kernel: Kernel) -> Location:
-        return logs[kernel.origin.input].locate(kernel.origin.line)
-
-    def climb(kernels: list[Kernel]) -> _Judged:
-        if ladder:
-            return ladder.climb(kernels, locate)
-        return [(kernel, describe(kernel, locate(kernel))) for kernel in kernels]
-
-    entries = {number: log.tuned for number, log in enumerate(logs) if log.tuned}
-    if not entries:
-        return climb(group(tally.take_blocks())), []
-    from logwatch.group.autotune_join import join
-
-    joined = join(tally.take_blocks(), entries, tally, climb, lambda n, line: logs[n].locate(line))
-    return joined.judged, joined.notices
-
-
 def _report(logs: list[_Log], tally: Tally, judged: _Judged, notices: list[Notice]) -> Report:
     unparsed = sum(log.remarks.unparsed for log in logs)
     shown = (
@@ -244,7 +223,7 @@ def _report(logs: list[_Log], tally: Tally, judged: _Judged, notices: list[Notic
         for log in logs
         for line, text in log.remarks.unparsed_lines
     )
-    return summed_up(
+    return build_report(
         probable_operations(judged),
         Totals(tally.comparisons, tally.samples, len(judged), unparsed, tally.omitted),
         [log.entry for log in logs],

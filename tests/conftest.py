@@ -6,7 +6,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import logwatch
-from logwatch.judge.stages import Ladder
+from logwatch.judge.recover.stage import RecoveryStage
+from logwatch.judge.stages import StageResult
 from logwatch.monitor.judging.worker import Worker
 from tests.support import SHARED
 
@@ -36,7 +37,7 @@ def shared() -> Path:
 @pytest.fixture
 def no_search(monkeypatch):
     """The search for matmuls has tests of its own, and takes seconds where it finds nothing."""
-    monkeypatch.setattr(Ladder, "_by_search", lambda self, unsettled, taken: unsettled)
+    monkeypatch.setattr(RecoveryStage, "run", lambda self, kernels: StageResult(kernels, []))
 
 
 @pytest.fixture

@@ -26,6 +26,7 @@ LAYERS = [
     "verification",
     "run",
     "report",
+    "analysis",
     "pipeline",
     "testing",
     "monitor",

@@ -1,32 +1,27 @@
 """Use a job's log and its autotune log together, without counting a failure twice.
 
-Both tell of the same failures. They are tied by values, by name or by HLO, and never by order.
-``join`` is the one place that decides what counts, for ``explain`` and the watcher alike. Entries
-are given by the number of their input.
+Both report the same failures. They are matched by values, by name or by HLO, and never by order.
+``match_blocks`` uses values and names, before the blocks are grouped. ``match_kernels`` runs after
+the verdicts, when HLO evidence has named the kernels that the job's log leaves unnamed.
 """
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from logwatch.group.merge import group
-from logwatch.group.tally import DRAWN, Tally
-from logwatch.judge.next_steps import NAME_THE_FUSION
-from logwatch.judge.winner import tuning_of
+from logwatch.group.tally import DRAWN
 from logwatch.model.comparison import Comparison
 from logwatch.model.kernel import Block, Kernel
-from logwatch.model.report import KernelReport, Location, Notice
 from logwatch.parse.xla.autotune_entries import ENTRY_FIELD, Tuned
 from logwatch.xla.autotune_log.entries import result_shape
 from logwatch.xla.autotune_log.records import AutotuneEntry
 from logwatch.xla.instruction import parse_instruction
 
+#: The entries of autotune logs, by the number of their input.
 Entries = Mapping[int, Sequence[Tuned]]
-Judged = tuple[Kernel, KernelReport]
-#: Gives the place of a line of the input with some number.
-Locate = Callable[[int, int], Location]
 
 MAYBE_TWICE = (
     "Some failures in the autotune log may be those that the job's log reports too, and are then "
@@ -40,65 +35,37 @@ UNPLACED = (
 _COMPONENTS = {True: {"gemm_fusion", "redzone"}, False: {"unified", "redzone"}}
 
 
-class Joined(NamedTuple):
-    #: Without the kernels that only repeat others.
-    judged: list[Judged]
-    #: The entries' comparisons that the ordinary logs do not count, by their input and key.
-    counted: dict[tuple[int, str], Comparison]
-    notices: list[Notice]
+class BlockMatches(NamedTuple):
+    #: The blocks of the jobs' logs. One that an entry repeats is a copy, marked with that entry.
+    blocks: list[Block]
+    #: The entries' failures that match no block, by the number of their input and their key.
+    unlogged: dict[tuple[int, str], Comparison]
 
 
-def matched_names(report: KernelReport) -> list[str]:
-    """Return the names of the fusions whose true values a kernel has."""
-    if report.verdict.evidence != "hlo":
-        return []
-    return [*filter(None, [report.name]), *report.details.get("same_computation", ())]
+class KernelMatches(NamedTuple):
+    #: Each kernel's entries, with the number of their input, by the kernel's id. There are several
+    #: where several processes or modules tuned it. Kernels that only repeat another are left out.
+    entries: dict[str, list[tuple[int, Tuned]]]
+    #: The failures behind the kernels left out, each as the number of its input and its key.
+    repeated_failures: set[tuple[int, str]]
+    #: What stays in doubt: the text of a notice, and the input and line of each entry it is about.
+    doubts: dict[str, list[tuple[int, int]]]
 
 
-def join(
-    blocks: Sequence[Block],
-    entries: Entries,
-    tally: Tally,
-    judge: Callable[[list[Kernel]], list[Judged]],
-    locate: Locate,
-    fusion_names: Callable[[KernelReport], Iterable[str]] = matched_names,
-) -> Joined:
-    """Judge the blocks of the ordinary logs together with the failures that only entries show.
-
-    Values and names tie the two before grouping. HLO evidence ties them after the verdicts, when it
-    has named the kernels that the log does not.
-
-    Args:
-        blocks: those of the ordinary logs. They are not changed.
-        entries: those of the autotune logs.
-        tally: holds no blocks. Its totals gain the entries' comparisons that count.
-        judge: gives kernels their verdicts.
-        locate: gives the place of a line.
-        fusion_names: gives the names of the fusions that HLO evidence has matched to a kernel.
-    """
-    if not any(entries.values()):
-        return Joined(judge(group(list(blocks))), {}, [])
-    logged = _Logged(blocks, entries)
-    counted = {
+def match_blocks(blocks: Sequence[Block], entries: Entries) -> BlockMatches:
+    """Find the entries' failures among the blocks of the jobs' logs, which are not changed."""
+    logged = _LoggedBlocks(blocks, entries)
+    unlogged = {
         (number, key): tuned.comparisons[key]
         for number, file in entries.items()
         for tuned in file
         for key in logged.claim(tuned)
     }
-    for (tally.input, _), comparison in counted.items():
-        tally.add(comparison)
-    judged = judge(group(logged.blocks + tally.take_blocks()))
-    kept, repeats, notices = join_tunings(judged, entries, locate, fusion_names)
-    for number, tuned in repeats:
-        for key, comparison in tuned.comparisons.items():
-            if not comparison.indices and (number, key) in counted:
-                del counted[number, key]
-                tally.comparisons -= 1
-    return Joined(kept, counted, notices)
+    return BlockMatches(logged.blocks, unlogged)
 
 
-class _Logged:
-    """The blocks of the ordinary logs, as entries lay claim to them."""
+class _LoggedBlocks:
+    """The blocks of the jobs' logs. Each of their comparisons can match one failure of an entry."""
 
     def __init__(self, blocks: Sequence[Block], entries: Entries) -> None:
         self.blocks = list(blocks)
@@ -155,15 +122,12 @@ class _Logged:
         return {block.check for block in blocks}
 
 
-def join_tunings(
-    judged: Sequence[Judged],
-    entries: Entries,
-    locate: Locate,
-    fusion_names: Callable[[KernelReport], Iterable[str]] = matched_names,
-) -> tuple[list[Judged], list[tuple[int, Tuned]], list[Notice]]:
-    """Give each report its entries, and drop the kernels that only repeat one of the log's.
+def match_kernels(
+    kernels: Sequence[Kernel], fusion_names: Mapping[str, Iterable[str]], entries: Entries
+) -> KernelMatches:
+    """Find each kernel's entries, and the kernels that only repeat one of the jobs' logs.
 
-    Returns the other kernels, the entries of those that were dropped, and what stays in doubt.
+    ``fusion_names`` holds the names that HLO evidence has given to each kernel, by its id.
     """
     by_identity: defaultdict[str, list[tuple[int, Tuned]]] = defaultdict(list)
     for number, file in entries.items():
@@ -176,22 +140,23 @@ def join_tunings(
             for found in by_identity[identity]
             if _could_own(kernel, found[1])
         ]
-        for kernel, _ in judged
+        for kernel in kernels
     }
     names = {
-        kernel.id: {*fusion_names(report), *(n for block in kernel.blocks for n in _names(block))}
-        for kernel, report in judged
+        kernel.id: {*fusion_names[kernel.id], *(n for b in kernel.blocks for n in _names(b))}
+        for kernel in kernels
     }
-    twins = _twins([kernel for kernel, _ in judged], owned, names, entries)
-    repeats = [found for repeat in twins for found in owned[repeat]]
+    twins = _twins(kernels, owned, names, entries)
+    repeated = {
+        (number, key)
+        for repeat in twins
+        for number, tuned in owned[repeat]
+        for key, comparison in tuned.comparisons.items()
+        if not comparison.indices
+    }
     for repeat, twin in twins.items():
         owned[twin] += owned.pop(repeat)
-    kept = [pair for pair in judged if pair[0].id not in twins]
-    for kernel, report in kept:
-        # There are several where several processes or modules tuned the kernel.
-        found = owned[kernel.id]
-        report.tunings = [tuning_of(t.entry, locate(n, t.entry.line)) for n, t in found]
-        report.next_steps = [step for step in report.next_steps if step != NAME_THE_FUSION]
+    kept = [kernel for kernel in kernels if kernel.id not in twins]
     placed = {id(tuned) for found in owned.values() for _, tuned in found}
     known = set[str]().union(*names.values())
     unplaced = [
@@ -200,19 +165,15 @@ def join_tunings(
         for tuned in file
         if id(tuned) not in placed and tuned.entry.name in known
     ]
-    doubts = {
-        MAYBE_TWICE: _maybe_twice([kernel for kernel, _ in kept], owned, names, entries),
-        UNPLACED: unplaced,
-    }
-    notices = [Notice(text, len(at), locate(*min(at))) for text, at in doubts.items() if at]
-    return kept, repeats, notices
+    doubts = {MAYBE_TWICE: _maybe_twice(kept, owned, names, entries), UNPLACED: unplaced}
+    return KernelMatches(owned, repeated, {text: at for text, at in doubts.items() if at})
 
 
 _Owned = Mapping[str, Sequence[tuple[int, Tuned]]]
 
 
 def _twins(
-    kernels: list[Kernel], owned: _Owned, names: Mapping[str, set[str]], entries: Entries
+    kernels: Sequence[Kernel], owned: _Owned, names: Mapping[str, set[str]], entries: Entries
 ) -> dict[str, str]:
     """Map each kernel that is only an entry without values to the log's one kernel of its name."""
     logged: defaultdict[str, list[Kernel]] = defaultdict(list)

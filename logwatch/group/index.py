@@ -36,7 +36,7 @@ class Traits:
         return cls(block.source, block_ids(block), Fingerprint.of(block), is_cut)
 
 
-class Recogniser(Generic[Item]):
+class KernelIndex(Generic[Item]):
     """Finds items by an id or an alias, or by values that agree within their wobble."""
 
     def __init__(self, bits_if_cut: float) -> None:

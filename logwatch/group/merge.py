@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 from logwatch.group.agreement import Fingerprint
@@ -44,7 +44,7 @@ class _Cluster:
         other.blocks, other.fingerprint, other.merged_into = [], self.fingerprint, self
 
 
-def group(blocks: list[Block]) -> list[Kernel]:
+def group(blocks: Iterable[Block]) -> list[Kernel]:
     """Return the kernels in order of first sight. The order of the blocks does not matter."""
     subjects: defaultdict[str, list[Block]] = defaultdict(list)
     for block in blocks:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from logwatch.group.agreement import Fingerprint
-from logwatch.group.index import Recogniser, Traits
+from logwatch.group.index import KernelIndex, Traits
 from logwatch.group.tally import is_featureless
 from logwatch.judge.regression import Failures, Standing, counts_non_finite
 from logwatch.model.errors import LogwatchError, problems_of
@@ -119,7 +119,7 @@ class Baseline:
         if isinstance(version, int) and version > SCHEMA_VERSION:
             raise LogwatchError(f"{self.path}: a later logwatch wrote this (schema {version})")
         self.entries = validated(_SavedReport, data, self.path, what).kernels
-        self._known = Recogniser[int](bits_if_cut=0.0)
+        self._known = KernelIndex[int](bits_if_cut=0.0)
         self._named: defaultdict[str | None, list[int]] = defaultdict(list)
         for number, entry in enumerate(self.entries):
             self._known.add(number, entry.traits())

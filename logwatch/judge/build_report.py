@@ -21,7 +21,7 @@ from logwatch.parse.diagnostics import MAX_SHOWN
 from logwatch.version import VERSION
 
 
-def summed_up(
+def build_report(
     groups: Iterable[Iterable[KernelReport]],
     totals: Totals,
     inputs: list[Input],

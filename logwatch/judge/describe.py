@@ -2,7 +2,7 @@
 
 import math
 
-from logwatch.judge.evidence import Established
+from logwatch.judge.evidence import KernelEvidence
 from logwatch.judge.log_rules.estimate import estimate, output_dtype
 from logwatch.judge.log_rules.verdict import judge
 from logwatch.judge.mixed import allowing_for_mixing
@@ -18,14 +18,14 @@ _NOT_DETAILS = ("component", "kept", "autotune_entry")
 
 
 def describe(
-    kernel: Kernel, first_seen: Location, found: Established | None = None
+    kernel: Kernel, first_seen: Location, found: KernelEvidence | None = None
 ) -> KernelReport:
     """Report on the evidence ``log``, or on what a higher rung has ``found``."""
     if kernel.is_assertion:
         from logwatch.judge.assertions.describe import describe_assertion
 
         return describe_assertion(kernel, first_seen)
-    found = found or Established()
+    found = found or KernelEvidence()
     dtype = found.dtype or output_dtype(kernel)
     error, samples = estimate(kernel, dtype)
     for sample in filter(None, [*samples, error.worst]):

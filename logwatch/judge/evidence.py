@@ -1,4 +1,4 @@
-"""What a higher rung of the ladder adds to a kernel's report."""
+"""What a higher rung of the stages adds to a kernel's report."""
 
 from dataclasses import dataclass, field
 
@@ -7,7 +7,7 @@ from logwatch.model.report import Recovered, Truth
 
 
 @dataclass(slots=True)
-class Established:
+class KernelEvidence:
     """Anything left out is taken from the log alone."""
 
     judgement: KernelJudgement | None = None

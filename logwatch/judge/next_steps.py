@@ -1,6 +1,6 @@
 """What to do next about a kernel."""
 
-from logwatch.judge.evidence import Established
+from logwatch.judge.evidence import KernelEvidence
 from logwatch.judge.gaps import jobs_in
 from logwatch.judge.log_rules.verdict import KernelJudgement
 from logwatch.judge.risk import Assessment, is_majority_vote, is_no_result
@@ -56,7 +56,7 @@ AVOID_TF32 = "Avoid TF32: JAX_DEFAULT_MATMUL_PRECISION=highest."
 
 
 def next_steps(
-    kernel: Kernel, judgement: KernelJudgement, assessment: Assessment, found: Established
+    kernel: Kernel, judgement: KernelJudgement, assessment: Assessment, found: KernelEvidence
 ) -> list[str]:
     """Return what to do, the most useful first."""
     verdict = judgement.verdict
@@ -108,7 +108,7 @@ def fit_to_versions(report: Report) -> None:
             kernel.next_steps = narrowed(kernel.next_steps, known)
 
 
-def _remedies(kernel: Kernel, verdict: Verdict, found: Established) -> list[str]:
+def _remedies(kernel: Kernel, verdict: Verdict, found: KernelEvidence) -> list[str]:
     """Return the settings that keep the job off the side that is at fault."""
     fault = verdict.fault or ""
     steps = []

@@ -1,77 +1,55 @@
-"""Judge each kernel on the best evidence there is: HLO, a recovered matmul, or the log alone."""
+"""The interface of an evidence stage.
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+The log alone always gives a verdict. A stage tries to improve on it with better evidence: HLO from
+a dump, a matmul recovered by search, or a replay on a GPU. ``logwatch.analysis`` runs the stages.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, Protocol
 
 from logwatch.judge.describe import describe
-from logwatch.judge.evidence import Established
+from logwatch.judge.evidence import KernelEvidence
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import KernelReport, Location, Notice
 
-if TYPE_CHECKING:
-    from logwatch.judge.hlo_match.stage import HloStage
 
-#: Told how much of the search is done, and how much there is at most.
-Progress = Callable[[int, int], None]
-_Judged = list[tuple[Kernel, Established]]
+@dataclass(eq=False)
+class JudgedKernel:
+    """A kernel, with the evidence that the stages so far have found for it."""
+
+    kernel: Kernel
+    evidence: KernelEvidence = field(default_factory=KernelEvidence)
+    #: Whether a stage has identified the operation, so that later ones need not look for it.
+    is_settled: bool = False
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the operation is still unknown, and logged values could identify it."""
+        return not self.is_settled and _has_values(self.kernel)
+
+    @cached_property
+    def report(self) -> KernelReport:
+        """The report on the evidence. The analysis, which knows the files, sets ``first_seen``."""
+        return describe(self.kernel, Location("", self.kernel.origin.line), self.evidence)
 
 
-class Ladder:
-    """Can be climbed again and again: it rereads only the dump files that have changed.
+class StageResult(NamedTuple):
+    kernels: list[JudgedKernel]
+    #: What limited the stage.
+    notices: list[Notice]
 
-    Args:
-        dumps: ``--xla_dump_to`` folders and HLO files. One that is missing gives a notice.
-        search: whether to look for the matmul of kernels that no HLO settles.
-        progress: called during that search.
-    """
 
-    def __init__(
-        self, dumps: Sequence[str] = (), search: bool = True, progress: Progress | None = None
-    ) -> None:
-        self._dumps = list(dumps)
-        self._search = search
-        self._progress = progress
-        self._hlo: HloStage | None = None
-        #: What limited the last climb.
-        self.notices: list[Notice] = []
+class Stage(Protocol):
+    def run(self, kernels: Sequence[JudgedKernel]) -> StageResult:
+        """Return all the kernels, in any order, with the evidence that this stage adds.
 
-    def climb(
-        self, kernels: list[Kernel], locate: Callable[[Kernel], Location]
-    ) -> list[tuple[Kernel, KernelReport]]:
-        """Return the kernels and their reports, in order of first sight.
-
-        Kernels that fit one operation come back as one, which holds the same Block objects and has
-        their ids as aliases. The kernels passed in are not changed.
+        Kernels that prove to be one operation come back as one, which holds the same Block objects
+        and has their ids as aliases. A stage never changes a Kernel or a Block.
         """
-        self.notices = []
-        judged: _Judged = [(k, Established()) for k in kernels if not _has_values(k)]
-        settled, unsettled = self._by_hlo([kernel for kernel in kernels if _has_values(kernel)])
-        if self._search and unsettled:
-            taken = {kernel.id for kernel, found in settled + unsettled if found.judgement}
-            unsettled = self._by_search(unsettled, taken)
-        judged += settled + unsettled
-        judged.sort(key=lambda pair: (pair[0].origin, pair[0].id))
-        return [(kernel, describe(kernel, locate(kernel), found)) for kernel, found in judged]
-
-    def _by_hlo(self, kernels: list[Kernel]) -> tuple[_Judged, _Judged]:
-        if not self._dumps and not any(kernel.hlo for kernel in kernels):
-            return [], [(kernel, Established()) for kernel in kernels]
-        # Imported late, as NumPy takes longer to load than most logs take to read.
-        from logwatch.judge.hlo_match.stage import HloStage
-
-        self._hlo = self._hlo or HloStage(self._dumps)
-        settled, unsettled, notices = self._hlo.run(kernels)
-        self.notices += notices
-        return settled, unsettled
-
-    def _by_search(self, unsettled: _Judged, taken: set[str]) -> _Judged:
-        from logwatch.judge.recover.stage import search
-
-        judged, notices = search(unsettled, taken, self._progress)
-        self.notices += notices
-        return judged
 
 
 def _has_values(kernel: Kernel) -> bool:
-    """Say whether a kernel has elements that were computed from XLA's test inputs."""
+    """Say whether a kernel has values computed from XLA's test inputs, which logwatch knows."""
     return any(block.indices and block.source == "xla" for block in kernel.blocks)

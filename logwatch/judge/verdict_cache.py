@@ -15,7 +15,7 @@ MAX_KERNELS = 4096
 _FIELDS = ("component", "tolerance", "nan_count", "inf_count")
 
 
-class Remembered(Generic[Result]):
+class VerdictCache(Generic[Result]):
     """Keeps the results that were used last. A kernel with new values is a new kernel."""
 
     def __init__(self) -> None:

@@ -31,8 +31,8 @@ _COMMIT_SHARE = 0.25
 #: While there is a backlog to read, commits are at least this far apart.
 _BACKLOG_SECONDS = 0.25
 _MAX_COMMIT_PAUSE = 5.0
-#: Shelved kernels take memory until they are committed, so this many are committed at once.
-_MAX_UNSAVED_SHELF = 2000
+#: Spilled kernels take memory until they are committed, so this many are committed at once.
+_MAX_UNSAVED_SPILLED = 2000
 _EXPIRE_EVERY = 60.0
 
 
@@ -101,12 +101,12 @@ class Watcher:
 
     @property
     def is_judging(self) -> bool:
-        waiting = self._verdicts.waiting or self._tunings.waiting or self._has_shelved
+        waiting = self._verdicts.waiting or self._tunings.waiting or self._has_spilled
         return bool(waiting) or not self._verdicts.dumps.is_settled
 
     @property
-    def _has_shelved(self) -> bool:
-        return self._verdicts.examines and bool(self._ledger.shelved)
+    def _has_spilled(self) -> bool:
+        return self._verdicts.examines and bool(self._ledger.spilled)
 
     def step(self, *, thorough: bool = False) -> None:
         """Do a moment's work. A ``thorough`` step looks at every file, and always commits."""
@@ -142,11 +142,11 @@ class Watcher:
 
     def _manage_room(self) -> None:
         """Keep the memory bounded. No kernel leaves it unjudged, as it may be the one at risk."""
-        if self._has_shelved and not self._verdicts.waiting:
-            self._ledger.recall(self._store.shelved)
+        if self._has_spilled and not self._verdicts.waiting:
+            self._ledger.recall(self._store.spilled)
         if self._ledger.is_overfull:
             self._verdicts.judge_all()
-            self._ledger.make_room(shelve=self._verdicts.examines)
+            self._ledger.make_room(spill=self._verdicts.examines)
             self._trimmer.trim()
 
     def _expire(self, now: float) -> None:
@@ -157,7 +157,7 @@ class Watcher:
 
     def _is_time_to_commit(self, behind: bool) -> bool:
         now, unsaved = time.monotonic(), self._ledger.unsaved
-        if len(unsaved.shelf) >= _MAX_UNSAVED_SHELF and self.is_saved:
+        if len(unsaved.spilled) >= _MAX_UNSAVED_SPILLED and self.is_saved:
             return True
         if now < self._commit_at or self._tunings.may_take_back:
             return False

@@ -1,4 +1,4 @@
-"""The rung ``replay``: kernels judged by running both sides again on a GPU."""
+"""The evidence stage ``replay``: kernels judged by running both sides again on a GPU."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from logwatch.checks.problem import Array
 from logwatch.judge.describe import worst_first
-from logwatch.judge.evidence import Established
+from logwatch.judge.evidence import KernelEvidence
 from logwatch.judge.log_rules.verdict import KernelJudgement
 from logwatch.judge.next_steps import next_steps
 from logwatch.judge.risk import assess
+from logwatch.judge.stages import JudgedKernel, StageResult
 from logwatch.model.kernel import Kernel
 from logwatch.model.replay import Accuracy, Replay
 from logwatch.model.report import KernelReport, Notice, Verdict
@@ -35,17 +36,18 @@ _NO_FUSION = (
 
 
 class ReplayStage:
-    """Can be climbed again and again: a fusion that has been replayed is not run a second time."""
+    """Can be run many times: a fusion that has been replayed is not run a second time."""
 
     def __init__(self, options: ReplayOptions) -> None:
+        #: Where to look for fusions by name. It can be set between runs.
+        self.dumps: Sequence[str] = ()
         self._options = options
         self._done: dict[tuple[str, str | None], tuple[Replay, list[Array]]] = {}
         self._unavailable: str | None = None
 
-    def run(
-        self, judged: Sequence[tuple[Kernel, KernelReport]], dumps: Sequence[str]
-    ) -> list[Notice]:
+    def run(self, kernels: Sequence[JudgedKernel]) -> StageResult:
         """Improve the reports in place."""
+        judged, dumps = [(one.kernel, one.report) for one in kernels], self.dumps
         shelf = FusionIndex(dumps)
         ordered = sorted(judged, key=lambda pair: worst_first(pair[1]))
         cases = [(k, report, found) for k, report in ordered if (found := _find(k, report, shelf))]
@@ -65,7 +67,7 @@ class ReplayStage:
                     break
                 except ReplayError as error:
                     messages.append(f"{report.name or report.id} {_KEEPS}: {error}.")
-        return [Notice(message, 1, None) for message in messages]
+        return StageResult(list(kernels), [Notice(message, 1, None) for message in messages])
 
     def _replay(self, session: Replayer, found: ReplayTarget) -> Replay:
         if self._unavailable:
@@ -117,7 +119,7 @@ def _improve(kernel: Kernel, report: KernelReport, replay: Replay) -> None:
     if judgement.verdict.kind != "bug" and any(block.check == "bounds" for block in kernel.blocks):
         raise ReplayError("it also wrote out of bounds, which a replay cannot see")
     assessment = assess(kernel, judgement)
-    known = Established(truth=report.truth, name=report.name, hlo=report.hlo, had_dump=True)
+    known = KernelEvidence(truth=report.truth, name=report.name, hlo=report.hlo, had_dump=True)
     report.verdict = judgement.verdict
     report.kept_side, report.at_risk, report.risk_reason = assessment
     report.next_steps = next_steps(kernel, judgement, assessment, known)

@@ -21,6 +21,7 @@ from tests.fuzz.edits import edited
 with atheris.instrument_imports(include=["logwatch"]):
     import logwatch.group.autotune_join
     import logwatch.judge.hlo_match.stage
+    import logwatch.judge.recover.stage
     import logwatch.parse.xla.autotune_entries
     import logwatch.pipeline
     import logwatch.xla.autotune_log.reader
@@ -40,7 +41,7 @@ def main(name, folder, seconds=600):
     for number, seed in enumerate(target.seeds()):
         (corpus / f"seed-{number}").write_bytes(seed)
     # The search for matmuls reads no text, and would take all of the time.
-    logwatch.judge.stages.Ladder._by_search = lambda self, unsettled, taken: unsettled
+    logwatch.judge.recover.stage.RecoveryStage.run = lambda self, kernels: (kernels, [])
     warnings.simplefilter("error")
     runs = 0
 

@@ -2,14 +2,15 @@
 
 import copy
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from pydantic import TypeAdapter
 
 import logwatch
-from logwatch.group.autotune_join import MAYBE_TWICE, UNPLACED, join
+from logwatch.analysis import Analysis
+from logwatch.group.autotune_join import MAYBE_TWICE, UNPLACED
 from logwatch.group.tally import Tally
-from logwatch.judge.describe import describe
 from logwatch.model.autotune import Tuning
 from logwatch.model.report import Location
 from logwatch.parse.catalog import load_catalog
@@ -43,20 +44,17 @@ def explained(content, log=(), matched=lambda report: ()):
     entries = {1: entries_of(content)[0]}
     blocks = tally.take_blocks()
     before = copy.deepcopy(blocks)
-
-    def judge(kernels):
-        return [(one, describe(one, locate(*one.origin[:2]))) for one in kernels]
-
-    joined = join(blocks, entries, tally, judge, locate, matched)
+    with mock.patch("logwatch.analysis._fusion_names", matched):
+        joined = Analysis(quick=True).run(blocks, entries, tally, locate)
     assert repr(blocks) == repr(before)
-    reports = [report for _, report in joined.judged]
+    reports = [one.report for one in joined.kernels]
     logged = sum(block.comparisons for block in blocks)
     assert sum(r.comparisons for r in reports) == tally.comparisons == logged + len(joined.counted)
     return SimpleNamespace(
         kernels=reports,
         counts=[report.comparisons for report in reports],
         tunings=[report.tunings for report in reports],
-        notices=[notice.message for notice in joined.notices],
+        notices=[notice.message for notice in joined.join_notices],
     )
 
 

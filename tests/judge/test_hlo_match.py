@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import logwatch
+from logwatch.analysis import Analysis
 from logwatch.group.merge import group
 from logwatch.group.tally import Tally
 from logwatch.judge.hlo_match import diagnose
-from logwatch.judge.stages import Ladder
-from logwatch.model.report import Location, Report
+from logwatch.model.report import Report
 from logwatch.report.text import render_text
 from logwatch.xla.hlo import operations_in
 from logwatch.xla.hlo.evaluator import Evaluator
@@ -335,23 +335,21 @@ def test_any_program_and_any_wrong_values_give_a_strict_report_that_spares_the_r
     assert verdict.evidence == "log" or verdict.wrong_side in ("candidate", "unknown")
 
 
-def test_a_ladder_sees_a_dump_that_arrives_later_and_leaves_its_kernels_alone(tmp_path):
+def test_an_analysis_sees_a_dump_that_arrives_later_and_leaves_its_kernels_alone(tmp_path):
     values = right(matmul())
     log = [line for n in (16, 64) for line in log_lines("", from_index(values, n, 0), values)]
     kernels = kernels_of(log)
-    before, ladder = repr(kernels), Ladder([str(tmp_path / "dump")], search=False)
-
-    def climb():
-        return ladder.climb(kernels, lambda kernel: Location("job.log", kernel.origin.line))
-
-    assert [report.verdict.evidence for _, report in climb()] == ["log", "log"]
-    assert "Skipped" in ladder.notices[0].message
+    before, analysis = repr(kernels), Analysis([str(tmp_path / "dump")], search=False)
+    result = analysis.judge(kernels)
+    assert [one.report.verdict.evidence for one in result.kernels] == ["log", "log"]
+    assert "Skipped" in result.stage_notices[0].message
     (tmp_path / "dump").mkdir()
     (tmp_path / "dump" / "a.hlo").write_text(module({"layer": matmul()}))
-    ((kernel, report),) = climb()
-    assert (report.name, report.first_seen.line, ladder.notices) == ("layer", 1, [])
+    result = analysis.judge(kernels)
+    ((kernel, report),) = [(one.kernel, one.report) for one in result.kernels]
+    assert (report.name, report.first_seen.line, result.stage_notices) == ("layer", 1, [])
     assert list(map(id, kernel.blocks)) == [id(one.blocks[0]) for one in kernels]
-    assert (climb()[0][1], repr(kernels)) == (report, before)
+    assert (analysis.judge(kernels).kernels[0].report, repr(kernels)) == (report, before)
 
 
 def test_a_dump_that_is_not_there_is_an_error(tmp_path):

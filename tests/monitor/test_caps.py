@@ -177,4 +177,4 @@ def test_a_kernel_that_only_slow_judging_finds_at_risk_waits_on_disk(rig, monkey
     assert metrics.series("kernel_info", at_risk="yes", evidence="hlo")
     assert (metrics.total(), risks(rig).count("yes")) == (7, 1)
     assert rig.start().total() == 7
-    assert not rig.watcher._ledger.shelved
+    assert not rig.watcher._ledger.spilled

@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from logwatch.judge.stages import Ladder
 from logwatch.monitor.judging import worker
 from logwatch.monitor.serve.page import report_of
 from tests.monitor.support import append, block
@@ -61,9 +60,8 @@ def test_the_a100_kernel_is_named_from_its_dump(rig, shared):
     assert (labels["wrong_side"], labels["at_risk"]) == ("candidate", "no")
 
 
-@pytest.mark.usefixtures("judge_in_process")
-def test_a_deleted_dump_does_not_end_a_page(rig, monkeypatch):
-    monkeypatch.setattr(Ladder, "_by_search", lambda self, unsettled, taken: unsettled)
+@pytest.mark.usefixtures("judge_in_process", "no_search")
+def test_a_deleted_dump_does_not_end_a_page(rig):
     (dump := rig.folder / "module.hlo").write_bytes(EXAMPLE_HLO.read_bytes())
     swapped = re.sub(rb": (\S+), expected (\S+)", rb": \2, expected \1", EXAMPLE.read_bytes())
     append(rig.log, swapped)

@@ -18,7 +18,7 @@ from logwatch.group.subject import subject_of
 from logwatch.model.comparison import Comparison
 from logwatch.model.errors import LogwatchError
 from logwatch.monitor.ingest.feed import Progress
-from logwatch.monitor.ingest.ledger import Shelved
+from logwatch.monitor.ingest.ledger import SpilledKernel
 from logwatch.monitor.records import Run, RunFacts, Totals, Tracked, TuningFile
 from logwatch.monitor.serve.page import report_of
 from logwatch.monitor.state import codec, rows
@@ -121,8 +121,8 @@ def test_a_state_of_version_2_opens_whole(rig):
     restore_with_logs(rig, "state-2.sql")
     with closing(Store(str(rig.state), pytest.fail)) as store:
         saved = store.saved
-        [(run, [number])] = saved.shelf.items()
-        assert [block.comparisons for block in store.shelved(number, run).blocks] == [1]
+        [(run, [number])] = saved.spilled.items()
+        assert [block.comparisons for block in store.spilled(number, run).blocks] == [1]
     assert (run.facts.remnant.at_risk, run.facts.remnant.example.summary.at_risk) == (1, "yes")
     assert [len(file.counted) for file in saved.tuning_files] == [2]
     kernels = [kernel for run in saved.runs for kernel in run.kernels.values()]
@@ -226,9 +226,9 @@ def test_every_field_of_every_record_is_stored(rig):
     assert stream_rows.load_stories(stream_rows.dump_stories(*stories)) == stories
 
     kernel = Filler(run=run, report=report).make(Tracked)
-    shelved = Shelved(kernel, list(kernel.blocks.values()))
-    again = codec.shelved_from(kernel.id, through_json(codec.shelf_row(shelved)), run)
-    assert as_lists(again.blocks) == as_lists(shelved.blocks)
+    spilled = SpilledKernel(kernel, list(kernel.blocks.values()))
+    again = codec.spilled_from(kernel.id, through_json(codec.spilled_row(spilled)), run)
+    assert as_lists(again.blocks) == as_lists(spilled.blocks)
     again.kernel.blocks = kernel.blocks
     verdict = codec.report_from(through_json(codec.report_row(kernel)))
     again.kernel.summary, again.kernel.report = verdict
@@ -294,14 +294,14 @@ def test_damage_inside_a_row_is_named_without_its_text(rig, dump, table, edit, c
     assert "secret" not in message
 
 
-def test_a_shelved_kernel_that_is_damaged_later_is_reported(rig):
+def test_a_spilled_kernel_that_is_damaged_later_is_reported(rig):
     restore(rig, "state-2.sql")
     with closing(Store(str(rig.state), rig.warnings.append)) as store:
-        [(run, [number])] = store.saved.shelf.items()
-        change(rig, "shelf", EDITS["a field too few"])
-        assert store.shelved(number, run) is None
+        [(run, [number])] = store.saved.spilled.items()
+        change(rig, "spilled", EDITS["a field too few"])
+        assert store.spilled(number, run) is None
     [warning] = rig.warnings
-    assert f"row {number} of shelf cannot be read" in warning
+    assert f"row {number} of spilled cannot be read" in warning
 
 
 if __name__ == "__main__":

@@ -130,7 +130,7 @@ def test_with_no_gpu_the_command_keeps_the_verdict():
 
 def test_the_watchers_judge_runs_a_fusion_once(stage, dump):
     stage.faults["triton"] = "half_dropped"
-    jobs._replay_rung.cache_clear()
+    jobs._analysis.cache_clear()
 
     def judged(candidate):
         (kernel,) = kernels_of(failures(candidate, RIGHT))
@@ -141,7 +141,7 @@ def test_the_watchers_judge_runs_a_fusion_once(stage, dump):
     assert (first.name, first.evidence) == (NAME, "replay")
     assert judged(HALF) == first
     assert len(stage.options) == 2
-    jobs._replay_rung.cache_clear()
+    jobs._analysis.cache_clear()
 
 
 def test_the_watcher_replays_only_when_told_to(tmp_path):

@@ -1,4 +1,4 @@
-"""The rung ``hlo``: kernels judged by the HLO in their log, or in a dump."""
+"""The evidence stage ``hlo``: kernels judged by the HLO in their log, or in a dump."""
 
 import math
 from collections import Counter, defaultdict
@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from logwatch.group.joining import joined
-from logwatch.judge.evidence import Established
+from logwatch.judge.evidence import KernelEvidence
 from logwatch.judge.hlo_match import to_report
 from logwatch.judge.hlo_match.diagnosis import Diagnosis, diagnose, is_tested
 from logwatch.judge.hlo_match.matching import HloMatch, match_dumped, match_printed
 from logwatch.judge.log_rules.defects import reference_is_corroborated
-from logwatch.judge.verdict_cache import Remembered
+from logwatch.judge.stages import JudgedKernel, StageResult
+from logwatch.judge.verdict_cache import VerdictCache
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import Notice
 from logwatch.model.words import Side
@@ -41,13 +42,6 @@ _UNFINISHED = (
 )
 
 
-class HloResults(NamedTuple):
-    settled: list[tuple[Kernel, Established]]
-    #: The others, each with what HLO suggests, or what kept it from saying anything.
-    unsettled: list[tuple[Kernel, Established]]
-    notices: list[Notice]
-
-
 class _Member(NamedTuple):
     kernel: Kernel
     fit: Diagnosis
@@ -59,17 +53,21 @@ class _Member(NamedTuple):
 class HloStage:
     def __init__(self, dumps: Sequence[str]) -> None:
         self._dump = Dump(dumps) if dumps else None
-        self._matches: Remembered[HloMatch] = Remembered()
-        self._together: Remembered[Diagnosis | None] = Remembered()
+        self._matches: VerdictCache[HloMatch] = VerdictCache()
+        self._together: VerdictCache[Diagnosis | None] = VerdictCache()
 
-    def run(self, kernels: Sequence[Kernel]) -> HloResults:
-        """Every kernel must have values."""
+    def run(self, kernels: Sequence[JudgedKernel]) -> StageResult:
+        """Match the open kernels. One that stays open gets what HLO suggests, or why it cannot."""
+        judged, notices = self._judge([one.kernel for one in kernels if one.is_open])
+        return StageResult([*(one for one in kernels if not one.is_open), *judged], notices)
+
+    def _judge(self, kernels: Sequence[Kernel]) -> StageResult:
         if self._dump and self._dump.refresh():
-            self._matches, self._together = Remembered(), Remembered()
+            self._matches, self._together = VerdictCache(), VerdictCache()
         matches = self._matches.of_all(kernels, self._match)
         sure = _sure(kernels, matches)
         groups: defaultdict[tuple[str, str], list[_Member]] = defaultdict(list)
-        results = HloResults([], [], self._notices(matches))
+        result = StageResult([], self._notices(matches))
         for kernel, match in zip(kernels, matches, strict=True):
             chosen = _chosen(match, sure)
             if chosen is not None:
@@ -81,14 +79,14 @@ class HloStage:
                 odds = match.fits[0].bits - math.log2(match.tried)
                 found = to_report.one_of(match.fits, odds)
                 is_weak = _is_weak(match.fits, kernel)
-                (results.unsettled if is_weak else results.settled).append((kernel, found))
+                result.kernels.append(JudgedKernel(kernel, found, is_settled=not is_weak))
             else:
-                results.unsettled.append((kernel, self._unsettled(match)))
+                result.kernels.append(JudgedKernel(kernel, self._unsettled(match)))
         for (_, key), members in groups.items():
             kernel, found = self._as_one(members, key)
             is_weak = _is_weak([member.fit for member in members], kernel)
-            (results.unsettled if is_weak else results.settled).append((kernel, found))
-        return results
+            result.kernels.append(JudgedKernel(kernel, found, is_settled=not is_weak))
+        return result
 
     def _match(self, kernels: Sequence[Kernel]) -> list[HloMatch]:
         printed = [match_printed(kernel) for kernel in kernels]
@@ -96,7 +94,7 @@ class HloStage:
         dumped = iter(match_dumped(rest, self._dump) if self._dump and rest else ())
         return [match or next(dumped, HloMatch()) for match in printed]
 
-    def _as_one(self, members: list[_Member], key: str) -> tuple[Kernel, Established]:
+    def _as_one(self, members: list[_Member], key: str) -> tuple[Kernel, KernelEvidence]:
         best = max(members, key=lambda member: (member.fit.bits, member.kernel.id))
         kernel, fit = joined([member.kernel for member in members], key, by_hlo=True), best.fit
         if len(members) > 1:
@@ -109,8 +107,8 @@ class HloStage:
         found.had_dump = self._dump is not None
         return kernel, found
 
-    def _unsettled(self, match: HloMatch) -> Established:
-        found = Established(had_dump=self._dump is not None)
+    def _unsettled(self, match: HloMatch) -> KernelEvidence:
+        found = KernelEvidence(had_dump=self._dump is not None)
         if match.unsupported:
             found.details["unsupported"] = [
                 _holding(*pair) for pair in match.unsupported[:MAX_NAMED]

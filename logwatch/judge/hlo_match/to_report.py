@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from logwatch.judge.evidence import Established
+from logwatch.judge.evidence import KernelEvidence
 from logwatch.judge.hlo_match.diagnosis import Diagnosis
 from logwatch.judge.hlo_match.matmul import as_matmul, summary
 from logwatch.judge.log_rules.verdict import KernelJudgement
@@ -13,10 +13,10 @@ MAX_HLO = 64_000
 _MAX_LISTED = 16
 
 
-def established(diagnosis: Diagnosis, odds_bits: float) -> Established:
-    """Return the verdict and the true values, which every rung above ``log`` gives."""
+def evidence_from(diagnosis: Diagnosis, odds_bits: float) -> KernelEvidence:
+    """Return the verdict and the true values, which every stage after ``log`` gives."""
     nodes = diagnosis.operation.program().readings[0].nodes
-    found = Established(
+    found = KernelEvidence(
         judgement=KernelJudgement(diagnosis.verdict, diagnosis.covers_all),
         dtype=diagnosis.dtype,
         is_convolution=any(node.opcode == "convolution" for node in nodes),
@@ -28,10 +28,10 @@ def established(diagnosis: Diagnosis, odds_bits: float) -> Established:
     return found
 
 
-def named(diagnosis: Diagnosis, copies: list[Operation], odds_bits: float) -> Established:
+def named(diagnosis: Diagnosis, copies: list[Operation], odds_bits: float) -> KernelEvidence:
     """Add the name, shapes and source of the one computation that fits."""
     operation = diagnosis.operation
-    found = established(diagnosis, odds_bits)
+    found = evidence_from(diagnosis, odds_bits)
     found.name, found.recovered = operation.name, as_matmul(operation)
     if found.recovered:
         found.recovered.odds_bits = round(odds_bits, 1)
@@ -51,9 +51,9 @@ def named(diagnosis: Diagnosis, copies: list[Operation], odds_bits: float) -> Es
     return found
 
 
-def one_of(fits: list[Diagnosis], odds_bits: float) -> Established:
+def one_of(fits: list[Diagnosis], odds_bits: float) -> KernelEvidence:
     """Give the verdict that several computations share, and the sizes that they agree on."""
-    found = established(fits[0], odds_bits)
+    found = evidence_from(fits[0], odds_bits)
     found.details["could_be"] = _listed(
         f"{fit.operation.name}: {summary(fit.operation)}" for fit in fits
     )

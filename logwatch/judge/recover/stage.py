@@ -1,46 +1,43 @@
-"""The rung ``recovered``: kernels judged by the matmul that a search finds for their values."""
+"""The evidence stage ``recovered``: kernels judged by the matmul that a search finds."""
 
-from collections.abc import Callable, Collection
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
 
 from logwatch.group.joining import joined
-from logwatch.judge.evidence import Established
-from logwatch.judge.hlo_match.to_report import established
+from logwatch.judge.evidence import KernelEvidence
+from logwatch.judge.hlo_match.to_report import evidence_from
 from logwatch.judge.recover import Recovery, recover
+from logwatch.judge.stages import JudgedKernel, StageResult
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import Notice
 
-Judged = list[tuple[Kernel, Established]]
 
+class RecoveryStage:
+    def __init__(self, progress: Callable[[int, int], None] | None = None) -> None:
+        self._progress = progress
 
-class Searched(NamedTuple):
-    judged: Judged
-    notices: list[Notice]
-
-
-def search(
-    unsettled: Judged, taken: Collection[str], progress: Callable[[int, int], None] | None
-) -> Searched:
-    """Return all the kernels, with those that are one matmul as one. ``taken`` ids are avoided."""
-    result = recover([kernel for kernel, _ in unsettled], progress=progress)
-    left = {id(kernel): (kernel, found) for kernel, found in unsettled}
-    judged: Judged = []
-    for recovery in result.recoveries:
-        before = [left[id(kernel)][1] for kernel in recovery.kernels]
-        # What HLO suggested gives way only to a matmul that accounts for both sides.
-        if any(one.judgement for one in before) and not recovery.diagnosis.accounted:
-            continue
-        for kernel in recovery.kernels:
-            del left[id(kernel)]
-        judged.append((_kernel(recovery, taken), _established(recovery, before)))
-    notices = []
-    if missed := result.unsearched + result.cut_short:
-        message = (
-            f"The search for matmuls reached its cap, with {missed:,} of the kernels searched in "
-            "part or not at all. Explain fewer logs at a time, or add --dump."
-        )
-        notices.append(Notice(message, 1, None))
-    return Searched([*judged, *left.values()], notices)
+    def run(self, kernels: Sequence[JudgedKernel]) -> StageResult:
+        """Search for the matmuls of the open kernels. Those of one matmul come back as one."""
+        result = recover([one.kernel for one in kernels if one.is_open], progress=self._progress)
+        taken = {one.kernel.id for one in kernels if one.evidence.judgement}
+        left = {id(one.kernel): one for one in kernels}
+        judged = []
+        for recovery in result.recoveries:
+            before = [left[id(kernel)].evidence for kernel in recovery.kernels]
+            # What HLO suggested gives way only to a matmul that accounts for both sides.
+            if any(one.judgement for one in before) and not recovery.diagnosis.accounted:
+                continue
+            for kernel in recovery.kernels:
+                del left[id(kernel)]
+            evidence = _evidence(recovery, before)
+            judged.append(JudgedKernel(_kernel(recovery, taken), evidence, is_settled=True))
+        notices = []
+        if missed := result.unsearched + result.cut_short:
+            message = (
+                f"The search for matmuls reached its cap, with {missed:,} of the kernels searched "
+                "in part or not at all. Explain fewer logs at a time, or add --dump."
+            )
+            notices.append(Notice(message, 1, None))
+        return StageResult([*judged, *left.values()], notices)
 
 
 def _kernel(recovery: Recovery, taken: Collection[str]) -> Kernel:
@@ -53,9 +50,9 @@ def _kernel(recovery: Recovery, taken: Collection[str]) -> Kernel:
     return joined(recovery.kernels, None, by_hlo=False)
 
 
-def _established(recovery: Recovery, before: list[Established]) -> Established:
+def _evidence(recovery: Recovery, before: list[KernelEvidence]) -> KernelEvidence:
     odds = round(recovery.bits_matched - recovery.bits_searched, 1)
-    found = established(recovery.diagnosis, odds)
+    found = evidence_from(recovery.diagnosis, odds)
     found.recovered = recovery.recovered
     found.recovered.odds_bits = odds
     found.had_dump = any(one.had_dump for one in before)

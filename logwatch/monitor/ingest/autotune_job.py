@@ -2,21 +2,22 @@
 
 import os
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from logwatch.analysis import Analysis
 from logwatch.group.tally import Tally
-from logwatch.judge.describe import describe
 from logwatch.judge.gaps import is_gap
-from logwatch.judge.stages import Ladder
 from logwatch.model.comparison import Comparison
-from logwatch.model.kernel import Block, Kernel
-from logwatch.model.report import KernelReport, Location, Notice
+from logwatch.model.kernel import Block
+from logwatch.model.report import Notice
 from logwatch.monitor.judging.jobs import Result, input_of, read_tuning
 from logwatch.read.copies import copies_among
 
 if TYPE_CHECKING:
     from logwatch.parse.xla.autotune_entries import Tuned
+
+#: Only counts are wanted here, and the search for matmuls changes none.
+_LOG_ONLY, _WITH_HLO = Analysis(quick=True), Analysis(search=False)
 
 
 class Failure(NamedTuple):
@@ -55,8 +56,6 @@ class JoinTunings(NamedTuple):
     parsers: list[str]
 
     def run(self) -> Result:
-        from logwatch.group.autotune_join import join
-
         copies = copies_among(self.paths)
         read = {path: read_tuning(path, self.parsers) for path in self.paths if path not in copies}
         entries = {input_of(path): tuned for path, (tuned, _, _) in read.items()}
@@ -64,14 +63,10 @@ class JoinTunings(NamedTuple):
         failures = (c for file in entries.values() for t in file for c in t.comparisons.values())
         # Only a failure without values needs the names that HLO gives to the logs' kernels.
         needs_hlo = dumps and self.blocks and not all(one.indices for one in failures)
-
-        def judge(kernels: list[Kernel]) -> list[tuple[Kernel, KernelReport]]:
-            if needs_hlo:
-                return _ladder(dumps).climb(kernels, _nowhere)
-            return [(kernel, describe(kernel, _nowhere())) for kernel in kernels]
-
-        joined = join(self.blocks, entries, Tally(bounded=False), judge, _nowhere)
-        result = JoinResult(doubts=joined.notices)
+        _WITH_HLO.dumps = dumps
+        analysis = _WITH_HLO if needs_hlo else _LOG_ONLY
+        joined = analysis.run(self.blocks, entries, Tally(bounded=False))
+        result = JoinResult(doubts=joined.join_notices)
         for path, (tuned, remarks, error) in read.items():
             found = {}
             for one in tuned:
@@ -88,13 +83,3 @@ def _timing(tuned: "Tuned") -> str:
     from logwatch.xla.autotune_log.records import digest
 
     return digest(*(config.nanoseconds for config in tuned.entry.configs))[:8]
-
-
-def _nowhere(*_: object) -> Location:
-    """Only the counts are wanted here. The reports, and so their places, are thrown away."""
-    return Location("", 1)
-
-
-@lru_cache(maxsize=1)
-def _ladder(dumps: tuple[str, ...]) -> Ladder:
-    return Ladder(dumps, search=False)

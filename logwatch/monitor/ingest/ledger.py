@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from logwatch.group import failures
 from logwatch.group.identity import hlo_key
-from logwatch.group.index import Recogniser, Traits
+from logwatch.group.index import KernelIndex, Traits
 from logwatch.group.merge import PROOF_BITS
 from logwatch.judge.describe import describe
 from logwatch.model.comparison import Comparison
@@ -28,13 +28,13 @@ MIN_KERNELS, _KERNELS_A_SERIES = 4000, 2
 _MAX_TEXT = 32 << 20
 #: Past this, a kernel's mildest block gives its count to another.
 _MAX_BLOCKS_EACH = 128
-#: Room is made, and refilled from the shelf, by this share of the limits at a time.
+#: Room is made, and refilled from the spilled table, by this share of the limits at a time.
 _PORTION = 0.05
 #: Kernels that wait on disk for slow judging. Each takes one or two kilobytes there.
-MAX_SHELVED = 100_000
+MAX_SPILLED = 100_000
 
 
-class Shelved(NamedTuple):
+class SpilledKernel(NamedTuple):
     """A kernel that had to leave the memory before its slow judging, and so waits on disk."""
 
     kernel: Tracked
@@ -50,7 +50,7 @@ class Unsaved:
     blocks: dict[int, tuple[Tracked, Block] | None] = field(default_factory=dict)
     reports: dict[int, Tracked | None] = field(default_factory=dict)
     tunings: dict[int, TuningFile | None] = field(default_factory=dict)
-    shelf: dict[int, Shelved | None] = field(default_factory=dict)
+    spilled: dict[int, SpilledKernel | None] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -60,8 +60,8 @@ class Loaded:
     totals: Totals = field(default_factory=Totals)
     runs: list[Run] = field(default_factory=list)
     tuning_files: list[TuningFile] = field(default_factory=list)
-    #: The ids of each run's shelved kernels.
-    shelf: dict[Run, list[int]] = field(default_factory=dict)
+    #: The ids of each run's spilled kernels.
+    spilled: dict[Run, list[int]] = field(default_factory=dict)
     #: An id that nothing has, nor any higher one.
     free_id: int = 1
 
@@ -76,14 +76,14 @@ class Ledger:
         self.unjudged: dict[Tracked, None] = {}
         self._ids = itertools.count(loaded.free_id)
         #: One label for one kernel, in whichever runs it appears.
-        self._labels = Recogniser[str](bits_if_cut=PROOF_BITS)
+        self._labels = KernelIndex[str](bits_if_cut=PROOF_BITS)
         self._users: Counter[str] = Counter()
         #: Each block's kernel and number, by the block's address.
         self._owners: dict[int, tuple[Tracked, int]] = {}
         self._text = 0
         self._forgotten: list[Tracked] = []
-        self._shelf = loaded.shelf
-        #: The kernels that last came back from the shelf. They stay until they have been examined.
+        self._spilled = loaded.spilled
+        #: The kernels that last came back from disk. They stay until they have been examined.
         self._recalled: set[Tracked] = set()
         self._max_blocks = max(MIN_BLOCKS, _BLOCKS_A_SERIES * max_series)
         self._max_kernels = max(MIN_KERNELS, _KERNELS_A_SERIES * max_series)
@@ -105,8 +105,8 @@ class Ledger:
         return self._fullness() > 1
 
     @property
-    def shelved(self) -> int:
-        return sum(map(len, self._shelf.values()))
+    def spilled(self) -> int:
+        return sum(map(len, self._spilled.values()))
 
     def kernels(self) -> list[Tracked]:
         return [kernel for run in self.runs.values() for kernel in run.kernels.values()]
@@ -210,7 +210,7 @@ class Ledger:
         for run in [run for run in self.runs.values() if run.facts.read_at < before]:
             for kernel in list(run.kernels.values()):
                 self._forget(kernel)
-            self.unsaved.shelf |= dict.fromkeys(self._shelf.pop(run, ()))
+            self.unsaved.spilled |= dict.fromkeys(self._spilled.pop(run, ()))
             del self.runs[run.facts.name]
             self.unsaved.runs[run.id] = None
         for file in list(self.tuning_files.values()):
@@ -218,30 +218,32 @@ class Ledger:
                 del self.tuning_files[file.path]
                 self.unsaved.tunings[file.id] = None
 
-    def make_room(self, *, shelve: bool) -> None:
+    def make_room(self, *, spill: bool) -> None:
         """Let go of kernels until there is room again. Every kernel must have a verdict by now.
 
-        Those at risk go only if they alone are too many. With ``shelve``, those that wait for slow
-        judging go to the shelf.
+        Those at risk go only if they alone are too many. With ``spill``, those that wait for slow
+        judging go to the spilled table.
         """
 
         def waits(kernel: Tracked) -> bool:
-            return shelve and kernel.needs_examining
+            return spill and kernel.needs_examining
 
         def worth(kernel: Tracked) -> tuple[bool, bool, int, float, int]:
             risk = RISK_ORDER[kernel.summary.at_risk if kernel.summary else "unknown"]
             return not kernel.folded, waits(kernel), -risk, kernel.last_mismatch, kernel.id
 
         kernels = [k for k in self.kernels() if not (k in self._recalled and waits(k))]
-        # On a full disk, what is shelved stays in the memory.
-        space = min(MAX_SHELVED - self.shelved, 2 * self._max_kernels - len(self.unsaved.shelf))
+        # On a full disk, what is spilled stays in the memory.
+        space = min(MAX_SPILLED - self.spilled, 2 * self._max_kernels - len(self.unsaved.spilled))
         for kernel in sorted((k for k in kernels if not k.is_at_risk), key=worth):
             if self._fullness() <= 1 - _PORTION:
                 break
             if waits(kernel) and space > 0:
                 space -= 1
-                self._shelf.setdefault(kernel.run, []).append(kernel.id)
-                self.unsaved.shelf[kernel.id] = Shelved(kernel, list(kernel.blocks.values()))
+                self._spilled.setdefault(kernel.run, []).append(kernel.id)
+                self.unsaved.spilled[kernel.id] = SpilledKernel(
+                    kernel, list(kernel.blocks.values())
+                )
             self._evict(kernel)
         if self.is_overfull:
             for kernel in sorted((k for k in kernels if k.is_at_risk), key=worth):
@@ -249,31 +251,31 @@ class Ledger:
                     break
                 self._evict(kernel)
 
-    def recall(self, load: Callable[[int, Run], Shelved | None]) -> None:
-        """Bring back a portion of the shelf, from the run that wrote last, to be judged."""
-        run = max(self._shelf, key=lambda run: run.facts.active)
-        numbers, self._recalled = self._shelf[run], set()
+    def recall(self, load: Callable[[int, Run], SpilledKernel | None]) -> None:
+        """Bring back a portion of the spilled table, from the run that wrote last, to be judged."""
+        run = max(self._spilled, key=lambda run: run.facts.active)
+        numbers, self._recalled = self._spilled[run], set()
         while numbers:
             number = numbers.pop()
-            if shelved := self.unsaved.shelf.get(number) or load(number, run):
-                self._take_back(shelved)
-            self.unsaved.shelf[number] = None
+            if spilled := self.unsaved.spilled.get(number) or load(number, run):
+                self._take_back(spilled)
+            self.unsaved.spilled[number] = None
             if (
                 self._fullness() > 1 + _PORTION
                 or len(self._recalled) >= _PORTION * self._max_kernels
             ):
                 break
         if not numbers:
-            del self._shelf[run]
+            del self._spilled[run]
 
-    def _take_back(self, shelved: Shelved) -> None:
-        old, run = shelved.kernel, shelved.kernel.run
+    def _take_back(self, spilled: SpilledKernel) -> None:
+        old, run = spilled.kernel, spilled.kernel.run
         kernel = run.kernels.get(old.label)  # it may have mismatched again meanwhile
         if kernel is None:
             kernel = replace(old, comparisons=0, blocks={}, summary=None, judged=None)
             run.kernels[old.label] = kernel
             self._users[old.label] += 1
-        for block in shelved.blocks:
+        for block in spilled.blocks:
             run.tally.restore(block)
             self._add_block(kernel, block, Traits.of(block))
             self._changed(block)

@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Protocol
 
-from logwatch.judge.stages import Ladder
+from logwatch.analysis import Analysis
 from logwatch.model.errors import InputError
 from logwatch.model.kernel import Kernel
-from logwatch.model.report import KernelReport, Location, Notice
+from logwatch.model.report import Location, Notice
 from logwatch.monitor.records import Summary, pack_report
 from logwatch.parse.catalog import load_catalog
 from logwatch.parse.diagnostics import Remarks
@@ -26,7 +26,6 @@ from logwatch.replay.options import ReplayOptions
 
 if TYPE_CHECKING:
     from logwatch.parse.xla.autotune_entries import Tuned
-    from logwatch.replay.stage import ReplayStage
 
 #: The process pauses after each stretch of this much CPU time.
 _STRETCH_SECONDS = 0.05
@@ -56,30 +55,25 @@ class Judge(NamedTuple):
     replay: ReplayOptions | None = None
 
     def run(self) -> Result:
-        cases = {id(block): case for case in self.cases for block in case.kernel.blocks}
-
-        def locate(kernel: Kernel) -> Location:
-            return min(cases[id(block)] for block in kernel.blocks).first_seen
-
-        # A job may not have written its dump yet, or may write none.
-        dumps = tuple(filter(os.path.exists, self.dumps))
-        ladder = _ladder(dumps)
-        judged = ladder.climb([case.kernel for case in self.cases], locate)
-        if self.autotune_logs:
-            self._add_tunings(judged)
-        replayed = _replay_rung(self.replay).run(judged, dumps) if self.replay else []
-        result = Result(judge_notices=ladder.notices + replayed)
-        for kernel, report in judged:
-            verdict = (Summary.of(report), pack_report(report))
-            result.verdicts |= {cases[id(block)].number: verdict for block in kernel.blocks}
-        return result
-
-    def _add_tunings(self, judged: list[tuple[Kernel, KernelReport]]) -> None:
-        from logwatch.group.autotune_join import join_tunings
-
         paths = {input_of(path): path for path in self.autotune_logs}
         entries = {number: read_tuning(path, self.parsers)[0] for number, path in paths.items()}
-        join_tunings(judged, entries, lambda n, line: Location(Source(paths[n]).shown, line))
+
+        def locate(number: int, line: int) -> Location:
+            return Location(Source(paths[number]).shown if number in paths else "", line)
+
+        analysis = _analysis(self.replay)
+        # A job may not have written its dump yet, or may write none.
+        analysis.dumps = list(filter(os.path.exists, self.dumps))
+        analysed = analysis.judge([case.kernel for case in self.cases], entries, locate)
+        result = Result(judge_notices=analysed.stage_notices)
+        case_of = {id(block): case for case in self.cases for block in case.kernel.blocks}
+        for one in analysed.kernels + analysed.repeats:
+            cases = [case_of[id(block)] for block in one.kernel.blocks]
+            # A watched block does not know its file, so the place comes from the oldest case.
+            one.report.first_seen = min(cases, key=lambda case: case.number).first_seen
+            verdict = (Summary.of(one.report), pack_report(one.report))
+            result.verdicts |= {case.number: verdict for case in cases}
+        return result
 
 
 class Job(Protocol):
@@ -104,16 +98,10 @@ def read_tuning(path: str, parsers: list[str]) -> tuple[list["Tuned"], Remarks, 
     return parse_entries(log, load_catalog(parsers), remarks), remarks, log.error
 
 
-@lru_cache(maxsize=2)
-def _ladder(dumps: tuple[str, ...]) -> Ladder:
-    return Ladder(dumps)
-
-
 @lru_cache(maxsize=1)
-def _replay_rung(options: ReplayOptions) -> "ReplayStage":
-    from logwatch.replay.stage import ReplayStage
-
-    return ReplayStage(options)
+def _analysis(replay: ReplayOptions | None) -> Analysis:
+    """Return one object for all jobs, so that they share what it has matched and replayed."""
+    return Analysis(replay=replay)
 
 
 def limit_cpu(share: float) -> None:

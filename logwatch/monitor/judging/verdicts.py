@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import get_args
 
-from logwatch.judge.describe import describe
+from logwatch.analysis import Analysis
 from logwatch.model.words import Evidence
 from logwatch.monitor.ingest.autotune_logs import Tunings
 from logwatch.monitor.ingest.dump_changes import Dumps
@@ -35,6 +35,7 @@ class Verdicts:
         self._settings = settings
         self._ledger = ledger
         self._warn = warn
+        self._from_log = Analysis(quick=True)
         self._renew_at = 0.0
         self._worker = None if settings.quick else Worker(settings.judge_cpu)
         #: The kernels that wait for slow judging, by run, and the first and last time one came.
@@ -106,7 +107,8 @@ class Verdicts:
         if evidence != kernel.judged:
             kernel.judged = evidence
             self._ledger.touch(kernel)
-            report = describe(kernel.as_kernel(), kernel.first_seen)
+            report = self._from_log.judge([kernel.as_kernel()]).kernels[0].report
+            report.first_seen = kernel.first_seen
             summary, old = Summary.of(report), kernel.summary
             if not old or old.evidence == "log":
                 replaces = True

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from logwatch.judge.build_report import summed_up
+from logwatch.judge.build_report import build_report
 from logwatch.judge.findings import variants
 from logwatch.judge.gaps import is_gap, silent_jobs
 from logwatch.model.changes import Change, Changes
@@ -52,7 +52,7 @@ def report_of(
     omitted = comparisons - sum(entry.comparisons for entry in kernels)
     unparsed = sum(entry.unparsed for entry in facts)
     lines = (line for entry in facts for line in entry.unparsed_lines)
-    report = summed_up(
+    report = build_report(
         variants(kernels),
         Totals(comparisons, sum(f.samples for f in facts), len(kernels), unparsed, omitted),
         [Input(entry.name, entry.read_bytes, None, entry.environment) for entry in facts],

@@ -12,7 +12,7 @@ from logwatch.model.comparison import Comparison, Element
 from logwatch.model.kernel import Block, Origin
 from logwatch.model.report import Location
 from logwatch.monitor.ingest.feed import Progress
-from logwatch.monitor.ingest.ledger import Shelved
+from logwatch.monitor.ingest.ledger import SpilledKernel
 from logwatch.monitor.records import (
     Remnant,
     Run,
@@ -311,14 +311,14 @@ def _element_from(row: rows.Element) -> Element:
     return Element(position=position, candidate=candidate, reference=reference)
 
 
-def shelf_row(shelved: Shelved) -> rows.ShelfRow:
-    blocks = [block_row(shelved.kernel, block) for block in shelved.blocks]
-    return rows.ShelfRow(kernel=kernel_row(shelved.kernel), blocks=blocks)
+def spilled_row(spilled: SpilledKernel) -> rows.SpilledRow:
+    blocks = [block_row(spilled.kernel, block) for block in spilled.blocks]
+    return rows.SpilledRow(kernel=kernel_row(spilled.kernel), blocks=blocks)
 
 
-def shelved_from(number: int, row: rows.ShelfRow, run: Run) -> Shelved:
+def spilled_from(number: int, row: rows.SpilledRow, run: Run) -> SpilledKernel:
     blocks = [block_from(block) for block in row.blocks]
-    return Shelved(kernel=kernel_from(number, row.kernel, run), blocks=blocks)
+    return SpilledKernel(kernel=kernel_from(number, row.kernel, run), blocks=blocks)
 
 
 def tuning_row(file: TuningFile) -> rows.TuningRow:

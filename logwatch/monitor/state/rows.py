@@ -188,8 +188,8 @@ class BlockRow(Row):
 
 
 @dataclass(kw_only=True)
-class ShelfRow(Row):
-    """A row of ``shelf``: a kernel that has left the memory, and waits for slow judging."""
+class SpilledRow(Row):
+    """A row of ``spilled``: a kernel that has left the memory, and waits for slow judging."""
 
     kernel: KernelRow
     blocks: list[BlockRow]
@@ -289,5 +289,5 @@ TABLES: dict[str, type[Row]] = {
     "blocks": BlockRow,
     "files": FileRow,
     "tunings": TuningRow,
-    "shelf": ShelfRow,
+    "spilled": SpilledRow,
 }

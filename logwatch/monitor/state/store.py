@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from logwatch.model.errors import LogwatchError
 from logwatch.monitor.ingest.feed import Progress
-from logwatch.monitor.ingest.ledger import Loaded, Shelved, Unsaved
+from logwatch.monitor.ingest.ledger import Loaded, SpilledKernel, Unsaved
 from logwatch.monitor.records import Run, Totals, Tracked
 from logwatch.monitor.state import codec, rows
 from logwatch.monitor.state.migration import VERSION, Json, migrated
@@ -90,7 +90,7 @@ class Store:
             "reports": _converted(unsaved.reports.items(), codec.report_row),
             "blocks": _converted(unsaved.blocks.items(), lambda pair: codec.block_row(*pair)),
             "tunings": _converted(unsaved.tunings.items(), codec.tuning_row),
-            "shelf": _converted(unsaved.shelf.items(), codec.shelf_row),
+            "spilled": _converted(unsaved.spilled.items(), codec.spilled_row),
             "files": _converted(files, lambda pair: codec.file_row(*pair)),
         }
         try:
@@ -107,15 +107,15 @@ class Store:
             raise SaveError(f"{self.path}: {error}") from error
         self._version = VERSION
 
-    def shelved(self, number: int, run: Run) -> Shelved | None:
-        """Return a kernel from the shelf. One that cannot be read is reported."""
-        query = "SELECT CAST(body AS BLOB), checksum FROM shelf WHERE id = ?"
+    def spilled(self, number: int, run: Run) -> SpilledKernel | None:
+        """Return a kernel from the spilled table. One that cannot be read is reported."""
+        query = "SELECT CAST(body AS BLOB), checksum FROM spilled WHERE id = ?"
         try:
             [(body, checksum)] = self._db.execute(query, (number,)).fetchall()
-            return codec.shelved_from(number, self._checked("shelf", body, checksum), run)
+            return codec.spilled_from(number, self._checked("spilled", body, checksum), run)
         except (sqlite3.Error, *_ROW_ERRORS) as error:
             self._warn(
-                f"{self.path}: row {number} of shelf cannot be read ({_cause(error)}). "
+                f"{self.path}: row {number} of spilled cannot be read ({_cause(error)}). "
                 "Its kernel stays counted, but is not judged further."
             )
             return None
@@ -226,8 +226,8 @@ class Store:
         def add_block(number: int, row: rows.BlockRow) -> None:
             kernels[row.kernel].blocks[number] = codec.block_from(row)
 
-        def add_shelved(number: int, row: rows.ShelfRow) -> None:
-            saved.shelf.setdefault(runs[row.kernel.run], []).append(number)
+        def add_spilled(number: int, row: rows.SpilledRow) -> None:
+            saved.spilled.setdefault(runs[row.kernel.run], []).append(number)
 
         def add_tuning(number: int, row: rows.TuningRow) -> None:
             saved.tuning_files.append(codec.tuning_from(number, row))
@@ -241,7 +241,7 @@ class Store:
             self._read("kernels", add_kernel),
             self._read("reports", add_report),
             self._read("blocks", add_block),
-            self._read("shelf", add_shelved) if self._version > 1 else 0,
+            self._read("spilled", add_spilled) if self._version > 1 else 0,
             self._read("tunings", add_tuning),
             self._read("files", add_file),
         )

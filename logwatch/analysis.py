@@ -1,0 +1,194 @@
+"""The analysis that ``explain``, ``run`` and ``watch`` share: from blocks to judged kernels.
+
+It reads no log and keeps no counts of its own. The steps, in order:
+
+1. Match the entries of autotune logs to the job's blocks, so that no failure counts twice.
+2. Group the blocks into kernels.
+3. Run the evidence stages ``hlo`` and ``recovered``.
+4. Give each kernel its autotune entries. This comes after the stage ``hlo``, which names kernels.
+5. Run the stage ``replay``, which takes the tile that failed from those entries.
+
+``Analysis.run`` takes all the steps. ``Analysis.judge`` starts at the third, for the watcher, which
+groups its blocks as they arrive and judges a few kernels at a time.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
+
+from logwatch.group.merge import group
+from logwatch.group.tally import Tally
+from logwatch.judge.next_steps import NAME_THE_FUSION
+from logwatch.judge.stages import JudgedKernel, Stage
+from logwatch.model.kernel import Block, Kernel
+from logwatch.model.report import KernelReport, Location, Notice
+from logwatch.replay.options import ReplayOptions
+
+if TYPE_CHECKING:
+    from logwatch.group.autotune_join import Entries
+    from logwatch.replay.stage import ReplayStage
+
+#: Returns the place of a line, given the number of its input and its line number.
+Locate = Callable[[int, int], Location]
+#: The parsed HLO of so many sets of dumps stays in memory, as a watcher's runs take turns.
+_DUMPS_KEPT = 2
+
+
+@dataclass(slots=True)
+class AnalysisResult:
+    #: In order of first sight.
+    kernels: list[JudgedKernel]
+    #: Kernels of autotune logs that only repeat one of ``kernels``, and so do not count.
+    repeats: list[JudgedKernel] = field(default_factory=list)
+    #: The failures behind those kernels, each as the number of its input and its key.
+    repeated_failures: set[tuple[int, str]] = field(default_factory=set)
+    #: The failures that only an autotune log reports, in the same form. ``Analysis.run`` sets it.
+    counted: set[tuple[int, str]] = field(default_factory=set)
+    #: What the join with autotune logs left in doubt.
+    join_notices: list[Notice] = field(default_factory=list)
+    #: What limited the evidence stages.
+    stage_notices: list[Notice] = field(default_factory=list)
+
+    def apply(self, stage: Stage) -> None:
+        kernels, notices = stage.run(self.kernels)
+        self.kernels = sorted(kernels, key=lambda one: (one.kernel.origin, one.kernel.id))
+        self.stage_notices += notices
+
+
+def _unknown_file(_input: int, line: int) -> Location:
+    return Location("", line)
+
+
+class Analysis:
+    """Judges kernels on the best evidence there is.
+
+    One object can be used many times, and ``dumps`` can be set between the calls. It rereads only
+    the dump files that have changed, and does not match or replay the same kernel twice.
+
+    Args:
+        dumps: ``--xla_dump_to`` folders and HLO files. One that is missing gives a notice.
+        quick: keep to the evidence ``log``, whatever the other arguments say.
+        search: look for the matmul of each kernel that no HLO settles.
+        replay: run the failing GEMM fusions again on a GPU.
+        progress: called during the search, with the work done and the work in all.
+    """
+
+    def __init__(
+        self,
+        dumps: Sequence[str] = (),
+        *,
+        quick: bool = False,
+        search: bool = True,
+        replay: ReplayOptions | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> None:
+        self.dumps = dumps
+        self._quick = quick
+        self._search = search
+        self._replay_options = None if quick else replay
+        self._progress = progress
+        self._hlo_stage = lru_cache(maxsize=_DUMPS_KEPT)(_hlo_stage)
+
+    def run(
+        self,
+        blocks: Sequence[Block],
+        entries: "Entries",
+        tally: Tally,
+        locate: Locate = _unknown_file,
+    ) -> AnalysisResult:
+        """Group and judge the blocks of some logs, with the failures that only entries show.
+
+        Args:
+            blocks: those of the jobs' logs. They are not changed.
+            entries: those of the autotune logs, by the number of their input.
+            tally: holds no blocks. Its totals gain the entries' failures that count.
+            locate: gives the place of a line.
+        """
+        if not any(entries.values()):
+            return self.judge(group(blocks), locate=locate)
+        from logwatch.group.autotune_join import match_blocks
+
+        marked, unlogged = match_blocks(blocks, entries)
+        for (tally.input, _), comparison in unlogged.items():
+            tally.add(comparison)
+        result = self.judge(group(marked + tally.take_blocks()), entries, locate)
+        repeated = unlogged.keys() & result.repeated_failures
+        tally.comparisons -= len(repeated)
+        result.counted = unlogged.keys() - repeated
+        return result
+
+    def judge(
+        self,
+        kernels: Sequence[Kernel],
+        entries: "Entries | None" = None,
+        locate: Locate = _unknown_file,
+    ) -> AnalysisResult:
+        """Judge kernels that are grouped already. They are not changed."""
+        result = AnalysisResult([JudgedKernel(kernel) for kernel in kernels])
+        if not self._quick:
+            if self.dumps or any(one.is_open and one.kernel.hlo for one in result.kernels):
+                result.apply(self._hlo_stage(tuple(self.dumps)))
+            if self._search and any(one.is_open for one in result.kernels):
+                result.apply(_recovery_stage(self._progress))
+        for one in result.kernels:
+            one.report.first_seen = locate(one.kernel.origin.input, one.kernel.origin.line)
+        if entries and any(entries.values()):
+            _add_tunings(result, entries, locate)
+        if self._replay_options and result.kernels:
+            self._replay_stage.dumps = self.dumps
+            result.apply(self._replay_stage)
+        return result
+
+    @cached_property
+    def _replay_stage(self) -> "ReplayStage":
+        from logwatch.replay.stage import ReplayStage
+
+        assert self._replay_options
+        return ReplayStage(self._replay_options)
+
+
+# The stages are imported on first use, as NumPy takes longer to load than most logs take to read.
+
+
+def _hlo_stage(dumps: tuple[str, ...]) -> Stage:
+    from logwatch.judge.hlo_match.stage import HloStage
+
+    return HloStage(dumps)
+
+
+def _recovery_stage(progress: Callable[[int, int], None] | None) -> Stage:
+    from logwatch.judge.recover.stage import RecoveryStage
+
+    return RecoveryStage(progress)
+
+
+def _add_tunings(result: AnalysisResult, entries: "Entries", locate: Locate) -> None:
+    """Give each report its autotune entries, and set aside the kernels that repeat another."""
+    from logwatch.group.autotune_join import match_kernels
+    from logwatch.judge.winner import tuning_of
+
+    judged = result.kernels
+    names = {one.kernel.id: _fusion_names(one.report) for one in judged}
+    matched = match_kernels([one.kernel for one in judged], names, entries)
+    result.kernels = [one for one in judged if one.kernel.id in matched.entries]
+    result.repeats = [one for one in judged if one.kernel.id not in matched.entries]
+    result.repeated_failures = matched.repeated_failures
+    for one in result.kernels:
+        report = one.report
+        report.tunings = [
+            tuning_of(tuned.entry, locate(number, tuned.entry.line))
+            for number, tuned in matched.entries[one.kernel.id]
+        ]
+        report.next_steps = [step for step in report.next_steps if step != NAME_THE_FUSION]
+    result.join_notices = [
+        Notice(message, len(places), locate(*min(places)))
+        for message, places in matched.doubts.items()
+    ]
+
+
+def _fusion_names(report: KernelReport) -> list[str]:
+    """Return the names of the fusions whose true values HLO evidence has matched to a kernel."""
+    if report.verdict.evidence != "hlo":
+        return []
+    return [*filter(None, [report.name]), *report.details.get("same_computation", ())]
