@@ -2,6 +2,8 @@
 
 Each folder in ``inputs`` is a job: ``job.log``, and ``dump.*`` if it has a dump. All are synthetic,
 made by this project's generators, format examples and failing test suites.
+``results`` holds saved JSON of ``replay`` (on CPU workers that pose as a GPU) and of ``verify``.
+Their text is laid out from those files, because fresh figures differ between processors.
 After a change that is meant, ``scripts/test tests/golden --update-golden`` rewrites ``expected``.
 Read the difference before you commit it, and put it in the changelog.
 """
@@ -15,6 +17,10 @@ from pathlib import Path
 import pytest
 
 import logwatch
+from logwatch.model.replay import ReplayReport
+from logwatch.model.verification import Verification
+from logwatch.report.replay import render_replays
+from logwatch.report.verification import render_verification
 from tests.support import EXAMPLE, ROOT, cli
 
 HERE = Path(__file__).parent
@@ -53,6 +59,23 @@ def rounded(text):
     return json.dumps(data, indent=1) + "\n"
 
 
+def markup_of(page):
+    """Return a page's markup with one tag on each line, and without its style sheet and script.
+
+    Runs of white space outside ``pre`` become one space, and a figure's coordinates whole numbers.
+    """
+    page = re.sub(r"(?s)<(style|script)>.*?</\1>|sha256-[\w+/=]+", "", page)
+    page = re.sub(r' (?:d|x|y)="[^"]*"', lambda found: _digits(found[0], ".0f"), page)
+    page = re.sub(r' data-error="[^"]*"', lambda found: _digits(found[0], ".6g"), page)
+    parts = re.split(r"(?s)(<pre\b.*?</pre>|<[^>]*>)", page)
+    lines = (part if part.startswith("<pre") else " ".join(part.split()) for part in parts)
+    return "".join(f"{line}\n" for line in lines if line)
+
+
+def _digits(text, form):
+    return re.sub(r"\d+\.\d+", lambda number: format(float(number[0]), form), text)
+
+
 def options_of(folder):
     dumps = [f"--dump={path.name}" for path in folder.glob("dump.*")]
     return ["job.log", *dumps, *["--quick"] * (folder.name in QUICK)]
@@ -72,6 +95,41 @@ def test_longer_forms(pinned, job, suffix, form):
     folder = HERE / "inputs" / job
     text = output("explain", *options_of(folder), "--all", f"--format={form}", cwd=folder)
     pinned(f"{job}.{suffix}", text)
+
+
+@pytest.mark.parametrize(
+    "job", ["mixed", "autotune-profiles", "pytest-numpy", "fault-bias-twice", "silent"]
+)
+def test_page(pinned, job):
+    folder = HERE / "inputs" / job
+    page = output("explain", *options_of(folder), "--format=html", cwd=folder)
+    pinned(f"{job}.html.txt", markup_of(page))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "form"), [("txt", "text"), ("md", "markdown"), ("html.txt", "html")]
+)
+def test_changes_and_several_logs(pinned, tmp_path, suffix, form):
+    inputs, baseline = HERE / "inputs", tmp_path / "good.json"
+    for job in ("ranks", "xla-verifier", "mlx", "silent"):
+        shutil.copy(inputs / job / "job.log", tmp_path / f"{job}.log")
+    with (tmp_path / "silent.log").open("a") as log:
+        log.write("Difference at 7, in a form that XLA never printed\n")
+    output("explain", "ranks.log", "xla-verifier.log", "--quick", "-o", baseline, cwd=tmp_path)
+    logs = ("ranks.log", "mlx.log", "silent.log", "absent.log")
+    options = ("--quick", "--baseline=good.json", f"--format={form}")
+    text = output("explain", *logs, *options, cwd=tmp_path, status=2)
+    pinned(f"changes.{suffix}", markup_of(text) if form == "html" else text)
+
+
+def test_the_text_of_replay(pinned):
+    report = ReplayReport.model_validate_json((HERE / "results" / "replay.json").read_text())
+    pinned("replay.txt", render_replays(report, width=88, colour=False))
+
+
+def test_the_text_of_verify(pinned):
+    result = Verification.model_validate_json((HERE / "results" / "verify.json").read_text())
+    pinned("verify.txt", render_verification(result, width=88, colour=False))
 
 
 def test_the_real_log_with_its_hlo(pinned):
