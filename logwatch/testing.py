@@ -7,7 +7,7 @@ from typing import Any
 from logwatch.model.verification import SEEDS, Verification
 from logwatch.report.progress import stages
 from logwatch.report.text import WIDTH
-from logwatch.report.verification import render_verification
+from logwatch.report.view.verification import render_verification
 from logwatch.verification.request import VerifyRequest, gate_ids
 from logwatch.verification.runner import run
 

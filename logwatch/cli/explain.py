@@ -17,8 +17,8 @@ from logwatch.parse.catalog import load_catalog
 from logwatch.pipeline import explain
 from logwatch.read.sources import STDIN
 from logwatch.replay.options import TIMEOUT, ReplayOptions
-from logwatch.report.forms import Form, as_text, render
-from logwatch.report.overview import headline
+from logwatch.report.forms import Form, render, render_text
+from logwatch.report.view.overview import headline
 
 if TYPE_CHECKING:
     from logwatch.report.excerpt import Quoter
@@ -101,7 +101,7 @@ def explain_command(
                 search_progress=searching,
             )
         gate.compare(report)
-        text = partial(as_text, everything=everything)
+        text = partial(render_text, everything=everything)
         if not output:
             text = partial(text, width=console.text_width(), colour=console.wants_colour())
         quoter = partial(_quoter, parsers or [], started, spool)

@@ -67,7 +67,7 @@ def replay_command(
     """
     from logwatch.model.replay import ReplayReport
     from logwatch.replay.fusion_index import find_fusions
-    from logwatch.report.replay import render_replays, render_replays_json
+    from logwatch.report.view.replay import render_replays, render_replays_json
 
     if not timeout > 0:
         console.fail("--timeout must be more than 0")

@@ -18,7 +18,7 @@ from logwatch.parse.catalog import load_catalog
 from logwatch.pipeline import explain
 from logwatch.read.sources import describe
 from logwatch.report.forms import Form, render
-from logwatch.report.overview import headline
+from logwatch.report.view.overview import headline
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 
 if TYPE_CHECKING:
@@ -202,7 +202,7 @@ def _finish(
 ) -> bool:
     """Deliver the report, and say whether it passes the gate."""
     from logwatch.report.excerpt import Quoter
-    from logwatch.report.run import annotate, render_run, silence
+    from logwatch.report.view.run import annotate, render_run, silence
 
     started = time.time()
     report = explain(list(evidence.logs), dump=evidence.dumps, quick=quick, parsers=parsers)

@@ -67,7 +67,7 @@ def verify_command(
 
     Exit status: 1 if a gate fails or the verdict is not rounding; 2 for a wrong call.
     """
-    from logwatch.report.verification import render_verification, render_verification_json
+    from logwatch.report.view.verification import render_verification, render_verification_json
     from logwatch.verification.request import gate_ids
     from logwatch.verification.runner import run
     from logwatch.verification.target import load

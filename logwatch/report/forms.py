@@ -7,13 +7,13 @@ from enum import StrEnum
 from typing import TYPE_CHECKING
 
 from logwatch.model.report import KernelReport, Report
-from logwatch.report.changes import render_changes
 from logwatch.report.json import render_json
-from logwatch.report.text import WIDTH, render_text
+from logwatch.report.text import WIDTH, lay_out_text
+from logwatch.report.view.changes import render_changes
 
 if TYPE_CHECKING:
     from logwatch.report.excerpt import Quoter
-    from logwatch.report.view import Dossier, Opening
+    from logwatch.report.view.explain import Dossier, Opening
 
 #: A page holds the worst so many kernels, and so many of them get a reproducer.
 MAX_KERNELS, MAX_REPRODUCERS = 2000, 16
@@ -39,8 +39,10 @@ class Form(StrEnum):
         return self in (Form.MARKDOWN, Form.HTML)
 
 
-def as_text(report: Report, everything: bool, width: int = WIDTH, colour: bool = False) -> str:
-    text = render_text(report, width=width, colour=colour, everything=everything)
+def render_text(
+    report: Report, *, everything: bool = False, width: int = WIDTH, colour: bool = False
+) -> str:
+    text = lay_out_text(report, width=width, colour=colour, everything=everything)
     if report.changes:
         text += render_changes(report.changes, width=width, colour=colour, everything=everything)
     return text
@@ -75,7 +77,7 @@ def render(
         return [render_html(dossier, limit=None if everything else MAX_KERNELS)]
     if form is Form.JSON:
         return render_json(report)
-    return [text(report) if text else as_text(report, everything)]
+    return [text(report) if text else render_text(report, everything=everything)]
 
 
 def reproducers_of(kernels: Iterable[KernelReport], most: int | None) -> dict[str, str]:
@@ -98,7 +100,7 @@ def _dossier(
 ) -> "Dossier":
     from logwatch.report.markdown import MAX_IN_FULL
     from logwatch.report.redact import redacted
-    from logwatch.report.view import Dossier, leaders_first, opening_of
+    from logwatch.report.view.explain import Dossier, leaders_first, opening_of
 
     kernels = leaders_first(report) if form is Form.MARKDOWN else report.kernels
     if not (everything and form.quotes):

@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from logwatch.model.report import KernelReport, Report
-from logwatch.report import overview, phrases, reproducer
-from logwatch.report import view as told
-from logwatch.report.markup import bullets, code, fenced, folded, prose, table
-from logwatch.report.output import sample_table
-from logwatch.report.phrases import count, place
-from logwatch.report.view import Dossier, Rows
+from logwatch.report import reproducer
+from logwatch.report.markdown_syntax import bullets, code, fenced, folded, prose, table
+from logwatch.report.view import explain as told
+from logwatch.report.view import overview, phrases
+from logwatch.report.view.explain import Dossier, Rows
+from logwatch.report.view.phrases import count, place
+from logwatch.report.view.samples import sample_table
 
 #: The most that GitHub takes in an issue. Bytes are counted, which are never fewer.
 LIMIT = 65_536

@@ -2,11 +2,11 @@
 
 from logwatch.model.report import KernelReport, Report
 from logwatch.model.words import Risk
-from logwatch.report import overview, phrases
-from logwatch.report.autotune_rows import add_tunings
-from logwatch.report.phrases import count, place
-from logwatch.report.replay import add_replay
 from logwatch.report.terminal import Page, Style
+from logwatch.report.view import overview, phrases
+from logwatch.report.view.phrases import count, place
+from logwatch.report.view.replay import add_replay
+from logwatch.report.view.tunings import add_tunings
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 
 WIDTH = 88
@@ -25,7 +25,7 @@ _SILENCE = (
 )
 
 
-def render_text(
+def lay_out_text(
     report: Report, *, width: int = WIDTH, colour: bool = False, everything: bool = False
 ) -> str:
     """Return the report as text. ``everything`` tells every kernel in full, however many."""

@@ -19,8 +19,8 @@ import pytest
 import logwatch
 from logwatch.model.replay import ReplayReport
 from logwatch.model.verification import Verification
-from logwatch.report.replay import render_replays
-from logwatch.report.verification import render_verification
+from logwatch.report.view.replay import render_replays
+from logwatch.report.view.verification import render_verification
 from tests.support import EXAMPLE, ROOT, cli
 
 HERE = Path(__file__).parent

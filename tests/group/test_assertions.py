@@ -15,7 +15,7 @@ from logwatch.group.tally import Tally
 from logwatch.judge.describe import describe
 from logwatch.model.comparison import Comparison
 from logwatch.model.report import Location
-from logwatch.report.text import render_text
+from logwatch.report.forms import render_text
 from tests.judge.test_assertions import NOISE, NORMAL, message
 from tests.support import cli
 from tests.synthetic.assertion_cases import as_pytest

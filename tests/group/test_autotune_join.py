@@ -16,9 +16,9 @@ from logwatch.model.report import Location
 from logwatch.parse.catalog import load_catalog
 from logwatch.parse.diagnostics import Remarks
 from logwatch.parse.xla.autotune_entries import parse_entries
-from logwatch.report.autotune_rows import add_tunings
+from logwatch.report.forms import render_text
 from logwatch.report.terminal import Page
-from logwatch.report.text import render_text
+from logwatch.report.view.tunings import add_tunings
 from logwatch.xla.autotune_log.reader import read_autotune_log
 from tests.support import EXAMPLE, Thread, encode, failed, kernel, parse
 from tests.synthetic.autotune_logs import CLUSTER, FORMS, USUAL, Try, entry, value_report

@@ -18,8 +18,8 @@ from logwatch.group.tally import Tally
 from logwatch.judge.describe import describe
 from logwatch.model.comparison import Comparison
 from logwatch.model.report import Location
-from logwatch.report import phrases
-from logwatch.report.text import render_text
+from logwatch.report.forms import render_text
+from logwatch.report.view import phrases
 from tests.support import EXAMPLE
 from tests.synthetic import assertion_cases as generated
 from tests.synthetic.assertion_cases import TYPES, as_pytest

@@ -6,7 +6,7 @@ import logwatch
 from logwatch.group import tally
 from logwatch.judge.build_report import has_gaps
 from logwatch.judge.gate import FailOn, Gate
-from logwatch.report.forms import as_text
+from logwatch.report.forms import render_text
 from logwatch.report.json import render_json
 from logwatch.xla.flags import check_skippers, parsed
 from tests.support import FUSION, Thread, cli, encode, failed, kernel
@@ -210,7 +210,7 @@ def test_a_dropped_nan_clears_its_kernel_but_not_the_job(explain_log):
     report = explain_log(nan_in("candidate"), quick=True)
     assert (report.kernels[0].at_risk, report.at_risk) == ("no", "unknown")
     assert report.kernels[0].next_steps[0].startswith("Check the rest of the job")
-    assert "wrote NaN or nothing" in " ".join(as_text(report, False).split())
+    assert "wrote NaN or nothing" in " ".join(render_text(report).split())
 
 
 def test_harmless_kernels_do_not_clear_a_job_that_could_not_report(explain_log):

@@ -8,7 +8,7 @@ import logwatch
 from logwatch.judge.acceptance import as_keys
 from logwatch.judge.gate import FailOn, Gate
 from logwatch.judge.regression import Standing
-from logwatch.report.forms import as_text
+from logwatch.report.forms import render_text
 from logwatch.report.json import render_json
 from tests.monitor.support import append
 from tests.support import CONV_HLO, GEMM, Thread, encode, failed, kernel
@@ -72,7 +72,7 @@ def test_it_lapses_when_the_kernel_gets_worse(judged, own_id, why, known_from):
     lapsed = report.kernels[0].acceptance.lapsed
     assert why.lower() in lapsed.lower()
     assert report.changes.regressions == 1
-    assert "Lapsed" in as_text(report, False)
+    assert "Lapsed" in render_text(report)
     # What the report says to state does renew it.
     keys = re.search(r"state: (.*)\.$", lapsed)[1].split(", ")
     assert judged(WORSE[why], entry(own_id, *keys), given[1]).changes.regressions == 0

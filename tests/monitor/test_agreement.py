@@ -14,7 +14,7 @@ import textwrap
 import pytest
 
 import logwatch
-from logwatch.monitor.serve.page import report_of
+from logwatch.monitor.serve.snapshot_report import report_of
 from tests.monitor.support import age, append, block
 from tests.support import EXAMPLE, Thread, encode, failed, kernel
 from tests.synthetic.autotune_logs import FORMS, USUAL, Try, entry, value_report

@@ -7,8 +7,8 @@ import pytest
 from logwatch.judge import stages
 from logwatch.monitor.ingest import ledger
 from logwatch.monitor.judging.worker import Worker
-from logwatch.monitor.serve import page
-from logwatch.monitor.serve.page import report_of
+from logwatch.monitor.serve import snapshot_report
+from logwatch.monitor.serve.snapshot_report import report_of
 from tests.deploy import logs
 from tests.monitor.support import append
 from tests.report.support import EXAMPLE_HLO
@@ -147,7 +147,7 @@ def test_a_kernel_that_lost_blocks_is_not_cleared(rig, monkeypatch):
 
 
 def test_the_page_holds_every_kernel_at_risk(rig, monkeypatch):
-    monkeypatch.setattr(page, "MAX_KERNELS", 3)
+    monkeypatch.setattr(snapshot_report, "MAX_KERNELS", 3)
     append(rig.log, encode(logs.rounded(range(5))))
     rig.start()
     assert (risks(rig), report(rig).at_risk) == (["no"] * 3, "unknown")

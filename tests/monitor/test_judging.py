@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from logwatch.monitor.judging import worker
-from logwatch.monitor.serve.page import report_of
+from logwatch.monitor.serve.snapshot_report import report_of
 from tests.monitor.support import append, block
 from tests.report.support import EXAMPLE_HLO
 from tests.support import EXAMPLE, Thread, encode, failed, kernel

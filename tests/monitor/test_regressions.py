@@ -6,7 +6,7 @@ import pytest
 
 import logwatch
 from logwatch.judge.regression import Standing, trend
-from logwatch.monitor.serve.page import report_of
+from logwatch.monitor.serve.snapshot_report import report_of
 from logwatch.report.json import render_json
 from tests.monitor.support import age, append
 from tests.support import EXAMPLE, Thread, cli, encode, failed, kernel, mixed_log

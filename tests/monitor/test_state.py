@@ -10,7 +10,7 @@ import pytest
 import logwatch
 from logwatch.judge import stages
 from logwatch.model.errors import LogwatchError
-from logwatch.monitor.serve.page import report_of
+from logwatch.monitor.serve.snapshot_report import report_of
 from logwatch.monitor.settings import Settings
 from logwatch.monitor.state.migration import VERSION
 from logwatch.monitor.watcher import Watcher

@@ -20,7 +20,7 @@ from logwatch.model.errors import LogwatchError
 from logwatch.monitor.ingest.feed import Progress
 from logwatch.monitor.ingest.ledger import SpilledKernel
 from logwatch.monitor.records import Run, RunFacts, Totals, Tracked, TuningFile
-from logwatch.monitor.serve.page import report_of
+from logwatch.monitor.serve.snapshot_report import report_of
 from logwatch.monitor.state import codec, rows
 from logwatch.monitor.state.migration import VERSION
 from logwatch.monitor.state.store import Store

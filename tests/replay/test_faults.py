@@ -6,7 +6,7 @@ from logwatch.model.replay import ReplayReport
 from logwatch.replay import oracle
 from logwatch.replay.options import ReplayOptions
 from logwatch.replay.replayer import Replayer
-from logwatch.report.replay import render_replays
+from logwatch.report.view.replay import render_replays
 from tests.replay.support import CUBLAS, dot, fusion, matmul, module
 
 ROLES = {"triton": "candidate", "cublas": "reference"}

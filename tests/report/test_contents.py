@@ -8,7 +8,7 @@ import pytest
 
 from logwatch.model.autotune import FailedConfig, Tuning, Winner
 from logwatch.model.replay import Accuracy, Conclusion, Gate, Replay, ReplayedSide
-from logwatch.report.output import failing_indices
+from logwatch.report.view.samples import failing_indices
 from tests.report.support import quick, quoter, rendered, written
 from tests.support import EXAMPLE, NOISE, Thread
 from tests.synthetic import wrappers

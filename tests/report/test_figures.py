@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 import logwatch
 from logwatch.model.report import Assertion, Recovered, Sample
-from logwatch.report.html.drawing import WIDTH
-from logwatch.report.html.places import places_figure
-from logwatch.report.html.rounding import rounding_figure
-from logwatch.report.html.values import values_figure
-from logwatch.report.output import Output, output_of, terms_of
+from logwatch.report.figures.drawing import WIDTH
+from logwatch.report.figures.positions import positions_figure
+from logwatch.report.figures.rounding import rounding_figure
+from logwatch.report.figures.values import values_figure
+from logwatch.report.view.samples import OutputShape, output_of, terms_of
 from tests.report.support import EXAMPLE_HLO, quick
 from tests.support import CONV_HLO, EXAMPLE
 
@@ -48,7 +48,7 @@ def test_everything_is_drawn_inside_the_frame(some, columns, max_rel):
         recovered=Recovered(None, 64, columns, "f32"),
         verdict=replace(KERNEL.verdict, evidence="recovered"),
     )
-    for figure in values(some), rounding_figure(kernel, some), places_figure(kernel):
+    for figure in values(some), rounding_figure(kernel, some), positions_figure(kernel):
         points = [point for style in figure.paths for point in starts(figure, style)]
         points += [(label.x, label.y) for label in figure.labels]
         assert all(0 <= x <= WIDTH and 0 <= y <= figure.height for x, y in points)
@@ -62,7 +62,7 @@ def test_the_example_fails_in_columns_and_its_reference_is_true():
     cells = dict(
         zip(
             [s.index for s in kernel.samples],
-            starts(places_figure(kernel), "failed"),
+            starts(positions_figure(kernel), "failed"),
             strict=False,
         )
     )
@@ -76,18 +76,18 @@ def test_the_example_fails_in_columns_and_its_reference_is_true():
 
 
 def test_only_xlas_order_of_printing_shows_that_an_element_passed():
-    assert "passed" in places_figure(KERNEL).paths
-    assert "passed" not in places_figure(replace(KERNEL, source="own")).paths
+    assert "passed" in positions_figure(KERNEL).paths
+    assert "passed" not in positions_figure(replace(KERNEL, source="own")).paths
 
 
 @pytest.mark.parametrize(
     ("hlo", "output"),
     [
-        (CONV_HLO.format(n=8), Output(3840, 30, 115200, (8, 16, 30, 30))),
-        ("%f = f32[8,5]{0,1} fusion(%a), calls=%c", Output(5, 8, 40, (5, 8))),
-        ("%f = f32[4,4]{1,0} fusion(%a), calls=%c", Output()),
-        ("%f = (f32[8,8]{1,0}, f32[64]{0}) fusion(%a), calls=%c", Output()),
-        ("%f = f32[8,", Output()),
+        (CONV_HLO.format(n=8), OutputShape(3840, 30, 115200, (8, 16, 30, 30))),
+        ("%f = f32[8,5]{0,1} fusion(%a), calls=%c", OutputShape(5, 8, 40, (5, 8))),
+        ("%f = f32[4,4]{1,0} fusion(%a), calls=%c", OutputShape()),
+        ("%f = (f32[8,8]{1,0}, f32[64]{0}) fusion(%a), calls=%c", OutputShape()),
+        ("%f = f32[8,", OutputShape()),
     ],
 )
 def test_the_shape_is_the_buffers_or_unknown(hlo, output):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import logwatch
-from logwatch.report import markup
+from logwatch.report import markdown_syntax
 from logwatch.report.markdown import LIMIT
 from tests.report.support import EXAMPLE_HLO, many_kernels, quick, rendered, written
 from tests.support import EXAMPLE, cli
@@ -33,7 +33,9 @@ def fences(text):
 
 @given(texts)
 def test_any_text_stays_text_in_a_paragraph_and_in_its_cell(text):
-    tokens = PARSER.parse(f"{markup.prose(text)}\n\n{markup.table([['a', 'b'], [text, 'end']])}")
+    tokens = PARSER.parse(
+        f"{markdown_syntax.prose(text)}\n\n{markdown_syntax.table([['a', 'b'], [text, 'end']])}"
+    )
     assert {child.type for child in inline(tokens)} <= {"text", "code_inline"}
     assert not any(LIVE.search(c.content) for c in inline(tokens) if c.type == "text")
     blocks = [token.type for token in tokens if token.level == 0 and token.nesting >= 0]
@@ -43,7 +45,7 @@ def test_any_text_stays_text_in_a_paragraph_and_in_its_cell(text):
 
 @given(texts)
 def test_no_text_leaves_its_fence(text):
-    tokens = PARSER.parse(f"{markup.fenced(text)}\n\nend")
+    tokens = PARSER.parse(f"{markdown_syntax.fenced(text)}\n\nend")
     assert [token.type for token in tokens][:2] == ["fence", "paragraph_open"]
     assert tokens[2].content == "end"
 
@@ -57,7 +59,7 @@ def test_no_text_leaves_its_fence(text):
     ],
 )
 def test_what_is_to_be_typed_stays_whole(text, marked):
-    assert markup.prose(text) == marked
+    assert markdown_syntax.prose(text) == marked
 
 
 def test_it_holds_what_an_upstream_issue_needs(tmp_path):

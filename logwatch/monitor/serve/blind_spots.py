@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from logwatch.monitor.records import Doubt, RunFacts
 from logwatch.monitor.serve.snapshot import STALLED_SECONDS, Health, Snapshot
-from logwatch.report.phrases import count
+from logwatch.report.view.phrases import count
 
 #: Each reads well after "is" and after "are".
 DOUBTS: dict[Doubt, str] = {

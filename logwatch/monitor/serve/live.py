@@ -10,19 +10,19 @@ from typing import NamedTuple
 from logwatch.model.report import KernelReport, Report
 from logwatch.model.words import RISK_ORDER
 from logwatch.monitor.serve.blind_spots import watcher_troubles
-from logwatch.monitor.serve.page import report_of
 from logwatch.monitor.serve.snapshot import Snapshot
+from logwatch.monitor.serve.snapshot_report import report_of
 from logwatch.monitor.settings import Settings
 from logwatch.parse.catalog import load_catalog
 from logwatch.report.excerpt import Excerpt, Quoter
-from logwatch.report.forms import MAX_REPRODUCERS, Form, as_text, reproducers_of
+from logwatch.report.forms import MAX_REPRODUCERS, Form, render_text, reproducers_of
 from logwatch.report.json import render_json
 from logwatch.report.markdown import MAX_IN_FULL, render_markdown
-from logwatch.report.overview import RISK_WORDS
-from logwatch.report.phrases import count
 from logwatch.report.terminal import Page
 from logwatch.report.text import WIDTH
-from logwatch.report.view import Dossier, Opening, leaders_first, opening_of
+from logwatch.report.view.explain import Dossier, Opening, leaders_first, opening_of
+from logwatch.report.view.overview import RISK_WORDS
+from logwatch.report.view.phrases import count
 
 #: However fast kernels come, a page is made again no sooner than leaves it this share of the time.
 _SHARE = 0.1
@@ -197,7 +197,7 @@ def _text(report: Report, query: Query, opening: Opening) -> str:
         if not report.kernels:
             page.paragraph(opening.lead)
             return str(page)
-    text = as_text(report, query.everything or bool(query.kernel))
+    text = render_text(report, everything=query.everything or bool(query.kernel))
     if not (scope := _scope(query)):
         return text
     page.paragraph(scope)

@@ -15,11 +15,11 @@ from prometheus_client.registry import Collector
 
 from logwatch.monitor.ingest.naming import label
 from logwatch.monitor.records import BUCKETS
-from logwatch.monitor.serve.series import KernelRow, Series
+from logwatch.monitor.serve.series import KernelSeries, Series
 from logwatch.monitor.serve.snapshot import Snapshot
 from logwatch.version import VERSION
 
-_KERNEL_GAUGES: dict[str, tuple[str, Callable[[KernelRow], float | None]]] = {
+_KERNEL_GAUGES: dict[str, tuple[str, Callable[[KernelSeries], float | None]]] = {
     "last_mismatch_timestamp_seconds": ("When it last mismatched.", lambda r: r.last_mismatch),
     "max_relative_error": ("Largest finite relative error printed.", lambda r: r.max_rel),
     "regressed": ("1 if it is new or worse, and not accepted.", lambda r: r.regressed),

@@ -25,7 +25,7 @@ class Judged(NamedTuple):
     doubt: Doubt | None
 
 
-class KernelRow(NamedTuple):
+class KernelSeries(NamedTuple):
     run: str
     kernel: str
     #: By source.
@@ -40,7 +40,7 @@ class KernelRow(NamedTuple):
     summary: Summary
 
 
-class PageRow(NamedTuple):
+class ReportRow(NamedTuple):
     run: str
     kernel: str
     comparisons: int
@@ -54,8 +54,8 @@ class PageRow(NamedTuple):
 class Series:
     """The part of a snapshot that changes only with a kernel."""
 
-    kernels: list[KernelRow] = field(default_factory=list)
-    pages: list[PageRow] = field(default_factory=list)
+    kernels: list[KernelSeries] = field(default_factory=list)
+    pages: list[ReportRow] = field(default_factory=list)
     folded: int = 0
     #: By run, the comparisons of the kernels that have no verdict yet.
     unjudged: Counter[str] = field(default_factory=Counter)
@@ -78,7 +78,7 @@ def series_of(runs: Collection[Run], kernels: Iterable[Judged], limit: int) -> S
             series.runs.add(name)
         if kernel.summary:
             told = (kernel.comparisons, kernel.summary, judged.outcome, kernel.report, judged.doubt)
-            series.pages.append(PageRow(name, kernel.label, *told))
+            series.pages.append(ReportRow(name, kernel.label, *told))
         else:
             series.unjudged[name] += kernel.comparisons
     for run in runs:
@@ -90,7 +90,7 @@ def series_of(runs: Collection[Run], kernels: Iterable[Judged], limit: int) -> S
                 example.report,
                 None,
             )
-            series.pages.append(PageRow(run.facts.name, example.label, *told))
+            series.pages.append(ReportRow(run.facts.name, example.label, *told))
     overflowing = {
         run: folded[run] for run in runs if run in folded or any(run.facts.forgotten.values())
     }
@@ -146,9 +146,9 @@ def _summary(member: Judged) -> Summary:
     return summary._replace(at_risk="unknown") if is_partial else summary
 
 
-def _own_row(judged: Judged) -> KernelRow:
+def _own_row(judged: Judged) -> KernelSeries:
     kernel = judged.kernel
-    return KernelRow(
+    return KernelSeries(
         kernel.run.facts.name,
         kernel.label,
         {kernel.source: kernel.comparisons},
@@ -159,7 +159,7 @@ def _own_row(judged: Judged) -> KernelRow:
     )
 
 
-def _overflow_row(run: str, members: list[Judged], facts: list[RunFacts]) -> KernelRow:
+def _overflow_row(run: str, members: list[Judged], facts: list[RunFacts]) -> KernelSeries:
     """It has the worst verdict of any age. A forgotten kernel is not harmless, nor accepted."""
     forgetful = [one for one in facts if any(one.forgotten.values())]
     counts: Counter[str] = Counter()
@@ -177,7 +177,7 @@ def _overflow_row(run: str, members: list[Judged], facts: list[RunFacts]) -> Ker
     max_rel, non_finite, out_of_bounds, regressed = _figures(
         [member for member in heard if member.kernel.last_mismatch >= recent]
     )
-    return KernelRow(
+    return KernelSeries(
         run=run,
         kernel=OTHER,
         comparisons=dict(counts),

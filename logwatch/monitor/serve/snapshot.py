@@ -15,7 +15,7 @@ STALLED_SECONDS = 120.0
 _AFTER_TESTS_SECONDS = 600.0
 
 
-class RunRow(NamedTuple):
+class RunSeries(NamedTuple):
     run: str
     jax_version: str
     device: str
@@ -38,7 +38,7 @@ class Health(NamedTuple):
 
 class Snapshot(NamedTuple):
     series: Series
-    runs: list[RunRow]
+    runs: list[RunSeries]
     facts: list[RunFacts]
     totals: Totals
     health: Health
@@ -50,7 +50,7 @@ class RunViews:
     def __init__(self, limit: int, jax_version: str | None) -> None:
         self._limit = limit
         self._jax_version = jax_version
-        self._views: dict[int, tuple[RunRow, RunFacts]] = {}
+        self._views: dict[int, tuple[RunSeries, RunFacts]] = {}
 
     def update(self, changed: Mapping[int, Run | None]) -> bool:
         """Take in some runs, None for one that is gone. Return whether their order has changed."""
@@ -65,7 +65,7 @@ class RunViews:
             reordered |= _order(old[1] if old else None) != _order(run.facts if run else None)
         return reordered or None in changed.values()
 
-    def rows(self, series: Series) -> list[RunRow]:
+    def rows(self, series: Series) -> list[RunSeries]:
         """Return the runs that wrote last, and any other whose kernels' alerts need its row."""
         latest_first = sorted((row for row, _ in self._views.values()), key=lambda row: -row.active)
         rows = {
@@ -74,7 +74,7 @@ class RunViews:
             if n < self._limit or row.run in series.runs
         }
         if latest := next((row for row in latest_first if row.run in series.shared_runs), None):
-            rows[OTHERS_AT_RISK] = RunRow(
+            rows[OTHERS_AT_RISK] = RunSeries(
                 OTHERS_AT_RISK, "unknown", "unknown", "yes", latest.active, None
             )
         return list(rows.values())
@@ -83,11 +83,11 @@ class RunViews:
         return [facts for _, (_, facts) in sorted(self._views.items())]
 
     @staticmethod
-    def _row(facts: RunFacts) -> RunRow:
+    def _row(facts: RunFacts) -> RunSeries:
         environment = facts.environment
         # A run of tests reports through its assertions, whatever its jax would print.
         reporting = "yes" if _is_only_tests(facts) else would_report(environment)
-        return RunRow(
+        return RunSeries(
             run=facts.name,
             jax_version=label(environment.get("jaxlib", "unknown")),
             device=label(environment.get("device", "unknown")),

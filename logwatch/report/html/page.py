@@ -15,15 +15,16 @@ from markupsafe import Markup
 
 from logwatch.model.report import KernelReport, Report
 from logwatch.model.words import KIND_ORDER, RISK_ORDER
-from logwatch.report import overview, phrases, reproducer
-from logwatch.report import view as told
-from logwatch.report.html.drawing import WIDTH, Figure
-from logwatch.report.html.places import places_figure
-from logwatch.report.html.rounding import rounding_figure
-from logwatch.report.html.values import values_figure
-from logwatch.report.output import label_of, sample_table, shown_samples
+from logwatch.report import reproducer
+from logwatch.report.figures.drawing import WIDTH, Figure
+from logwatch.report.figures.positions import positions_figure
+from logwatch.report.figures.rounding import rounding_figure
+from logwatch.report.figures.values import values_figure
 from logwatch.report.terminal import printable
-from logwatch.report.view import Dossier
+from logwatch.report.view import explain as told
+from logwatch.report.view import overview, phrases
+from logwatch.report.view.explain import Dossier
+from logwatch.report.view.samples import label_of, sample_table, shown_samples
 
 #: So few kernels are all open from the start.
 ALL_OPEN = 3
@@ -127,7 +128,7 @@ def _figures(kernel: KernelReport) -> Sequence[Figure]:
     labels, verdict = [label_of(kernel, sample) for sample in samples], kernel.verdict
     is_guess = (verdict.evidence, verdict.wrong_side) == ("recovered", "unknown")
     values = values_figure(samples, labels, is_guess=is_guess)
-    return values, rounding_figure(kernel, samples), places_figure(kernel)
+    return values, rounding_figure(kernel, samples), positions_figure(kernel)
 
 
 def _sort_keys(kernel: KernelReport) -> dict[str, float | str]:

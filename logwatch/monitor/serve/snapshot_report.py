@@ -19,9 +19,9 @@ from logwatch.model.report import (
 from logwatch.model.words import KIND_ORDER
 from logwatch.monitor.records import RunFacts, unpack_report
 from logwatch.monitor.serve.blind_spots import DOUBTS, blind_spots
-from logwatch.monitor.serve.series import OTHER, OTHERS_AT_RISK, PageRow, gravity
+from logwatch.monitor.serve.series import OTHER, OTHERS_AT_RISK, ReportRow, gravity
 from logwatch.monitor.serve.snapshot import Snapshot
-from logwatch.report.phrases import count
+from logwatch.report.view.phrases import count
 
 #: A report holds the worst so many kernels, and all at risk. Unpacking the rest as well could take
 #: more memory than watching.
@@ -37,7 +37,7 @@ def report_of(
     """Return the report on one run or on all, and on one kernel or on all."""
     facts, rows = _chosen(snapshot, run, kernel)
     environments = {entry.name: entry.environment for entry in facts}
-    by_id: dict[str, list[PageRow]] = {}
+    by_id: dict[str, list[ReportRow]] = {}
     for row in sorted(rows, key=lambda row: (gravity(row.summary), not row.outcome.regressed)):
         by_id.setdefault(row.summary.ids[0], []).append(row)
     groups = list(by_id.values())
@@ -66,7 +66,7 @@ def report_of(
 
 def _chosen(
     snapshot: Snapshot, run: str | None, kernel: str | None
-) -> tuple[list[RunFacts], list[PageRow]]:
+) -> tuple[list[RunFacts], list[ReportRow]]:
     """Return the runs and the kernels that a report is to cover."""
     # Past the cap on series, the metrics and so the alerts know a run only by a shared label.
     if run in (OTHER, OTHERS_AT_RISK) and all(entry.name != run for entry in snapshot.facts):
@@ -80,14 +80,14 @@ def _chosen(
     return facts, rows
 
 
-def _doubted(row: PageRow) -> PageRow:
+def _doubted(row: ReportRow) -> ReportRow:
     """A verdict that is not the last word clears nothing."""
     if row.doubt and row.summary.at_risk == "no":
         return row._replace(summary=row.summary._replace(at_risk="unknown"))
     return row
 
 
-def _rows_of(kernel: str, rows: list[PageRow], snapshot: Snapshot) -> list[PageRow]:
+def _rows_of(kernel: str, rows: list[ReportRow], snapshot: Snapshot) -> list[ReportRow]:
     """Return the rows behind an id or a series' label, and those that have merged with them."""
     if kernel == OTHER:
         with_series = {(row.run, row.kernel) for row in snapshot.series.kernels}
@@ -136,7 +136,7 @@ def _silent_runs(facts: list[RunFacts]) -> list[Notice]:
     return notices
 
 
-def _joined(rows: list[PageRow], environments: dict[str, dict[str, str]]) -> KernelReport:
+def _joined(rows: list[ReportRow], environments: dict[str, dict[str, str]]) -> KernelReport:
     """Return one kernel's gravest report, with its counts from all runs."""
     report = unpack_report(rows[0].report)
     if rows[0].doubt and report.at_risk == "no":
@@ -172,7 +172,7 @@ def _larger(one: float | None, other: float | None) -> float | None:
     return max((figure for figure in (one, other) if figure is not None), default=None)
 
 
-def _changes(groups: list[list[PageRow]], against: str, factor: float) -> Changes | None:
+def _changes(groups: list[list[ReportRow]], against: str, factor: float) -> Changes | None:
     changes = Changes(against, factor, 0, [], [], [], [], [])
     for rows in groups:
         for trend, change in _changes_of(rows):
@@ -182,7 +182,7 @@ def _changes(groups: list[list[PageRow]], against: str, factor: float) -> Change
     return changes if compared else None
 
 
-def _changes_of(rows: list[PageRow]) -> Iterator[tuple[str, Change]]:
+def _changes_of(rows: list[ReportRow]) -> Iterator[tuple[str, Change]]:
     """Yield a kernel's change in the run where it matters most, if it was compared in any."""
     compared = [row for row in rows if row.outcome.trend]
     for row in sorted(compared, key=lambda row: row.outcome.trend not in ("new", "worse"))[:1]:

@@ -9,12 +9,12 @@ from logwatch.model.changes import Change, Changes
 from logwatch.model.replay import Replay
 from logwatch.model.report import KernelReport, Notice, Report
 from logwatch.model.words import Risk
-from logwatch.report import overview, phrases
-from logwatch.report.autotune_rows import add_tunings
-from logwatch.report.changes import render_changes
 from logwatch.report.excerpt import Excerpt
-from logwatch.report.replay import add_replay
 from logwatch.report.terminal import Page, Style
+from logwatch.report.view import overview, phrases
+from logwatch.report.view.changes import render_changes
+from logwatch.report.view.replay import add_replay
+from logwatch.report.view.tunings import add_tunings
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 
 Rows = list[tuple[str, str]]

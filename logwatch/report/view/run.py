@@ -4,11 +4,11 @@ from logwatch.judge.build_report import overall_risk
 from logwatch.judge.gaps import is_about_silence, silent_jobs
 from logwatch.judge.next_steps import fit_to_versions
 from logwatch.model.report import Input, Notice, Report
-from logwatch.report.changes import render_changes
-from logwatch.report.forms import as_text
+from logwatch.report.forms import render_text
 from logwatch.report.terminal import Page
 from logwatch.report.text import WIDTH
-from logwatch.report.view import Opening
+from logwatch.report.view.changes import render_changes
+from logwatch.report.view.explain import Opening
 from logwatch.run.evidence import RunEvidence
 from logwatch.xla.flags import WHOLE_LOG_FROM, release
 
@@ -86,7 +86,7 @@ def silence(report: Report, evidence: RunEvidence) -> Opening | None:
 
 def render_run(report: Report, evidence: RunEvidence, *, colour: bool, everything: bool) -> str:
     if (opening := silence(report, evidence)) is None:
-        return as_text(report, everything, colour=colour)
+        return render_text(report, everything=everything, colour=colour)
     page = Page(WIDTH, colour)
     page.paragraph(opening.headline, "green" if opening.tone == "no" else "yellow")
     page.paragraph(opening.lead)

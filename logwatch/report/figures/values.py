@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from logwatch.model.report import Sample
-from logwatch.report.html.drawing import DIGIT, WIDTH, Figure
+from logwatch.report.figures.drawing import DIGIT, WIDTH, Figure
 
 _TOP, _BOTTOM, _RIGHT = 12, 186, WIDTH - 6
 _BAND = 19

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from logwatch.model.report import KernelReport
-from logwatch.report.html.drawing import DIGIT, WIDTH, Figure
-from logwatch.report.output import Output, failing_indices, output_of, printed_positions
-from logwatch.report.phrases import count
+from logwatch.report.figures.drawing import DIGIT, WIDTH, Figure
+from logwatch.report.view.phrases import count
+from logwatch.report.view.samples import OutputShape, failing_indices, output_of, printed_positions
 
 _TOP, _ROOM, _RIGHT = 22, 132, WIDTH - 6
 #: The part that is drawn holds at least so many rows and columns, if the output does.
@@ -14,7 +14,7 @@ _MAX_INDEX = 1 << 56
 _MAX_CELL, _MIN_MARK, _MIN_RULED = 26, 4, 5
 
 
-def places_figure(kernel: KernelReport) -> Figure:
+def positions_figure(kernel: KernelReport) -> Figure:
     figure, failing = Figure("Where it fails"), kernel.error.failing
     indices = failing_indices(kernel)
     if not indices:
@@ -59,7 +59,7 @@ def _span(places: Sequence[int], least: int, limit: int | None) -> range:
     )
 
 
-def _map(figure: Figure, indices: list[int], checked: int, output: Output) -> float:
+def _map(figure: Figure, indices: list[int], checked: int, output: OutputShape) -> float:
     """Draw the part of the output that holds the printed elements. Return where it ends."""
     width = output.columns or output.size or 2 * (indices[-1] + _MIN_COLUMNS)
     is_flat = not output.columns or output.rows == 1
@@ -93,7 +93,9 @@ def _map(figure: Figure, indices: list[int], checked: int, output: Output) -> fl
     return bottom
 
 
-def _whole(figure: Figure, indices: list[int], checked: int, output: Output, top: float) -> None:
+def _whole(
+    figure: Figure, indices: list[int], checked: int, output: OutputShape, top: float
+) -> None:
     """Draw all of the output as one strip, to show how little of it a log tells of."""
     size, width = output.size or (indices[-1] + 1) * 3 // 2 + 1, _RIGHT - 6
     told = count(output.size, "element") if output.size else "its end is not known"
@@ -106,7 +108,7 @@ def _whole(figure: Figure, indices: list[int], checked: int, output: Output, top
     figure.height = round(top + 26)
 
 
-def _caption(kernel: KernelReport, output: Output, checked: int) -> str:
+def _caption(kernel: KernelReport, output: OutputShape, checked: int) -> str:
     if output.dims:
         order = "" if kernel.assertion else " as it lies in memory"
         parts = [f"The output is {' x '.join(map(str, output.dims))}{order}."]

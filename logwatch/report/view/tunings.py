@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from logwatch.model.autotune import MISMATCHES, Basis, FailedConfig, Reason, Tuning
 from logwatch.model.report import Location
-from logwatch.report.phrases import count, place
 from logwatch.report.terminal import Page
+from logwatch.report.view.phrases import count, place
 
 FAILED_ROWS = 3
 _REASONS: dict[Reason, str] = {

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from logwatch.model.report import KernelReport, Sample
 from logwatch.numerics.measures import relative_error
-from logwatch.report.phrases import share
-from logwatch.report.view import number
+from logwatch.report.view.explain import number
+from logwatch.report.view.phrases import share
 
 
-class Output(NamedTuple):
+class OutputShape(NamedTuple):
     """The buffer as rows of its minor dimension. What is not known is None."""
 
     rows: int | None = None
@@ -62,7 +62,7 @@ def _numbers(text: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d{1,18}", text)))
 
 
-def output_of(kernel: KernelReport) -> Output:
+def output_of(kernel: KernelReport) -> OutputShape:
     """A shape that does not hold every reported element is not this buffer's, and is dropped."""
     last = max(failing_indices(kernel), default=0)
     failing, matmul = kernel.error.failing, kernel.recovered
@@ -71,13 +71,13 @@ def output_of(kernel: KernelReport) -> Output:
     if not dims and matmul and matmul.n and kernel.verdict.evidence == "recovered":
         is_batched = any("batch=" in text for text in kernel.details.get("matmul", ()))
         if is_batched or not matmul.m:
-            return Output(None, matmul.n, size)
+            return OutputShape(None, matmul.n, size)
         dims = (matmul.m, matmul.n)
     total = math.prod(dims)
     if not dims or total <= last or size not in (None, total):
-        return Output(size=size)
+        return OutputShape(size=size)
     columns = next((dim for dim in reversed(dims) if dim > 1), 1)
-    return Output(total // columns, columns, total, dims)
+    return OutputShape(total // columns, columns, total, dims)
 
 
 def terms_of(kernel: KernelReport) -> int | None:

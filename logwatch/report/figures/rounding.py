@@ -7,8 +7,8 @@ from typing import NamedTuple
 from logwatch.model.report import KernelReport, Sample
 from logwatch.numerics.formats import FORMATS
 from logwatch.numerics.measures import relative_error
-from logwatch.report.html.drawing import WIDTH, Figure
-from logwatch.report.output import terms_of
+from logwatch.report.figures.drawing import WIDTH, Figure
+from logwatch.report.view.samples import terms_of
 
 #: Significant bits. TF32 has those of f16.
 _BITS = {name: entry.precision for name, entry in FORMATS.items()} | {"tf32": 11}

@@ -10,7 +10,7 @@ from logwatch.model.report import (
     Tolerance,
 )
 from logwatch.model.words import KIND_ORDER, Risk
-from logwatch.report.phrases import count, is_test, tolerance
+from logwatch.report.view.phrases import count, is_test, tolerance
 from logwatch.xla.autotuners import component_title
 
 RISK_WORDS: dict[Risk, str] = {"yes": "at risk", "unknown": "unsettled", "no": "harmless"}

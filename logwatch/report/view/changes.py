@@ -1,8 +1,8 @@
 """What has changed since a baseline, for people."""
 
 from logwatch.model.changes import Change, Changes
-from logwatch.report.phrases import count
 from logwatch.report.terminal import Page
+from logwatch.report.view.phrases import count
 
 ROWS = 15
 _GONE = (
