@@ -24,9 +24,9 @@ from logwatch.model.report import (
     Totals,
     UnparsedLine,
 )
-from logwatch.model.sessions import Session
+from logwatch.model.sessions import RunnerSession
 from logwatch.parse.catalog import Catalog, load_catalog
-from logwatch.parse.diagnostics import Remarks
+from logwatch.parse.diagnostics import Diagnostics
 from logwatch.parse.numbering import Numbering
 from logwatch.parse.parser import Parser
 from logwatch.read.chunks import peek
@@ -57,7 +57,7 @@ class _Log:
     entry: Input
     parts: Parts = field(default_factory=Parts)
     numbering: Numbering = field(default_factory=Numbering)
-    remarks: Remarks = field(default_factory=Remarks)
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
     #: Of an autotune log: its entries with a mismatch, and whether none was damaged or cut off.
     tuned: list["Tuned"] = field(default_factory=list)
     is_whole: bool = True
@@ -181,15 +181,15 @@ def _read_lines(log: _Log, document: Document, catalog: Catalog, tally: Tally) -
         tally.add(comparison)
 
     parser = Parser(catalog, count, log.numbering)
-    log.remarks, log.entry.environment = parser.remarks, parser.remarks.environment
+    log.diagnostics, log.entry.environment = parser.diagnostics, parser.diagnostics.environment
     if document.notice:
-        log.remarks.add_notice(1, document.notice)
+        log.diagnostics.add_notice(1, document.notice)
     try:
         parser.read(document.chunks)
     except InputError as error:
         log.entry.error = str(error)
     if log.numbering.has_gaps:
-        log.numbering.settle(max(tally.last_first_sight(), log.remarks.last_line))
+        log.numbering.settle(max(tally.last_first_sight(), log.diagnostics.last_line))
 
 
 def _read_entries(log: _Log, document: Document, catalog: Catalog) -> None:
@@ -197,13 +197,13 @@ def _read_entries(log: _Log, document: Document, catalog: Catalog) -> None:
     from logwatch.xla.autotune_log.reader import read_autotune_log
 
     found = read_autotune_log(document.chunks)
-    log.tuned = parse_entries(found, catalog, log.remarks)
+    log.tuned = parse_entries(found, catalog, log.diagnostics)
     log.entry.error, log.is_whole = found.error, found.complete
     if found.total:
         log.entry.environment["autotune_log"] = "yes"
 
 
-def _sessions(source: Source) -> list[Session]:
+def _sessions(source: Source) -> list[RunnerSession]:
     """Read a log again, for the tests that passed. A pipe cannot be, and so shows none."""
     from logwatch.parse.python.outcomes import read_sessions
 
@@ -217,11 +217,11 @@ def _sessions(source: Source) -> list[Session]:
 
 
 def _report(logs: list[_Log], tally: Tally, judged: _Judged, notices: list[Notice]) -> Report:
-    unparsed = sum(log.remarks.unparsed for log in logs)
+    unparsed = sum(log.diagnostics.unparsed for log in logs)
     shown = (
         UnparsedLine(log.locate(line), text)
         for log in logs
-        for line, text in log.remarks.unparsed_lines
+        for line, text in log.diagnostics.unparsed_lines
     )
     return build_report(
         probable_operations(judged),
@@ -236,7 +236,7 @@ def _report(logs: list[_Log], tally: Tally, judged: _Judged, notices: list[Notic
 def _notices(logs: list[_Log], omitted: int) -> list[Notice]:
     notices: dict[str, Notice] = {}
     for log in logs:
-        for message, (count, line) in log.remarks.notices.items():
+        for message, (count, line) in log.diagnostics.notices.items():
             first = Notice(message, 0, log.locate(line), gap=is_gap(message))
             notices.setdefault(message, first).count += count
     seen = set()

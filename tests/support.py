@@ -146,7 +146,7 @@ def parse(data, cuts=(), catalog=None):
     for start, end in itertools.pairwise([0, *sorted(cuts), len(data)]):
         parser.feed(data[start:end])
     parser.close()
-    return sorted(found, key=lambda comparison: comparison.line), parser.remarks
+    return sorted(found, key=lambda comparison: comparison.line), parser.diagnostics
 
 
 def encode(lines):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
-class Named(NamedTuple):
+class NamedTest(NamedTuple):
     """A test as a line names it. ``file`` is "" where the line does not give it."""
 
     file: str
@@ -14,12 +14,12 @@ class Named(NamedTuple):
 
 
 @dataclass(slots=True)
-class Session:
+class RunnerSession:
     """One call of pytest or unittest."""
 
-    passed: set[Named] = field(default_factory=set)
-    failed: set[Named] = field(default_factory=set)
-    skipped: set[Named] = field(default_factory=set)
+    passed: set[NamedTest] = field(default_factory=set)
+    failed: set[NamedTest] = field(default_factory=set)
+    skipped: set[NamedTest] = field(default_factory=set)
     #: By file, a character for each test: ``.`` for a pass, ``F`` for a failure, ``s`` for a skip.
     progress: dict[str, str] = field(default_factory=dict)
     #: From the closing line, which a session that was killed lacks.

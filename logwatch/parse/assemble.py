@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING
 
 from logwatch.model.comparison import Comparison
 from logwatch.parse.catalog import Catalog, LineMatch, Rule
-from logwatch.parse.diagnostics import Remarks
+from logwatch.parse.diagnostics import Diagnostics
 from logwatch.parse.lines import Record, Writer, read_line
 from logwatch.parse.scan import scanner_for
-from logwatch.parse.xla.stream import FULL_NOTICE, Lane
+from logwatch.parse.xla.stream import FULL_NOTICE, XlaStream
 from logwatch.parse.xla.timing import time_of
 
 if TYPE_CHECKING:
-    from logwatch.parse.python.output_parser import Transcripts
+    from logwatch.parse.python.output_parser import PythonOutputParser
 
 #: The messages that may wait for the rest of their blocks: some 20,000 ranks' worth, in 100 MB.
 MAX_HELD = 1 << 18
 #: A lane itself takes the memory of so many messages.
-_LANE_SIZE = 2
+_STREAM_SIZE = 2
 #: Details follow each other within this many lines. Their cues are common words, so the search for
 #: them stops there. Each message that is held adds some lines, which its writer may put between.
 DETAIL_LINES = 1000
@@ -49,17 +49,17 @@ class Assembler:
         self._catalog = catalog
         self._send = send
         #: The lanes that hold anything, the longest silent first, and their size in all.
-        self._lanes: OrderedDict[str, Lane] = OrderedDict()
+        self._streams: OrderedDict[str, XlaStream] = OrderedDict()
         self._held = 0
         #: The line and the label of the latest message.
         self._latest = (0, "")
-        self.remarks = Remarks()
+        self.diagnostics = Diagnostics()
         #: The last line at which any lane could still take a detail.
         self.details_until = 0
         #: The last line that the formats with a decoder need, whatever it holds; and the last that
         #: they need if it may divide a test runner's report, which is never an earlier one.
         self.follow_until = self.watch_until = 0
-        self._transcripts: Transcripts | None = None
+        self._python: PythonOutputParser | None = None
         #: Lines that hold a cue and mean nothing, with zeros for their digits.
         self._idle: set[bytes] = set()
         #: How many samples came line by line, and the rule and line of the latest.
@@ -77,19 +77,19 @@ class Assembler:
 
     def add_block(self, comparison: Comparison, data: bytes, start: int) -> bool:
         """Take a comparison read in one step at ``start``, unless earlier lines bear on it."""
-        lane = self._lanes.get(comparison.stream[0])
-        if lane and not lane.at_rest:
+        stream = self._streams.get(comparison.stream[0])
+        if stream and not stream.at_rest:
             return False
         self._send(comparison)
         return True
 
     def flush(self) -> None:
         """Finish every comparison that is still open."""
-        for lane in self._lanes.values():
-            lane.flush()
+        for stream in self._streams.values():
+            stream.flush()
         self._recount()
-        if self._transcripts:
-            self._transcripts.flush()
+        if self._python:
+            self._python.flush()
 
     def add_line(self, number: int, raw: bytes) -> None:
         """Take a line that holds an anchor or a cue."""
@@ -99,7 +99,7 @@ class Assembler:
         if taken and not taken.built_in:
             return  # a user's format comes first
         if not taken or number <= self.follow_until or len(raw) > _ONE_MESSAGE:
-            was_idle = self._transcribe(number, raw)
+            was_idle = self._add_python_line(number, raw)
             if was_idle and not taken and number > self.watch_until:
                 self._note_idle(raw)
 
@@ -117,30 +117,30 @@ class Assembler:
 
     def add_followed(self, number: int, raw: bytes) -> None:
         """Take a line that holds neither."""
-        self._transcribe(number, raw)
+        self._add_python_line(number, raw)
 
-    def _transcribe(self, number: int, raw: bytes) -> bool:
+    def _add_python_line(self, number: int, raw: bytes) -> bool:
         """Pass a line to the formats with a decoder. Return whether they read it in vain."""
         cued = bool(scanner_for(self._catalog).search_decoded(raw))
         if not cued and number > self.watch_until:
             return False
-        transcripts = self._transcripts or self._start_transcripts()
-        meant = transcripts.add_line(number, raw, cued=cued)
-        self.follow_until, self.watch_until = transcripts.needs()
+        python = self._python or self._start_python()
+        meant = python.add_line(number, raw, cued=cued)
+        self.follow_until, self.watch_until = python.needs()
         return not meant
 
-    def _start_transcripts(self) -> "Transcripts":
+    def _start_python(self) -> "PythonOutputParser":
         from logwatch.parse.python.output_parser import (
-            Transcripts,  # most of XLA's logs do without it
+            PythonOutputParser,  # most of XLA's logs do without it
         )
 
-        self._transcripts = Transcripts(
+        self._python = PythonOutputParser(
             self._catalog, self._send, self._add_unparsed, self._add_notice
         )
-        return self._transcripts
+        return self._python
 
     def _add_unparsed(self, number: int, text: str) -> None:
-        self.remarks.add_unparsed(number, text, self._catalog.anchors)
+        self.diagnostics.add_unparsed(number, text, self._catalog.anchors)
 
     def _add_matches(self, number: int, raw: bytes) -> Rule | None:
         """Apply the formats without a decoder. Return a rule that is sure of the line, if any."""
@@ -148,14 +148,14 @@ class Assembler:
         for record in read_line(raw, self._catalog):
             unparsed = unparsed or record.unparsed
             if record.thinned and any(match.anchored for match in record.matches):
-                self.remarks.add_notice(number, _RAY_NOTICE)
+                self.diagnostics.add_notice(number, _RAY_NOTICE)
             for match in record.matches:
                 if match.anchored or (match.rule.spec.group and not match.rule.built_in):
                     taken = match.rule
                 if match.rule.role == "sample":
                     self._count_sample(number, record.writer, match)
-                self.remarks.add_match(number, match)
-                self._add_to_lane(
+                self.diagnostics.add_match(number, match)
+                self._add_to_stream(
                     self._label_for(number, record.writer, match), number, record, match
                 )
         if unparsed:
@@ -166,29 +166,31 @@ class Assembler:
         """Some launchers label only the first line of a message that has several."""
         line, label = self._latest
         continues = match.rule.spec.group and number - line <= _MAX_UNLABELLED
-        if writer.lane or writer.prefixed or not continues:
-            label = writer.lane
+        if writer.label or writer.prefixed or not continues:
+            label = writer.label
         self._latest = (number, label)
         return label
 
-    def _add_to_lane(self, label: str, number: int, record: Record, match: LineMatch) -> None:
-        lane = self._lanes.get(label)
-        if lane is None:
+    def _add_to_stream(self, label: str, number: int, record: Record, match: LineMatch) -> None:
+        stream = self._streams.get(label)
+        if stream is None:
             if label and match.rule.role == "closes" and self._follows_lone_samples(label):
                 self._add_notice(number, _NUMBERED_NOTICE)
-            lane = self._lanes[label] = Lane(label, self._catalog, self._send, self._add_notice)
-            self._held += _LANE_SIZE
-        self._lanes.move_to_end(label)
-        before, reach = lane.size, DETAIL_LINES + _LINES_FOR_EACH_HELD * self._held
-        lane.add(record.writer, number, record.clock, match, reach)
-        size = lane.size
+            stream = self._streams[label] = XlaStream(
+                label, self._catalog, self._send, self._add_notice
+            )
+            self._held += _STREAM_SIZE
+        self._streams.move_to_end(label)
+        before, reach = stream.size, DETAIL_LINES + _LINES_FOR_EACH_HELD * self._held
+        stream.add(record.writer, number, record.clock, match, reach)
+        size = stream.size
         self._held += size - before
         if not size:
             self._forget(label)
         elif match.rule.spec.then or (match.rule.spec.group and not match.rule.spec.last):
             self.details_until = max(self.details_until, number + reach)
         if self._held > MAX_HELD:
-            self._make_room(lane, number, record.clock)
+            self._make_room(stream, number, record.clock)
 
     def _follows_lone_samples(self, label: str) -> bool:
         """Say whether a label is a number, and the two before it have each printed one sample."""
@@ -196,9 +198,9 @@ class Assembler:
         if not digits.isdecimal() or len(digits) > _MAX_DIGITS:
             return False
         before = (label.replace(digits, str(int(digits) - back)) for back in (1, 2))
-        return all(name in self._lanes and self._lanes[name].size == 1 for name in before)
+        return all(name in self._streams and self._streams[name].size == 1 for name in before)
 
-    def _make_room(self, latest: Lane, number: int, clock: str) -> None:
+    def _make_room(self, latest: XlaStream, number: int, clock: str) -> None:
         """Thin out a lane that takes most of the room. Failing that, end the longest silent."""
         if (before := latest.size) > MAX_HELD // 2:
             latest.shed()
@@ -207,23 +209,23 @@ class Assembler:
             if latest.size < before * 3 // 4:
                 return
         while self._held > MAX_HELD * 3 // 4:
-            label, lane = next(iter(self._lanes.items()))
-            if not lane.is_over(number, time_of(clock)):
+            label, stream = next(iter(self._streams.items()))
+            if not stream.is_over(number, time_of(clock)):
                 self._add_notice(number, FULL_NOTICE)
-            self._held -= lane.size
-            lane.flush()
+            self._held -= stream.size
+            stream.flush()
             self._forget(label)
 
     def _forget(self, label: str) -> None:
-        del self._lanes[label]
-        self._held -= _LANE_SIZE
+        del self._streams[label]
+        self._held -= _STREAM_SIZE
 
     def _recount(self) -> None:
-        self._lanes = OrderedDict(item for item in self._lanes.items() if item[1].size)
-        self._held = sum(lane.size + _LANE_SIZE for lane in self._lanes.values())
+        self._streams = OrderedDict(item for item in self._streams.items() if item[1].size)
+        self._held = sum(stream.size + _STREAM_SIZE for stream in self._streams.values())
 
     def _add_notice(self, number: int, message: str) -> None:
-        self.remarks.add_notice(number, message)
+        self.diagnostics.add_notice(number, message)
 
     def _count_sample(self, number: int, writer: Writer, match: LineMatch) -> None:
         self.samples += 1
@@ -232,4 +234,4 @@ class Assembler:
         falls = writer == self._writer and index < self._index
         self._writer, self._index, self._falling = writer, index, self._falling + 1 if falls else 0
         if self._falling == _BACKWARDS_AFTER:
-            self.remarks.add_notice(number, _BACKWARDS_NOTICE)
+            self.diagnostics.add_notice(number, _BACKWARDS_NOTICE)

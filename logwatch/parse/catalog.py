@@ -138,7 +138,7 @@ class Catalog:
         self.anchors = frozenset(anchor for spec in formats.values() for anchor in spec.anchors)
         #: Whether all patterns are logwatch's own.
         self.built_in = all(rule.built_in for rule in self.rules)
-        #: The rules of the files that name a decoder. ``find`` leaves them to ``transcripts``.
+        #: The rules of the files with a decoder. ``find`` leaves them to ``logwatch.parse.python``.
         self.decoded = [rule for rule in self.rules if rule.owner.decoder]
         own = {text for rule in self.decoded for text in literals_of(rule.owner, rule.spec)}
         self.decoded_literals = _shortest(own | set(RUNNER_CUES))

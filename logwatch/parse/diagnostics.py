@@ -11,7 +11,7 @@ MAX_SHOWN_LENGTH = 300
 
 
 @dataclass
-class Remarks:
+class Diagnostics:
     unparsed: int = 0
     #: Line number and text.
     unparsed_lines: list[tuple[int, str]] = field(default_factory=list)

@@ -57,7 +57,7 @@ def differences(example: ExampleSpec, catalog: Catalog) -> list[str]:
 
     problems = [
         f"line {line} holds an anchor but fits no pattern: {text}"
-        for line, text in parser.remarks.unparsed_lines
+        for line, text in parser.diagnostics.unparsed_lines
     ]
     if len(found) != len(example.expect):
         lines = ", ".join(str(comparison.line) for comparison in found)
@@ -75,7 +75,7 @@ def differences(example: ExampleSpec, catalog: Catalog) -> list[str]:
                 # As text, since NaN does not equal itself.
                 if _shown(seen := given.get(name, "")) != _shown(value)
             ]
-    environment = parser.remarks.environment
+    environment = parser.diagnostics.environment
     for name in sorted(environment.keys() | example.environment.keys()):
         wanted, got = example.environment.get(name, ""), environment.get(name, "")
         if wanted != got:

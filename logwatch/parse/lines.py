@@ -16,7 +16,7 @@ class Writer(NamedTuple):
     """Who printed a message, as far as its line shows."""
 
     #: The launcher's label: one for each process.
-    lane: str
+    label: str
     thread: str
     #: False for a line without XLA's prefix: the rest of a record, or a trimmed paste.
     prefixed: bool

@@ -8,7 +8,7 @@ from logwatch.model.comparison import Comparison
 from logwatch.model.errors import InputError
 from logwatch.parse.assemble import Assembler
 from logwatch.parse.catalog import Catalog
-from logwatch.parse.diagnostics import Remarks
+from logwatch.parse.diagnostics import Diagnostics
 from logwatch.parse.numbering import Numbering, count_lines
 from logwatch.parse.parallel_scan import relay
 from logwatch.parse.partial import Joiner
@@ -16,14 +16,14 @@ from logwatch.parse.reflow import MAX_PASTE, reflowed
 from logwatch.parse.scan import START, TUNING_BYTES, scanner_for
 from logwatch.parse.scrub import scrubbed
 from logwatch.parse.search import Hits
-from logwatch.parse.xla.fast_path import StormReader, storm_reader
+from logwatch.parse.xla.fast_path import BlockReader, block_reader
 from logwatch.parse.xla.pairing import WINDOW_LINES
 from logwatch.read.chunks import peek, sliced
 
 #: A longer line is read in pieces of this size.
 MAX_LINE = 8 << 20
 #: Samples read line by line before the storm reader is worth compiling.
-STORM_AFTER = 200
+FAST_PATH_AFTER = 200
 _CHUNKS_BEFORE_THREADS = 4
 _LONG_LINE_NOTICE = (
     f"A line longer than {MAX_LINE >> 20} MiB was read in pieces. A message that lay across a cut "
@@ -53,14 +53,14 @@ class Parser:
         self._scanner = scanner_for(catalog)
         self._tuned = False
         self._assembler = Assembler(catalog, send)
-        self._joiner = Joiner(lambda line, message: self.remarks.add_notice(line, message))
+        self._joiner = Joiner(lambda line, message: self.diagnostics.add_notice(line, message))
         #: The unfinished line, and its number.
         self._held = bytearray()
         self._line = 1
 
     @property
-    def remarks(self) -> Remarks:
-        return self._assembler.remarks
+    def diagnostics(self) -> Diagnostics:
+        return self._assembler.diagnostics
 
     def read(self, chunks: Iterable[bytes]) -> None:
         """Parse a whole log and close it. What came before a read error is not lost."""
@@ -97,7 +97,7 @@ class Parser:
         unfinished = self._held[-1:].isdigit()
         self._read_held()
         if unfinished and self._assembler.sample_line == self._line:
-            self.remarks.add_notice(self._line, _UNFINISHED_NOTICE)
+            self.diagnostics.add_notice(self._line, _UNFINISHED_NOTICE)
         for line, lines in self._joiner.release():
             self._read_whole(lines, line)
         self._assembler.flush()
@@ -108,7 +108,7 @@ class Parser:
             # Only the message that was cut is in doubt.
             last = max(text.rfind(anchor) for anchor in self._catalog.anchors)
             self._held = bytearray(text[:last].encode())
-            self.remarks.add_unparsed(self._line, text[last:], self._catalog.anchors)
+            self.diagnostics.add_unparsed(self._line, text[last:], self._catalog.anchors)
 
     def _take(self, data: bytes, hits: Hits | None) -> None:
         offset, self._offset = self._offset, self._offset + len(data)
@@ -143,7 +143,7 @@ class Parser:
             cut = self._held.rfind(b"\r", MAX_LINE // 2, MAX_LINE)
             if cut < 0:
                 cut = MAX_LINE
-                self.remarks.add_notice(self._line, _LONG_LINE_NOTICE)
+                self.diagnostics.add_notice(self._line, _LONG_LINE_NOTICE)
             self._read_held_up_to(cut)
 
     def _read_held_up_to(self, cut: int) -> None:
@@ -177,7 +177,7 @@ class Parser:
         assembler = self._assembler
         details: Hits | None = None
         marks: Hits | None = None
-        storm = self._storm_reader()
+        fast_path = self._block_reader()
         while at < end:
             hit = _next_hit(hits, at, end)
             if wants_details := line <= assembler.details_until:
@@ -186,7 +186,7 @@ class Parser:
                 hit = min(hit, _next_hit(details, at, end))
             wanted = hit
             if line <= assembler.follow_until:
-                wanted, storm = at, None
+                wanted, fast_path = at, None
             elif line <= assembler.watch_until:
                 if marks is None:
                     marks = self._scanner.search_report(data)
@@ -198,7 +198,7 @@ class Parser:
             at = start
             if wants_details and line > assembler.details_until:
                 continue  # too far on for a detail, as it would be in the next chunk
-            while storm and (block := storm.read(data, at, end, line)):
+            while fast_path and (block := fast_path.read(data, at, end, line)):
                 if not assembler.add_block(block[0], data, at):
                     break
                 line += len(block[0].indices) + 1
@@ -208,14 +208,14 @@ class Parser:
             stop = data.index(b"\n", at) + 1
             (assembler.add_line if hit < stop else assembler.add_followed)(line, data[at:stop])
             at, line = stop, line + 1
-            storm = self._storm_reader()
+            fast_path = self._block_reader()
         return at, line
 
-    def _storm_reader(self) -> StormReader | None:
+    def _block_reader(self) -> BlockReader | None:
         rule = self._assembler.sample_rule
-        if rule is None or self._assembler.samples < STORM_AFTER:
+        if rule is None or self._assembler.samples < FAST_PATH_AFTER:
             return None
-        return storm_reader(rule, self._catalog)
+        return block_reader(rule, self._catalog)
 
 
 def _next_hit(hits: Hits, at: int, end: int) -> int:

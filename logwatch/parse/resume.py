@@ -16,7 +16,7 @@ from dataclasses import dataclass, field, replace
 from logwatch.model.comparison import Comparison
 from logwatch.parse.assemble import Assembler
 from logwatch.parse.catalog import Catalog, LineMatch
-from logwatch.parse.diagnostics import Remarks
+from logwatch.parse.diagnostics import Diagnostics
 from logwatch.parse.lines import Record
 from logwatch.parse.parser import Parser
 
@@ -41,7 +41,7 @@ class Checkpoint:
     #: Whether the unfinished line holds an anchor.
     holds_message: bool = False
     #: The state of the formats with a decoder, or "" if they are at rest.
-    transcripts: str = ""
+    python_state: str = ""
     #: Whether ``lines`` leaves out the comparisons that were sent. The first release's did not.
     only_unsent: bool = False
 
@@ -80,10 +80,10 @@ class _Journal(Assembler):
         self.lines.append((number, raw))
         self.heads.setdefault(number, raw)
 
-    def _add_to_lane(self, label: str, number: int, record: Record, match: LineMatch) -> None:
+    def _add_to_stream(self, label: str, number: int, record: Record, match: LineMatch) -> None:
         if self._restored is not None:
             self._restored[number] += 1
-        super()._add_to_lane(label, number, record, match)
+        super()._add_to_stream(label, number, record, match)
 
     def restore(self, saved: Checkpoint) -> set[int]:
         """Read saved lines again. Return those that cannot be part of anything that was sent."""
@@ -93,17 +93,17 @@ class _Journal(Assembler):
             self._add_matches(number, raw)
         self._restored = None
         if not saved.only_unsent:
-            for lane in self._lanes.values():
-                lane.send_ended_blocks()
+            for stream in self._streams.values():
+                stream.send_ended_blocks()
             self._recount()
-        if saved.transcripts:
-            transcripts = self._start_transcripts()
-            transcripts.load(saved.transcripts)
-            self.follow_until, self.watch_until = transcripts.needs()
+        if saved.python_state:
+            python_state = self._start_python()
+            python_state.load(saved.python_state)
+            self.follow_until, self.watch_until = python_state.needs()
         return {line for line, count in messages.items() if count == 1 and saved.only_unsent}
 
-    def saved_transcripts(self) -> str:
-        return self._transcripts.dump() if self._transcripts else ""
+    def saved_python_state(self) -> str:
+        return self._python.dump() if self._python else ""
 
     def add_block(self, comparison: Comparison, data: bytes, start: int) -> bool:
         self.block_head = data[start : start + _HEAD]
@@ -111,10 +111,10 @@ class _Journal(Assembler):
 
     def prune(self, line: int) -> int:
         """Drop what lines from this one on cannot depend on. Return the first line still open."""
-        lanes = self._lanes.values()
-        unsent = {n for lane in lanes for n in lane.open_lines()}
-        unsent.update(self._transcripts.first_lines(line) if self._transcripts else ())
-        needed = unsent.union(*(lane.context_lines() for lane in lanes))
+        streams = self._streams.values()
+        unsent = {n for stream in streams for n in stream.open_lines()}
+        unsent.update(self._python.first_lines(line) if self._python else ())
+        needed = unsent.union(*(stream.context_lines() for stream in streams))
         self.lines = [(n, raw) for n, raw in self.lines if n in needed]
         self.heads = dict(reversed(self.lines))
         return min([line, *unsent])
@@ -139,16 +139,16 @@ class ResumableParser(Parser):
         self._prune()
         self._finished_early = [early for early in self._finished_early if early.line in unsent]
         self._send, self._sent_before = send, saved.sent_before
-        self.take_remarks()
+        self.take_diagnostics()
 
     @property
     def bytes_read(self) -> int:
         return self._offset
 
-    def take_remarks(self) -> Remarks:
+    def take_diagnostics(self) -> Diagnostics:
         """Hand over the remarks since the last call."""
-        remarks, self._journal.remarks = self._journal.remarks, Remarks()
-        return remarks
+        diagnostics, self._journal.diagnostics = self._journal.diagnostics, Diagnostics()
+        return diagnostics
 
     def text_at(self, line: int) -> bytes:
         """Return the first line of a comparison, at least its start, while that is being sent."""
@@ -163,9 +163,9 @@ class ResumableParser(Parser):
         self._send_finished_early()
         first = self._prune()
         held, lines, pieces = bytes(self._held), list(self._journal.lines), self._joiner.pieces()
-        holds_message, transcripts = self._scanner.search(held), self._journal.saved_transcripts()
+        holds_message, python_state = self._scanner.search(held), self._journal.saved_python_state()
         return Checkpoint(
-            self._line, held, first, lines, pieces, bool(holds_message), transcripts, bool(lines)
+            self._line, held, first, lines, pieces, bool(holds_message), python_state, bool(lines)
         )
 
     def close(self, *, truncated: bool = False) -> None:

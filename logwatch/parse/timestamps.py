@@ -17,28 +17,28 @@ _LINE_START = re.compile(rb'[IWEF]\d{4} \d\d:|%b[ T]\d\d:|\{"' % _DATE)
 _ENDS = 300
 
 
-class Moment(NamedTuple):
+class Timestamp(NamedTuple):
     seconds: float
     #: False where the line gives no time zone, and this machine's was taken.
     exact: bool
 
 
-def moment_of(line: bytes, not_after: float) -> Moment | None:
+def timestamp_of(line: bytes, not_after: float) -> Timestamp | None:
     """Return a line's time. Where it has no year, that is the latest to fit ``not_after``."""
     if len(line) > 2 * _ENDS:
         line = line[:_ENDS] + b" " + line[-_ENDS:]
     if found := _ZONED.search(line):
         return _parsed(b"%bT%b%b" % found.groups(), True)
     if found := _UNIX.search(line):
-        return Moment(float(found[1]), True)
+        return Timestamp(float(found[1]), True)
     if found := _DATED.search(line):
         return _parsed(b"%bT%b" % found.groups(), False)
     if found := _ABSL.search(line):
         this_year = datetime.fromtimestamp(not_after + _DAY).year
         for year in range(this_year, this_year - 5, -1):  # far enough back for a 29 February
-            moment = _parsed(b"%d-" % year + b"%b-%bT%b" % found.groups(), False)
-            if moment and moment.seconds <= not_after + _DAY:
-                return moment
+            timestamp = _parsed(b"%d-" % year + b"%b-%bT%b" % found.groups(), False)
+            if timestamp and timestamp.seconds <= not_after + _DAY:
+                return timestamp
     return None
 
 
@@ -48,8 +48,8 @@ def starts_a_line(text: bytes) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _parsed(text: bytes, exact: bool) -> Moment | None:
+def _parsed(text: bytes, exact: bool) -> Timestamp | None:
     try:
-        return Moment(datetime.fromisoformat(text.decode()).timestamp(), exact)
+        return Timestamp(datetime.fromisoformat(text.decode()).timestamp(), exact)
     except (ValueError, OverflowError, OSError):
         return None

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from logwatch.model.errors import InputError
 from logwatch.model.kernel import Trial
 from logwatch.parse.catalog import load_catalog
-from logwatch.parse.diagnostics import Remarks
+from logwatch.parse.diagnostics import Diagnostics
 from logwatch.parse.xla.autotune_entries import Tuned, parse_entries
 from logwatch.read.log import open_log
 from logwatch.replay.options import ReplayError
@@ -88,7 +88,7 @@ class FusionIndex:
                 continue
             if not log.complete:
                 self.skipped.append(f"part of {file}: it is damaged, cut off or too large")
-            for tuned in parse_entries(log, load_catalog([]), Remarks()):
+            for tuned in parse_entries(log, load_catalog([]), Diagnostics()):
                 by_name[tuned.entry.name].append(tuned)
         return by_name
 

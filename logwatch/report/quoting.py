@@ -120,7 +120,7 @@ class _Picker:
 
     def takes(self, writer: Writer, match: LineMatch, line: int) -> bool:
         lane, thread = self._comparison.stream
-        is_other = (writer.lane != lane and (writer.lane or writer.prefixed)) or (
+        is_other = (writer.label != lane and (writer.label or writer.prefixed)) or (
             writer.thread and thread and writer.thread != thread
         )
         if is_other or self.is_done or match.rule.role == "context":

@@ -14,7 +14,7 @@ from logwatch.group.tally import Tally
 from logwatch.model.autotune import Tuning
 from logwatch.model.report import Location
 from logwatch.parse.catalog import load_catalog
-from logwatch.parse.diagnostics import Remarks
+from logwatch.parse.diagnostics import Diagnostics
 from logwatch.parse.xla.autotune_entries import parse_entries
 from logwatch.report.forms import render_text
 from logwatch.report.terminal import Page
@@ -28,8 +28,10 @@ each_form = pytest.mark.parametrize("form", FORMS)
 
 
 def entries_of(content):
-    remarks = Remarks()
-    return parse_entries(read_autotune_log([content.encode()]), load_catalog(), remarks), remarks
+    diagnostics = Diagnostics()
+    return parse_entries(
+        read_autotune_log([content.encode()]), load_catalog(), diagnostics
+    ), diagnostics
 
 
 def locate(number, line):
@@ -101,8 +103,8 @@ def test_values_are_read_and_judged_as_in_a_log(form):
 
 def test_a_value_report_in_an_unknown_form_counts_as_unparsed():
     message = f"{CLUSTER}\n [1] (linear index 1): got 2, wanted 3"
-    tuned, remarks = entries_of(entry("profiles", tries=[Try(16, 0, "wrong", message)]))
-    assert (len(tuned[0].comparisons), remarks.unparsed) == (1, 1)
+    tuned, diagnostics = entries_of(entry("profiles", tries=[Try(16, 0, "wrong", message)]))
+    assert (len(tuned[0].comparisons), diagnostics.unparsed) == (1, 1)
 
 
 def test_when_everything_fails_nothing_is_kept():
@@ -126,8 +128,8 @@ def test_when_everything_fails_nothing_is_kept():
     ids=["healthy", "all", "some", "cut", "damaged"],
 )
 def test_what_becomes_no_kernel_is_noted(content, words):
-    tuned, remarks = entries_of(content)
-    [(message, place)] = remarks.notices.items()
+    tuned, diagnostics = entries_of(content)
+    [(message, place)] = diagnostics.notices.items()
     assert (tuned, place) == ([], (1, 1))
     assert words in message
 

@@ -194,7 +194,7 @@ def test_a_state_of_version_1_remembers_a_test_run(rig):
         (body,) = db.execute("SELECT body FROM files").fetchone()
     saved = json.loads(body)["checkpoint"]
     checkpoint = Checkpoint(saved["line"], b"", saved["sent_before"], [], [], False)
-    checkpoint.transcripts = saved["transcripts"]
+    checkpoint.python_state = saved["transcripts"]
     found = []
     parser = ResumableParser(load_catalog(), found.append, checkpoint)
     parser.feed(b"=== short test summary info ===\n")

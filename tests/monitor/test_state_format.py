@@ -25,7 +25,7 @@ from logwatch.monitor.state import codec, rows
 from logwatch.monitor.state.migration import VERSION
 from logwatch.monitor.state.store import Store
 from logwatch.parse.python import stream_rows
-from logwatch.parse.python.stream_state import Story
+from logwatch.parse.python.stream_state import StreamState
 from logwatch.read.follow.cursor import Position
 from tests.monitor.support import Rig, append, block
 from tests.monitor.test_state import contents, restore, stored
@@ -40,7 +40,7 @@ def schema():
     def bare(part):
         return {key: value for key, value in part.items() if key not in ("title", "description")}
 
-    models = rows.TABLES | {"stories": stream_rows.Stories}
+    models = rows.TABLES | {"stories": stream_rows.SavedStates}
     inputs = [(name, "validation", TypeAdapter(model)) for name, model in models.items()]
     tops, shared = TypeAdapter.json_schemas(inputs)
     whole = {"properties": {name: top for (name, _), top in tops.items()}} | shared
@@ -212,7 +212,7 @@ def test_every_field_of_every_record_is_stored(rig):
     append(rig.log, block(0))
     rig.start()
     report = rig.watcher._ledger.kernels()[0].report
-    make = Filler(report=report, transcripts="", errors={"xla": (list(range(13)), 0.5)}).make
+    make = Filler(report=report, python_state="", errors={"xla": (list(range(13)), 0.5)}).make
 
     totals = make(Totals)
     assert codec.totals_from(through_json(codec.totals_row(totals))) == totals
@@ -222,8 +222,8 @@ def test_every_field_of_every_record_is_stored(rig):
     assert codec.tuning_from(tuning.id, through_json(codec.tuning_row(tuning))) == tuning
     file = make(Position), make(Progress)
     assert as_lists(codec.file_from(through_json(codec.file_row(*file)))) == as_lists(file)
-    stories = "latest", {"key": make(Story)}
-    assert stream_rows.load_stories(stream_rows.dump_stories(*stories)) == stories
+    stories = "latest", {"key": make(StreamState)}
+    assert stream_rows.load_states(stream_rows.dump_states(*stories)) == stories
 
     kernel = Filler(run=run, report=report).make(Tracked)
     spilled = SpilledKernel(kernel, list(kernel.blocks.values()))

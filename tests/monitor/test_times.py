@@ -8,7 +8,7 @@ import pytest
 
 from logwatch.monitor.settings import Settings
 from logwatch.monitor.watcher import Watcher
-from logwatch.parse.timestamps import moment_of
+from logwatch.parse.timestamps import timestamp_of
 from logwatch.read.follow.pipe import Pipe
 from tests.monitor.support import age, append, eventually
 from tests.support import encode
@@ -203,7 +203,7 @@ def test_unparsed_lines_have_their_time(rig):
 )
 def test_a_lines_own_time(line, expected):
     expected = datetime.fromisoformat(expected) if isinstance(expected, str) else expected
-    moment = moment_of(line, datetime(2026, 1, 2).timestamp())
+    moment = timestamp_of(line, datetime(2026, 1, 2).timestamp())
     assert (moment and moment.seconds) == (expected and expected.timestamp())
 
 

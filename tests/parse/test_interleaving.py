@@ -136,17 +136,17 @@ def test_mixed_blocks_never_clear_a_kernel(explain_log):
 def test_a_short_block_whose_thread_goes_on_to_higher_indices(sizes):
     blocks = [failed(kernel(n, size, start=100 * n)) for n, size in enumerate(sizes)]
     other = Thread(2).block(failed(kernel(9)))
-    found, remarks = parse(encode([*other[:5], *printed("one thread", 0, blocks), *other[5:]]))
+    found, diagnostics = parse(encode([*other[:5], *printed("one thread", 0, blocks), *other[5:]]))
     assert [len(comparison.indices) for comparison in found] == [10, *sizes]
-    assert not remarks.notices
+    assert not diagnostics.notices
 
 
 @pytest.mark.parametrize("writers", ["label", "thread", "one thread"])
 def test_more_ranks_than_lines_that_used_to_part_a_block(writers):
     jobs = [printed(writers, rank, [wrong_reference(1, 2)]) for rank in range(5100)]
-    found, remarks = parse(encode(interleaved(jobs)))
+    found, diagnostics = parse(encode(interleaved(jobs)))
     assert [(len(c.indices), c.fields["kept"]) for c in found] == [(2, "reference")] * 5100
-    assert not remarks.notices
+    assert not diagnostics.notices
 
 
 def test_any_amount_of_other_output_within_a_block(explain_log):
@@ -199,9 +199,9 @@ def test_past_the_bound_the_report_says_so(explain_log, monkeypatch, writers):
 def test_the_bound_is_on_open_blocks_and_not_on_the_log(monkeypatch, writers):
     monkeypatch.setattr(assemble, "MAX_HELD", 600)
     jobs = [printed(writers, rank, [wrong_candidate(1)] * 30) for rank in range(12)]
-    found, remarks = parse(encode(interleaved(jobs, "random")))
+    found, diagnostics = parse(encode(interleaved(jobs, "random")))
     assert [len(comparison.indices) for comparison in found] == [10] * 360
-    assert FULL_NOTICE not in remarks.notices
+    assert FULL_NOTICE not in diagnostics.notices
 
 
 def test_blocks_that_overlap_without_end_are_each_read_a_few_times(monkeypatch):
@@ -275,9 +275,9 @@ def test_tracebacks_of_more_ranks_than_lines_that_end_one(monkeypatch):
         "Greatest absolute difference: 0.25 at index (3,) (up to 1e-05 allowed)",
     ]
     lines = [f"{rank}: {line}" for line in message for rank in range(80)]
-    found, remarks = parse(encode(lines))
+    found, diagnostics = parse(encode(lines))
     assert [comparison.fields.get("max_abs") for comparison in found] == ["0.25"] * 80
-    assert not remarks.notices
+    assert not diagnostics.notices
     monkeypatch.setattr(output_parser, "_MAX_WRITERS", 10)
     assert any("More writers" in notice for notice in parse(encode(lines))[1].notices)
 
@@ -285,8 +285,8 @@ def test_tracebacks_of_more_ranks_than_lines_that_end_one(monkeypatch):
 def test_container_lines_that_cannot_be_joined_are_pointed_out(monkeypatch):
     pieces = ("P Red zone", "F  modified")
     lines = [f"[pod/{n}] 2025-01-05T10:00:00.1Z stderr {end}" for end in pieces for n in range(9)]
-    found, remarks = parse(encode(lines))
-    assert (len(found), remarks.notices) == (9, {})
+    found, diagnostics = parse(encode(lines))
+    assert (len(found), diagnostics.notices) == (9, {})
     monkeypatch.setattr(partial, "_MAX_STREAMS", 4)
     assert any("to be joined" in notice for notice in parse(encode(lines))[1].notices)
 

@@ -15,7 +15,7 @@ from logwatch.parse import parser, search
 from logwatch.parse.buckets import arranged
 from logwatch.parse.catalog import load_catalog
 from logwatch.parse.scrub import SIGNS
-from logwatch.parse.xla.fast_path import StormReader
+from logwatch.parse.xla.fast_path import BlockReader
 from tests.support import (
     CONV_HLO,
     FUSION,
@@ -75,12 +75,12 @@ def interleave(rng, jobs):
 
 
 def parsed(data, cuts=()):
-    comparisons, remarks = parse(data, cuts)
+    comparisons, diagnostics = parse(data, cuts)
     rows = [
         (c.line, c.stream, c.indices, repr([*c.candidate, *c.reference]), sorted(c.fields.items()))
         for c in comparisons
     ]
-    return sorted(rows), remarks
+    return sorted(rows), diagnostics
 
 
 @pytest.mark.parametrize("name", [*INNER, *LABELS, *OUTER])
@@ -129,21 +129,21 @@ def test_chunk_boundaries(seed, inner, outer, step):
 
 
 @given(seeds, st.sampled_from(["plain", "crlf", "quoted", "slurm", "ray", "github", "journald"]))
-def test_the_storm_reader_agrees_with_the_general_path(monkeypatch, seed, name):
+def test_the_fast_path_agrees_with_the_general_path(monkeypatch, seed, name):
     rng = random.Random(seed)
     lines = [line for n in range(4) for line in job(rng, Thread(n % 2))]
     data = bytearray(encode(wrap(lines, (LABELS | OUTER)[name])))
     for _ in range(rng.randrange(12)):
         data[rng.randrange(len(data))] = rng.choice(b"0123456789.-+e \n:,x")
-    monkeypatch.setattr(parser, "STORM_AFTER", 10**9)
+    monkeypatch.setattr(parser, "FAST_PATH_AFTER", 10**9)
     general = parsed(bytes(data))
-    monkeypatch.setattr(parser, "STORM_AFTER", 1)
+    monkeypatch.setattr(parser, "FAST_PATH_AFTER", 1)
     assert parsed(bytes(data)) == general
 
 
-def test_a_storm_does_take_the_storm_reader(monkeypatch):
-    taken, read = [], StormReader.read
-    monkeypatch.setattr(StormReader, "read", lambda *args: taken.append(read(*args)) or taken[-1])
+def test_a_storm_does_take_the_fast_path(monkeypatch):
+    taken, read = [], BlockReader.read
+    monkeypatch.setattr(BlockReader, "read", lambda *args: taken.append(read(*args)) or taken[-1])
     thread = Thread()
     comparisons, _ = parse(
         encode([line for n in range(100) for line in thread.block(failed(kernel(n)))])

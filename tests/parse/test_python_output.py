@@ -66,13 +66,13 @@ def content(comparisons):
 
 
 def read(lines):
-    comparisons, remarks = parse(encode(lines))
-    return content(comparisons), remarks.unparsed
+    comparisons, diagnostics = parse(encode(lines))
+    return content(comparisons), diagnostics.unparsed
 
 
 def shown(lines, *names):
-    comparisons, remarks = parse(encode(lines))
-    assert remarks.unparsed == 0
+    comparisons, diagnostics = parse(encode(lines))
+    assert diagnostics.unparsed == 0
     return [tuple(c.fields.get(name) for name in names) for c in comparisons]
 
 
@@ -193,9 +193,9 @@ def test_cuts_and_restarts_anywhere_even_in_a_damaged_log(seed, name, damaged):
         at = rng.randrange(len(data))
         data[at : at + rng.choice([0, 1, 30])] = rng.choice([*splices, b"\\ud800"])
     data = bytes(data)
-    whole, remarks = parse(data)
+    whole, diagnostics = parse(data)
     cut = parse(data, range(0, len(data), rng.randint(1, 400)))
-    assert (repr(cut[0]), cut[1]) == (repr(whole), remarks)
+    assert (repr(cut[0]), cut[1]) == (repr(whole), diagnostics)
     again = resumed(data, rng.sample(range(len(data)), 12))[0]
     assert [c.line for c in again] == [c.line for c in whole]
     assert content(again) == content(whole)

@@ -41,8 +41,8 @@ def run(folder, suite, *arguments, **variables):
 
 
 def mismatches(log):
-    comparisons, remarks = parse(log)
-    assert remarks.unparsed == 0
+    comparisons, diagnostics = parse(log)
+    assert diagnostics.unparsed == 0
     rows = [
         (c.fields.get("test"), c.fields.get("parameters"), float(c.fields["max_abs"]))
         for c in comparisons
@@ -127,7 +127,7 @@ def test_a_name_never_reaches_what_follows_a_log_that_stops_anywhere(ci_log):
 
 @pytest.mark.skipif(not (find_spec("torch") and find_spec("mlx")), reason="needs torch and mlx")
 def test_torch_and_mlx(tmp_path):
-    comparisons, remarks = parse(run(tmp_path, "torch_suite.py", "pytest", CI="true"))
+    comparisons, diagnostics = parse(run(tmp_path, "torch_suite.py", "pytest", CI="true"))
     names = ("name", "source", "max_abs", "exact", "message", "shape_mismatch")
     assert [" ".join(c.fields[n] for n in names if n in c.fields) for c in comparisons] == [
         "test_exact torch 1.0 yes",
@@ -140,4 +140,4 @@ def test_torch_and_mlx(tmp_path):
         "test_mlx mlx",
     ]
     assert (comparisons[1].candidate, comparisons[1].reference) == ((1.5,), (3.5,))
-    assert remarks.unparsed == 0
+    assert diagnostics.unparsed == 0

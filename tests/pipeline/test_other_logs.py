@@ -18,8 +18,8 @@ def test_the_index_covers_the_folder(shared):
 
 @pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry["file"])
 def test_counts_names_and_figures(entry):
-    comparisons, remarks = parse((INDEX.parent / entry["file"]).read_bytes())
-    assert (len(comparisons), remarks.unparsed) == (entry["findings"], 0)
+    comparisons, diagnostics = parse((INDEX.parent / entry["file"]).read_bytes())
+    assert (len(comparisons), diagnostics.unparsed) == (entry["findings"], 0)
     for comparison, case in zip(comparisons, entry["cases"], strict=True):
         assert comparison.fields["name"] == case["id"]
         for key, field in FIGURES.items():

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from logwatch.group.subject import module_at
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import Flaky, KernelReport, Outcomes
-from logwatch.model.sessions import Named, Session
+from logwatch.model.sessions import NamedTest, RunnerSession
 
 MAX_LOGS_NAMED = 20
 
@@ -14,7 +14,7 @@ MAX_LOGS_NAMED = 20
 class _Run:
     """A session, indexed by the tests and the files that it names."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: RunnerSession) -> None:
         self.session = session
         self.progress = {module_at(file): marks for file, marks in session.progress.items()}
         self._said: defaultdict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
@@ -28,7 +28,7 @@ class _Run:
         failed = len({name[1:] for name in session.failed})
         self.is_whole = bool(session.total) and not session.is_cut and failed >= session.failures
 
-    def outcomes(self, test: Named) -> set[str]:
+    def outcomes(self, test: NamedTest) -> set[str]:
         """Return what lines say of a test. A test speaks for its subtests."""
         words = test.parameters.split(" ")
         for count in range(len(words), -1, -1):
@@ -37,7 +37,7 @@ class _Run:
                 return found
         return set()
 
-    def shows_pass(self, test: Named, failing: Sequence["_Run"]) -> bool:
+    def shows_pass(self, test: NamedTest, failing: Sequence["_Run"]) -> bool:
         """``failing`` are the sessions in which the test failed."""
         if said := self.outcomes(test):
             return said == {"passed"}
@@ -46,7 +46,7 @@ class _Run:
         # Where each test has a line, one without a line did not run.
         return self.is_whole and not self.session.passed and any(map(self._is_like, failing))
 
-    def _file_ran(self, test: Named, failing: Sequence["_Run"]) -> bool:
+    def _file_ran(self, test: NamedTest, failing: Sequence["_Run"]) -> bool:
         marks = self.progress.get(test.file)
         if not marks or (not self.is_whole and marks.strip(".")):
             return False
@@ -56,7 +56,7 @@ class _Run:
             return is_all and all(self._is_like(run) for run in failing if run.is_whole)
         return any(self._covers(marks, run.session, theirs) for run, theirs in known)
 
-    def _covers(self, marks: str, other: Session, theirs: str) -> bool:
+    def _covers(self, marks: str, other: RunnerSession, theirs: str) -> bool:
         """Say whether a file's marks include every test that ran of it in another session."""
         if self.session.deselected not in (0, other.deselected) or _skips(marks) > _skips(theirs):
             return False
@@ -83,7 +83,7 @@ def _skips(marks: str) -> int:
 
 
 def add_outcomes(
-    judged: Sequence[tuple[Kernel, KernelReport]], logs: Sequence[tuple[str, list[Session]]]
+    judged: Sequence[tuple[Kernel, KernelReport]], logs: Sequence[tuple[str, list[RunnerSession]]]
 ) -> list[Flaky]:
     """Give each test its outcomes over the logs, which are in the order of their inputs."""
     runs = [list(map(_Run, sessions)) for _, sessions in logs]
@@ -91,7 +91,7 @@ def add_outcomes(
     for kernel, report in judged:
         if not (found := report.assertion) or not found.test:
             continue
-        test = Named(found.file or "", found.test, found.parameters or "")
+        test = NamedTest(found.file or "", found.test, found.parameters or "")
         failed = [n for n in range(len(logs)) if any(b.inputs >> n & 1 for b in kernel.blocks)]
         own = [run for n in failed for run in runs[n]]
         failing = [run for run in own if "failed" in run.outcomes(test)][:MAX_LOGS_NAMED]

@@ -67,15 +67,15 @@ class JoinTunings(NamedTuple):
         analysis = _WITH_HLO if needs_hlo else _LOG_ONLY
         joined = analysis.run(self.blocks, entries, Tally(bounded=False))
         result = JoinResult(doubts=joined.join_notices)
-        for path, (tuned, remarks, error) in read.items():
+        for path, (tuned, diagnostics, error) in read.items():
             found = {}
             for one in tuned:
                 timing = _timing(one)
                 for key, comparison in one.comparisons.items():
                     is_logged = (input_of(path), key) not in joined.counted
                     found[key] = Failure(comparison, timing, is_logged)
-            gaps = list(filter(is_gap, remarks.notices))
-            result.files[path] = FileResult(found, gaps, remarks.unparsed, error)
+            gaps = list(filter(is_gap, diagnostics.notices))
+            result.files[path] = FileResult(found, gaps, diagnostics.unparsed, error)
         return result
 
 

@@ -19,7 +19,7 @@ from logwatch.monitor.ingest.naming import Naming
 from logwatch.monitor.ingest.timing import Writing, arrival, time_of_end, time_of_line
 from logwatch.monitor.records import Run, RunFacts
 from logwatch.parse.catalog import Catalog
-from logwatch.parse.diagnostics import Remarks
+from logwatch.parse.diagnostics import Diagnostics
 from logwatch.parse.resume import Checkpoint, ResumableParser, unfinished
 from logwatch.parse.timestamps import starts_a_line
 from logwatch.read.sources import Source
@@ -194,7 +194,7 @@ class Feed:
         assert self._parser
         first_new = _first_unfinished(self.progress.checkpoint)
         checkpoint = self.progress.checkpoint = self._parser.checkpoint()
-        self._note(self._parser.take_remarks())
+        self._note(self._parser.take_diagnostics())
         counted, self._counted = chain.from_iterable(self._counted.values()), {}
         self.progress.counted = []
         for old in counted:
@@ -261,23 +261,23 @@ class Feed:
     def _locate(self, line: int) -> Location:
         return Location(Source(self.shown).shown, max(1, line - self.progress.earlier_lines))
 
-    def _note(self, remarks: Remarks) -> None:
+    def _note(self, diagnostics: Diagnostics) -> None:
         assert self._run
         facts = self._run.facts
-        facts.environment |= remarks.environment
-        if "runner" in remarks.environment:
-            has_ended = "tests_ended" in remarks.environment
+        facts.environment |= diagnostics.environment
+        if "runner" in diagnostics.environment:
+            has_ended = "tests_ended" in diagnostics.environment
             facts.tests_ended = self.progress.arrived if has_ended else None
-        for message, (count, _) in remarks.notices.items():
+        for message, (count, _) in diagnostics.notices.items():
             facts.note(message, count)
         times = [
-            self._time_of(n, text.encode(errors="ignore")) for n, text in remarks.unparsed_lines
+            self._time_of(n, text.encode(errors="ignore")) for n, text in diagnostics.unparsed_lines
         ]
         if times and max(times) >= self._context.since:
-            facts.unparsed += remarks.unparsed
-            self._context.ledger.totals.unparsed_lines += remarks.unparsed
+            facts.unparsed += diagnostics.unparsed
+            self._context.ledger.totals.unparsed_lines += diagnostics.unparsed
             facts.unparsed_at = max([*times, facts.unparsed_at or 0.0])
-            shown = [(self._locate(line), text) for line, text in remarks.unparsed_lines]
+            shown = [(self._locate(line), text) for line, text in diagnostics.unparsed_lines]
             facts.unparsed_lines += [(at.file, at.line, text) for at, text in shown]
             del facts.unparsed_lines[:-_MAX_UNPARSED_SHOWN]
         self._context.ledger.unsaved.runs[self._run.id] = self._run

@@ -7,7 +7,7 @@ see the bytes arrive.
 
 from typing import NamedTuple
 
-from logwatch.parse.timestamps import moment_of
+from logwatch.parse.timestamps import timestamp_of
 
 #: Time zones differ by less than a day, and by whole quarters of an hour.
 _DAY, _ZONE_STEP = 86_400.0, 900.0
@@ -52,7 +52,7 @@ def arrival(writing: Writing, now: float, clock_lag: float, watched_until: float
 
 def time_of_line(text: bytes, writing: Writing) -> float:
     """Return when a line was written that was not seen to arrive."""
-    own = moment_of(text, writing.until)
+    own = timestamp_of(text, writing.until)
     if own is None or (writing.piped and not own.exact):
         return writing.until
     if writing.live:
@@ -71,7 +71,7 @@ def time_of_end(tail: bytes, writing: Writing) -> float | None:
     This tells a running job's log from a fresh copy of an old one, whose file is just as new.
     """
     last_line = tail[: tail.rfind(b"\n") + 1].rstrip().rpartition(b"\n")[2]
-    own = moment_of(last_line, writing.until)
+    own = timestamp_of(last_line, writing.until)
     if own is None or (writing.piped and not own.exact):
         return None
     if writing.live:

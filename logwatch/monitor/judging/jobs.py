@@ -19,7 +19,7 @@ from logwatch.model.kernel import Kernel
 from logwatch.model.report import Location, Notice
 from logwatch.monitor.records import Summary, pack_report
 from logwatch.parse.catalog import load_catalog
-from logwatch.parse.diagnostics import Remarks
+from logwatch.parse.diagnostics import Diagnostics
 from logwatch.read.log import open_log
 from logwatch.read.sources import Source
 from logwatch.replay.options import ReplayOptions
@@ -85,17 +85,17 @@ def input_of(autotune_log: str) -> int:
     return -1 - zlib.crc32(os.fsencode(autotune_log))
 
 
-def read_tuning(path: str, parsers: list[str]) -> tuple[list["Tuned"], Remarks, str | None]:
+def read_tuning(path: str, parsers: list[str]) -> tuple[list["Tuned"], Diagnostics, str | None]:
     from logwatch.parse.xla.autotune_entries import parse_entries
     from logwatch.xla.autotune_log.reader import read_autotune_log
 
-    remarks = Remarks()
+    diagnostics = Diagnostics()
     try:
         with open_log(path, lambda _: None) as document:
             log = read_autotune_log(document.chunks)
     except InputError as error:
-        return [], remarks, str(error)
-    return parse_entries(log, load_catalog(parsers), remarks), remarks, log.error
+        return [], diagnostics, str(error)
+    return parse_entries(log, load_catalog(parsers), diagnostics), diagnostics, log.error
 
 
 @lru_cache(maxsize=1)

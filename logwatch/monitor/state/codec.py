@@ -432,16 +432,16 @@ def _checkpoint_row(checkpoint: Checkpoint) -> rows.CheckpointRow:
         lines=[(number, _text(raw)) for number, raw in checkpoint.lines],
         pieces=[(number, _text(raw)) for number, raw in checkpoint.pieces],
         holds_message=checkpoint.holds_message,
-        transcripts=checkpoint.transcripts,
+        transcripts=checkpoint.python_state,
         only_unsent=checkpoint.only_unsent,
     )
 
 
 def _checkpoint_from(row: rows.CheckpointRow) -> Checkpoint:
     if row.transcripts:
-        from logwatch.parse.python.stream_rows import load_stories
+        from logwatch.parse.python.stream_rows import load_states
 
-        load_stories(row.transcripts)  # only to check it: the parser loads it when the log goes on
+        load_states(row.transcripts)  # only to check it: the parser loads it when the log goes on
     return Checkpoint(
         line=row.line,
         held=_bytes(row.held),
@@ -449,7 +449,7 @@ def _checkpoint_from(row: rows.CheckpointRow) -> Checkpoint:
         lines=[(number, _bytes(text)) for number, text in row.lines],
         pieces=[(number, _bytes(text)) for number, text in row.pieces],
         holds_message=row.holds_message,
-        transcripts=row.transcripts,
+        python_state=row.transcripts,
         only_unsent=row.only_unsent,
     )
 

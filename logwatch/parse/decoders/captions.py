@@ -3,7 +3,7 @@
 import re
 
 from logwatch.parse.plain_words import is_plain
-from logwatch.parse.python.message import Message
+from logwatch.parse.python.message import OpenMessage
 
 #: What JAX's check_grads passes. The verdict depends on it, and no other line reads like this.
 _GRADIENT_CHECK = re.compile(
@@ -11,7 +11,7 @@ _GRADIENT_CHECK = re.compile(
 )
 
 
-def callers_words(message: Message) -> str | None:
+def callers_words(message: OpenMessage) -> str | None:
     """Return ``err_msg``, or None where the text in its place may be something else.
 
     NumPy gives it the one line between the heading and the figures, which is otherwise blank. Only

@@ -1,14 +1,14 @@
 """A configuration that Helion's autotuner dropped. No line names the kernel."""
 
 from logwatch.parse.decoders.torch import failure_of, patience
-from logwatch.parse.python.message import Decoder, Failure, Message
+from logwatch.parse.python.message import DecodedFailure, Decoder, OpenMessage
 
 #: A larger output is flattened and compared in chunks of so many elements (the second on a TPU),
 #: up to the first chunk that fails.
 _CHUNKS = (str(2**22), str(2**26))
 
 
-def decode(message: Message) -> list[Failure]:
+def decode(message: OpenMessage) -> list[DecodedFailure]:
     failure = failure_of(message)
     fields = failure.fields
     place = fields.get("max_abs_at") or fields.get("positions", "")

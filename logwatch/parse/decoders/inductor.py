@@ -4,7 +4,7 @@ import re
 
 from logwatch.parse.decoders.plain import PATIENCE, index_of
 from logwatch.parse.decoders.torch import failure_of
-from logwatch.parse.python.message import Decoder, Failure, Message
+from logwatch.parse.python.message import DecodedFailure, Decoder, OpenMessage
 from logwatch.parse.python.runners import types_in
 
 _EXTERN = re.compile(r"extern_kernels\.\w+")
@@ -13,7 +13,7 @@ _TEMPORARY = re.compile(r"(?<![^ ])(?:\w+=)?[^\s,=]*[/\\][^\s,]*(?:, |$)")
 _MAX_SIZES = 8
 
 
-def decode(message: Message) -> list[Failure]:
+def decode(message: OpenMessage) -> list[DecodedFailure]:
     failure = failure_of(message)
     fields = failure.fields
     caller, arguments = fields.pop("caller", ""), fields.pop("arguments", "")

@@ -4,7 +4,7 @@ import re
 from itertools import zip_longest
 
 from logwatch.parse.decoders.plain import PATIENCE, largest
-from logwatch.parse.python.message import Decoder, Failure, Fields, Message, Part
+from logwatch.parse.python.message import DecodedFailure, Decoder, Fields, OpenMessage, Part
 
 _NUMBER = re.compile(r"\d+\.?\d*(?:e[-+]?\d+)?|nan|inf", re.IGNORECASE)
 _SHAPES = re.compile(r"Expected torch\.Size\(\[([\d, ]*)\]\), got torch\.Size\(\[([\d, ]*)\]\)")
@@ -12,7 +12,7 @@ _SHAPES = re.compile(r"Expected torch\.Size\(\[([\d, ]*)\]\), got torch\.Size\(\
 _NEAR = 2
 
 
-def decode(message: Message) -> list[Failure]:
+def decode(message: OpenMessage) -> list[DecodedFailure]:
     trials: list[list[Part]] = []
     records: list[Part] = []
     for part in message.parts:
@@ -33,7 +33,7 @@ def decode(message: Message) -> list[Failure]:
     for printed, result in zip_longest(trials, results):
         fields = _fields((result or printed[0]).fields)
         line = min(part.line for part in (result, printed and printed[0]) if part)
-        failures.append(Failure(line, {"source": message.fields["source"], **fields}))
+        failures.append(DecodedFailure(line, {"source": message.fields["source"], **fields}))
     return failures
 
 

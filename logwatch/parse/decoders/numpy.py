@@ -7,7 +7,7 @@ from logwatch.parse.decoders import torch
 from logwatch.parse.decoders.array_repr import Dump, is_whole, number, read_dump
 from logwatch.parse.decoders.captions import callers_words
 from logwatch.parse.decoders.plain import PATIENCE, index_of
-from logwatch.parse.python.message import Decoder, Failure, Fields, Message
+from logwatch.parse.python.message import DecodedFailure, Decoder, Fields, OpenMessage
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
 _WORKING = ("actual", "desired", "row", "position", "got", "wanted", "shapes", "other_shape")
@@ -16,7 +16,7 @@ _COMPARES_SHAPES = re.compile(r"assert_\w+\( ?[\w.]+\.shape, [\w.]+\.shape\b")
 _MAX_DUMP_LINES = 4
 
 
-def _dumps(message: Message) -> dict[str, list[str]]:
+def _dumps(message: OpenMessage) -> dict[str, list[str]]:
     dumps: dict[str, list[str]] = {}
     lines: list[str] = []
     for part in message.parts:
@@ -32,14 +32,14 @@ def _ended(lines: list[str]) -> bool:
     return is_whole(" ".join(lines))
 
 
-def patience(message: Message) -> int:
+def patience(message: OpenMessage) -> int:
     if message.values("max_abs_at"):
         return torch.patience(message)
     desired = _dumps(message).get("desired")
     return 0 if desired and _ended(desired) else PATIENCE
 
 
-def decode(message: Message) -> list[Failure]:
+def decode(message: OpenMessage) -> list[DecodedFailure]:
     raw = message.fields
     if "max_abs_at" in raw:  # both libraries count in the same words, and the heading was missing
         [failure] = torch.decode(message)
@@ -57,7 +57,9 @@ def decode(message: Message) -> list[Failure]:
     actual, desired = dumps.get("actual"), dumps.get("desired")
     if actual and desired and _COMPARES_SHAPES.search(message.statement):
         shapes = " vs ".join(map(_as_shape, (actual, desired)))
-        return [Failure(message.line, {"source": fields["source"], "shape_mismatch": shapes})]
+        return [
+            DecodedFailure(message.line, {"source": fields["source"], "shape_mismatch": shapes})
+        ]
     for dump, shown, dtype in (
         (actual, "shown_candidate", "dtype"),
         (desired, "shown_reference", "reference_dtype"),
@@ -70,14 +72,14 @@ def decode(message: Message) -> list[Failure]:
     samples = _pairs(message, fields)
     if actual and desired and actual.is_scalar and desired.is_scalar:
         samples = [(0, actual.values[0], desired.values[0])]
-    return [Failure(message.line, fields, samples)]
+    return [DecodedFailure(message.line, fields, samples)]
 
 
 def _as_shape(dump: Dump) -> str:
     return f"({', '.join(dump.values)}{',' * (len(dump.values) == 1 and dump.is_array)})"
 
 
-def _pairs(message: Message, fields: Fields) -> list[tuple[int, str, str]]:
+def _pairs(message: OpenMessage, fields: Fields) -> list[tuple[int, str, str]]:
     """Return the pairs that NumPy prints since 2.4, and note their positions in the fields."""
     positions: list[str] = []
     values: list[tuple[str, str]] = []

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from contextlib import suppress
 
-from logwatch.parse.python.message import Decoder, Failure, Message
+from logwatch.parse.python.message import DecodedFailure, Decoder, OpenMessage
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
 #: Lines of others, or of the caller's own message, that may stand between two of a message.
@@ -12,7 +12,7 @@ PATIENCE = 12
 _SAMPLE = ("index", "candidate", "reference")
 
 
-def decode(message: Message) -> list[Failure]:
+def decode(message: OpenMessage) -> list[DecodedFailure]:
     samples: list[tuple[int, str, str]] = []
     for part in message.parts:
         with suppress(KeyError, ValueError):
@@ -20,7 +20,7 @@ def decode(message: Message) -> list[Failure]:
             if not samples or int(index) > samples[-1][0]:
                 samples.append((int(index), repr(float(candidate)), repr(float(reference))))
     fields = {name: text for name, text in message.fields.items() if name not in _SAMPLE}
-    return [Failure(message.line, fields, samples[:PRINTED_FAILURES])]
+    return [DecodedFailure(message.line, fields, samples[:PRINTED_FAILURES])]
 
 
 def largest(numbers: Iterable[str]) -> str | None:

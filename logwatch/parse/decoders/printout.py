@@ -5,7 +5,7 @@ import re
 import regex
 
 from logwatch.parse.plain_words import mentions_credential, naming_words
-from logwatch.parse.python.message import Decoder, Failure, Fields, Message, Part
+from logwatch.parse.python.message import DecodedFailure, Decoder, Fields, OpenMessage, Part
 
 _KEPT = ("source", "verdict", "max_abs", "max_rel", "mean_abs", "rtol", "atol", "first")
 _PASSED = ("true", "pass", "passed", "ok", "success", "succeeded", "yes", "match", "✓", "✅")
@@ -46,9 +46,9 @@ _PATIENCE = 4
 _NEAR = 8
 
 
-def decode(message: Message) -> list[Failure]:
+def decode(message: OpenMessage) -> list[DecodedFailure]:
     checks = _checks(message)
-    failures: list[Failure] = []
+    failures: list[DecodedFailure] = []
     first_reference = None
     for check in checks:
         raw = check.fields
@@ -67,11 +67,11 @@ def decode(message: Message) -> list[Failure]:
             "outcome": "failed" if raised or "verdict" in raw or _over_limit(raw) else "unstated",
         }
         line = message.line if check is checks[0] else check.line
-        failures.append(Failure(line, {name: text for name, text in given.items() if text}))
+        failures.append(DecodedFailure(line, {name: text for name, text in given.items() if text}))
     return failures
 
 
-def _checks(message: Message) -> list[Part]:
+def _checks(message: OpenMessage) -> list[Part]:
     """Put each error together with its verdict, whichever came first."""
     checks: list[Part] = []
     for part in message.parts:

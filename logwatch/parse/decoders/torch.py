@@ -1,17 +1,17 @@
 """``torch.testing.assert_close``, whose text the autotuners of Inductor and Helion quote too."""
 
 from logwatch.parse.decoders.plain import PATIENCE, index_of
-from logwatch.parse.python.message import Decoder, Failure, Message
+from logwatch.parse.python.message import DecodedFailure, Decoder, OpenMessage
 
 #: After the figures, only the name of a container's item can come.
 _AFTER_FIGURES = 2
 
 
-def patience(message: Message) -> int:
+def patience(message: OpenMessage) -> int:
     return _AFTER_FIGURES if message.values("max_rel") or message.values("positions") else PATIENCE
 
 
-def failure_of(message: Message) -> Failure:
+def failure_of(message: OpenMessage) -> DecodedFailure:
     fields = message.fields
     for name in ("max_abs_at", "max_rel_at", "positions"):
         if name in fields:
@@ -24,10 +24,10 @@ def failure_of(message: Message) -> Failure:
     if worst:
         fields["worst"] = " for ".join(worst)
     got, wanted = fields.pop("got", None), fields.pop("wanted", None)
-    return Failure(message.line, fields, [(0, got, wanted)] if got and wanted else [])
+    return DecodedFailure(message.line, fields, [(0, got, wanted)] if got and wanted else [])
 
 
-def decode(message: Message) -> list[Failure]:
+def decode(message: OpenMessage) -> list[DecodedFailure]:
     failure = failure_of(message)
     failure.fields["source"] = "torch"
     return [failure]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from logwatch.parse.decoders.plain import largest
-from logwatch.parse.python.message import Decoder, Failure, Message
+from logwatch.parse.python.message import DecodedFailure, Decoder, OpenMessage
 
 _DECODER = json.JSONDecoder(strict=False)
 _KEY = re.compile(r'"([A-Z]{3}-\d\d|id|op_class|native_shape)" ?: ?')
@@ -14,7 +14,7 @@ _ERROR = re.compile(r"max_err=(\d+\.?\d*(?:e[-+]?\d+)?|nan|inf)")
 _MAX_REASON = 1000
 
 
-def decode(message: Message) -> list[Failure]:
+def decode(message: OpenMessage) -> list[DecodedFailure]:
     text = message.fields["row"]
     try:
         row, is_whole = _DECODER.raw_decode(text)[0], True
@@ -46,7 +46,7 @@ def decode(message: Message) -> list[Failure]:
         for name, value in given.items()
         if value not in (None, "")
     }
-    return [Failure(message.line, fields)]
+    return [DecodedFailure(message.line, fields)]
 
 
 def _salvaged(text: str) -> dict[str, Any]:

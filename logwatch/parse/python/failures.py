@@ -8,9 +8,9 @@ from logwatch.model.comparison import Comparison
 from logwatch.parse.catalog import Catalog, Rule
 from logwatch.parse.decoders import decoder_named
 from logwatch.parse.python.frames import Trace
-from logwatch.parse.python.matching import Found, matcher_for
-from logwatch.parse.python.message import Decoder, Failure, Fields, Message, Part
-from logwatch.parse.python.stream_state import Story
+from logwatch.parse.python.matching import PatternHit, matcher_for
+from logwatch.parse.python.message import DecodedFailure, Decoder, Fields, OpenMessage, Part
+from logwatch.parse.python.stream_state import StreamState
 
 #: What tells two failures of one test apart.
 _FIGURES = ("config", "failing", "elements", "max_abs", "max_rel", "shown_candidate", "tag")
@@ -33,19 +33,19 @@ _FORGOTTEN_NOTICE = (
 )
 
 
-class Failures:
+class FailureCollector:
     """The part of reading a story that depends on the format files."""
 
     def __init__(
         self,
-        story: Story,
+        state: StreamState,
         catalog: Catalog,
         send: Callable[[Comparison], object],
         unparsed: Callable[[int, str], None],
         notice: Callable[[int, str], None],
     ) -> None:
         self._notice = notice
-        self._story = story
+        self._story = state
         self._formats = catalog.formats
         self._matcher = matcher_for(catalog)
         self._send = send
@@ -59,15 +59,15 @@ class Failures:
         Args:
             raised: whether it is known to be.
         """
-        story = self._story
-        expected = story.message.expects if story.message else ()
+        state = self._story
+        expected = state.message.expects if state.message else ()
         is_first = raised and "Assertion" in text
         matches, uncovered = self._matcher.find(text, expected, raised=is_first)
         self.matched += len(matches) + uncovered
-        if uncovered and not story.repeat:
+        if uncovered and not state.repeat:
             self._unparsed(number, text)
         taken = [self._take(number, text, found, raised) for found in matches]
-        message = story.message
+        message = state.message
         if message is None:
             return any(taken)
         if not any(taken):
@@ -85,28 +85,28 @@ class Failures:
         matches = self._matcher.find(text, ())[0]
         return any(found.anchored and not found.start for found in matches)
 
-    def _take(self, number: int, text: str, found: Found, raised: bool) -> bool:
-        story, rule = self._story, found.rule
+    def _take(self, number: int, text: str, found: PatternHit, raised: bool) -> bool:
+        state, rule = self._story, found.rule
         if rule.role == "context":
-            story.contexts[rule.file] = found.fields
+            state.contexts[rule.file] = found.fields
             return False
-        if not (story.message and self._joins(story.message, found)):
+        if not (state.message and self._joins(state.message, found)):
             if not (rule.role == "opens" or found.anchored or _is_cued(rule, text)):
                 return False
             self.close()
             self._open(number, rule, raised or self._may_be_raised(text[: found.start]))
-        message = story.message
+        message = state.message
         assert message
         if rule.spec.pattern not in message.seen:
             message.seen.append(rule.spec.pattern)
-        context = {} if message.parts else story.contexts.get(rule.file, {})
+        context = {} if message.parts else state.contexts.get(rule.file, {})
         message.parts.append(Part(number, context | found.fields, message.idle))
         message.idle = 0
         if rule.spec.last or len(message.parts) >= _MAX_PARTS:
             self.close()
         return True
 
-    def _joins(self, message: Message, found: Found) -> bool:
+    def _joins(self, message: OpenMessage, found: PatternHit) -> bool:
         spec = found.rule.spec
         groups = (spec.group, *spec.then) if spec.role == "detail" else (spec.group,)
         if not any(group in message.expects for group in groups):
@@ -118,36 +118,36 @@ class Failures:
         return not (found.anchored and spec.pattern in message.seen)
 
     def _may_be_raised(self, lead: str) -> bool:
-        story = self._story
-        if not story.raised or story.raised.explained:
+        state = self._story
+        if not state.raised or state.raised.explained:
             return False
-        is_bounded = story.session.part == "summary" if story.summarised else bool(story.test)
-        if story.quiet > _LEAD_LINES and not (is_bounded or self._bare()):
+        is_bounded = state.session.part == "summary" if state.summarised else bool(state.test)
+        if state.quiet > _LEAD_LINES and not (is_bounded or self._bare()):
             return False
-        if story.raised.announces:
+        if state.raised.announces:
             return bool(_LEAD.fullmatch(lead[:_MAX_OTHER]))
         return not lead and (
-            story.quiet <= 1 or story.summarised or "Assertion" in story.raised.text
+            state.quiet <= 1 or state.summarised or "Assertion" in state.raised.text
         )
 
     def _open(self, number: int, rule: Rule, raised: bool) -> None:
-        story, spec = self._story, rule.spec
+        state, spec = self._story, rule.spec
         expects = [*([spec.group] if spec.group else []), *spec.then]
-        story.message = Message(number, rule.file, expects)
-        if raised and story.raised:
-            story.message.raised, story.message.statement = True, story.trace.statement
-            if not story.raised.explained and self._bare():
-                story.message.line = story.raised.line  # where the watcher may have counted it
-            story.raised.explained = True
+        state.message = OpenMessage(number, rule.file, expects)
+        if raised and state.raised:
+            state.message.raised, state.message.statement = True, state.trace.statement
+            if not state.raised.explained and self._bare():
+                state.message.line = state.raised.line  # where the watcher may have counted it
+            state.raised.explained = True
 
-    def _decoder(self, message: Message) -> Decoder:
+    def _decoder(self, message: OpenMessage) -> Decoder:
         spec = self._formats.get(message.file)
         return decoder_named(spec.decoder if spec and spec.decoder else "plain")
 
     def close(self, *, hold: bool = False) -> None:
         """End the open message. A printout is held if a traceback may tell its failure again."""
-        story = self._story
-        message, story.message = story.message, None
+        state = self._story
+        message, state.message = state.message, None
         if message is None:
             return
         try:
@@ -160,42 +160,42 @@ class Failures:
             is_printout = failure.fields["source"] == "script"
             if is_printout and not message.raised and self._is_aside(failure):
                 continue
-            if message.raised or (is_printout and (hold or story.session.part == "crashes")):
+            if message.raised or (is_printout and (hold or state.session.part == "crashes")):
                 self._hold(failure)
             else:
-                if story.captured and is_printout:
-                    failure.fields |= story.test
+                if state.captured and is_printout:
+                    failure.fields |= state.test
                 self._send_once(failure)
 
-    def _is_aside(self, printout: Failure) -> bool:
+    def _is_aside(self, printout: DecodedFailure) -> bool:
         """Say whether a test prints an error along the way, and pytest has the last word."""
-        story = self._story
-        if story.session.part == "running":
+        state = self._story
+        if state.session.part == "running":
             return printout.fields.get("verdict", "FAILED") == "FAILED"  # none, or pytest's own
-        told = any(failure.fields["source"] != "script" for failure in story.held)
-        return told and story.session.part == "crashes"
+        told = any(failure.fields["source"] != "script" for failure in state.held)
+        return told and state.session.part == "crashes"
 
     def end_exception(self) -> None:
         """End an exception's text. One without a message can be a mismatch by its statement."""
-        story = self._story
+        state = self._story
         self.close()
-        if story.raised and not story.raised.explained:
+        if state.raised and not state.raised.explained:
             if fields := self._bare():
-                self._hold(Failure(story.raised.line, fields))
-            elif self._may_hide_a_mismatch(story.raised.text.strip()):
-                self._notice(story.raised.line, _UNSEEN_NOTICE)
-        story.raised = None
+                self._hold(DecodedFailure(state.raised.line, fields))
+            elif self._may_hide_a_mismatch(state.raised.text.strip()):
+                self._notice(state.raised.line, _UNSEEN_NOTICE)
+        state.raised = None
 
     def _may_hide_a_mismatch(self, text: str) -> bool:
         """NumPy's message starts on a second line, and only its statement tells MLX's apart."""
-        story = self._story
-        if story.summarised and (story.repeat or story.session.had_failures):
+        state = self._story
+        if state.summarised and (state.repeat or state.session.had_failures):
             return False
         if "array(False, dtype=bool)" in text:
-            statement = story.trace.own_statement or story.trace.statement
+            statement = state.trace.own_statement or state.trace.statement
             return not statement or statement.count("(") > statement.count(")")
         is_cut = text.endswith("...") and "AssertionError: ".startswith(text.removesuffix("..."))
-        return story.summarised and (is_cut or text == "AssertionError:")
+        return state.summarised and (is_cut or text == "AssertionError:")
 
     def _bare(self) -> Fields | None:
         trace, raised = self._story.trace, self._story.raised
@@ -204,7 +204,7 @@ class Failures:
             return None
         return self._matcher.quoted(f"{trace.own_statement}\n{trace.statement}\n{raised.text}")
 
-    def _hold(self, failure: Failure) -> None:
+    def _hold(self, failure: DecodedFailure) -> None:
         held = self._story.held
         for earlier in held:
             if _may_be_one(earlier.fields, failure.fields):
@@ -218,49 +218,49 @@ class Failures:
 
     def release(self, trace: Trace | None = None) -> None:
         """Send the failures of a traceback, which has ended."""
-        story = self._story
-        held, story.held = story.held, []
+        state = self._story
+        held, state.held = state.held, []
         for failure in held:
             own = failure.fields
-            failure.fields = (trace or story.trace).fields(story.test, own["source"]) | own
-            failure.fields |= story.test
+            failure.fields = (trace or state.trace).fields(state.test, own["source"]) | own
+            failure.fields |= state.test
             self._send_once(failure)
 
-    def _send_once(self, failure: Failure) -> None:
-        story, fields = self._story, failure.fields
-        session = story.session
+    def _send_once(self, failure: DecodedFailure) -> None:
+        state, fields = self._story, failure.fields
+        session = state.session
         figures = {name: fields[name] for name in (*_FIGURES, "source") if name in fields}
-        if story.test or story.captured or story.marked:
-            if story.repeat or self._is_told(figures):
+        if state.test or state.captured or state.marked:
+            if state.repeat or self._is_told(figures):
                 return
-            story.sent = [*story.sent[-_MAX_REMEMBERED:], figures]
-        if fields.get("runner") == "pytest" and not story.summarised:
+            state.sent = [*state.sent[-_MAX_REMEMBERED:], figures]
+        if fields.get("runner") == "pytest" and not state.summarised:
             session.told[fields["key"]] = session.told[subtest_key(fields)] = True
             while len(session.told) > _MAX_TOLD:
                 self._notice(failure.line, _FORGOTTEN_NOTICE)
                 del session.told[next(iter(session.told))]
-        elif (story.summarised or session.part == "summary") and _take_like(
+        elif (state.summarised or session.part == "summary") and _take_like(
             session.headless, figures
         ):
             return
-        elif story.mode == "raised" and story.marked and not story.test:
+        elif state.mode == "raised" and state.marked and not state.test:
             session.headless = [*session.headless[-_MAX_REMEMBERED:], figures]
         for name in ("tag", "key", "verdict"):
             fields.pop(name, None)
         indices = tuple(sample[0] for sample in failure.samples)
         candidate, reference = (tuple(float(s[side]) for s in failure.samples) for side in (1, 2))
         self._send(
-            Comparison(failure.line, (story.label, ""), "", indices, candidate, reference, fields)
+            Comparison(failure.line, (state.label, ""), "", indices, candidate, reference, fields)
         )
 
     def _is_told(self, figures: Fields) -> bool:
         """Say whether a test's output only repeats its failure, or the test has passed."""
-        story = self._story
-        if story.session.part == "passes" and "config" not in figures:
+        state = self._story
+        if state.session.part == "passes" and "config" not in figures:
             return True
         if figures["source"] == "script":
-            return any(earlier["source"] != "script" for earlier in story.sent)
-        return story.captured and any(_may_be_one(earlier, figures) for earlier in story.sent)
+            return any(earlier["source"] != "script" for earlier in state.sent)
+        return state.captured and any(_may_be_one(earlier, figures) for earlier in state.sent)
 
 
 def subtest_key(test: Fields) -> str:

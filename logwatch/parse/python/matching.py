@@ -19,7 +19,7 @@ _SHORT = 2048
 _ONE_LINE = 100
 
 
-class Found(NamedTuple):
+class PatternHit(NamedTuple):
     rule: Rule
     start: int
     fields: Fields
@@ -43,7 +43,7 @@ class Matcher:
 
     def find(
         self, text: str, expected: Sequence[str], *, raised: bool = False
-    ) -> tuple[list[Found], bool]:
+    ) -> tuple[list[PatternHit], bool]:
         """Return the matches, left to right, and whether an anchor lies outside all of them.
 
         The details of the ``expected`` groups need no literal. Nor does a line that opens a
@@ -59,7 +59,9 @@ class Matcher:
             return self._find(text, tuple(sorted({*expected, *opened})), raised)
         return found, uncovered
 
-    def _find(self, text: str, groups: tuple[str, ...], raised: bool) -> tuple[list[Found], bool]:
+    def _find(
+        self, text: str, groups: tuple[str, ...], raised: bool
+    ) -> tuple[list[PatternHit], bool]:
         present = frozenset(self._present(text))
         rules = self._choose(present, groups, raised)
         if not rules or (present and _CODE.match(text)):
@@ -85,7 +87,7 @@ class Matcher:
             if free.find(0, start, end) < 0:
                 free[start:end] = bytes(end - start)
                 own = {name: text[:MAX_FIELD] for name, text in hit.groupdict().items() if text}
-                found.append(Found(rule, start, rule.fields | own, not unanchored))
+                found.append(PatternHit(rule, start, rule.fields | own, not unanchored))
         gaps = [text[slice(*gap.span())] for gap in _GAP.finditer(free)] if anchors else []
         found.sort(key=lambda match: match.start)
         return found, any(anchor in gap for anchor in anchors for gap in gaps)

@@ -18,7 +18,7 @@ class Part:
 
 
 @dataclass(slots=True)
-class Message:
+class OpenMessage:
     line: int
     #: The format file of its first line.
     file: str
@@ -44,7 +44,7 @@ class Message:
 
 
 @dataclass(slots=True)
-class Failure:
+class DecodedFailure:
     line: int
     fields: Fields
     #: Index, candidate and reference, with the values as text so that NaN can be saved.
@@ -53,8 +53,8 @@ class Failure:
 
 class Decoder(NamedTuple):
     #: Returns no failure for a check that passed. ValueError makes the first line unparsed.
-    decode: Callable[[Message], list[Failure]]
+    decode: Callable[[OpenMessage], list[DecodedFailure]]
     #: Returns how many lines of others may come before the message's next one. 0 ends it.
-    patience: Callable[[Message], int]
+    patience: Callable[[OpenMessage], int]
     #: Whether a message runs on over all nearby lines of its format, for ``decode`` to divide.
     gathers: bool = False

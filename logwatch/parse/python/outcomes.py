@@ -6,7 +6,7 @@ from itertools import chain
 
 from ahocorasick_rs import BytesAhoCorasick
 
-from logwatch.model.sessions import Named, Session
+from logwatch.model.sessions import NamedTest, RunnerSession
 from logwatch.parse.python import runners
 from logwatch.parse.scrub import scrubbed
 from logwatch.parse.unwrap import printed_lines
@@ -54,13 +54,13 @@ _FAILED = ("FAIL", "ERROR", "RERUN")
 _RUN = ("passed", "failed", "skipped", "xfailed", "xpassed", "error", "errors")
 
 
-def read_sessions(chunks: Iterable[bytes]) -> list[Session]:
+def read_sessions(chunks: Iterable[bytes]) -> list[RunnerSession]:
     reader = _Reader()
     for line in _lines(chunks):
         reader.take(line)
         if len(reader.sessions) > _MAX_SESSIONS or reader.names > _MAX_NAMES:
             break
-    return [session for session in reader.sessions if session != Session()]
+    return [session for session in reader.sessions if session != RunnerSession()]
 
 
 def _lines(chunks: Iterable[bytes]) -> Iterator[str]:
@@ -87,13 +87,13 @@ def _has_cue(text: str) -> bool:
 
 class _Reader:
     def __init__(self) -> None:
-        self.sessions = [Session()]
+        self.sessions = [RunnerSession()]
         self.names = 0
         #: The file whose progress a line without a name goes on with.
         self._file = ""
         self._has_others = False
         #: pytest counts a failed subtest as one more test.
-        self._subtests: set[Named] = set()
+        self._subtests: set[NamedTest] = set()
 
     def take(self, line: str) -> None:
         if "test session starts" in line:
@@ -110,10 +110,10 @@ class _Reader:
             self._count(line)
 
     def _begin(self) -> None:
-        self.sessions.append(Session())
+        self.sessions.append(RunnerSession())
         self._file, self._has_others, self._subtests = "", False, set()
 
-    def _open(self) -> Session:
+    def _open(self) -> RunnerSession:
         """Return the session that is going on. Quiet runners print no opening line."""
         if self.sessions[-1].total is not None:
             self._begin()
@@ -152,7 +152,7 @@ class _Reader:
                 self.names += 1
 
 
-def _failure_in(line: str) -> tuple[Named, str] | None:
+def _failure_in(line: str) -> tuple[NamedTest, str] | None:
     """Read a failure's heading as the first pass does, so that both name a subtest alike."""
     mark = runners.mark_of(line.rstrip())
     if mark is None or mark.kind not in ("heading", "summary", "unittest"):
@@ -166,22 +166,24 @@ def _failure_in(line: str) -> tuple[Named, str] | None:
         fields["test_file"] = _case(mark.found).file
     if not fields:
         return None
-    return Named(fields.get("test_file", ""), fields["test"], fields.get("parameters", "")), "FAIL"
+    return NamedTest(
+        fields.get("test_file", ""), fields["test"], fields.get("parameters", "")
+    ), "FAIL"
 
 
-def _outcome_in(line: str) -> tuple[Named, str] | None:
+def _outcome_in(line: str) -> tuple[NamedTest, str] | None:
     for pattern in _NAMING if ".py::" in line else ():
         if found := pattern.search(line):
             test = found["test"].replace("::", ".")
-            return Named(found["file"], test, found["parameters"] or ""), found["word"]
+            return NamedTest(found["file"], test, found["parameters"] or ""), found["word"]
     found = _VERBOSE.search(line) if " ... " in line else None
     return (_case(found), found["word"]) if found else None
 
 
-def _case(found: re.Match[str]) -> Named:
+def _case(found: re.Match[str]) -> NamedTest:
     """The path ends with the class, or since Python 3.11 with the function."""
     function = found["function"]
     module, _, owner = found["path"].removesuffix(f".{function}").rpartition(".")
-    return Named(
+    return NamedTest(
         "" if module == "__main__" else module.replace(".", "/"), f"{owner}.{function}", ""
     )

@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 from logwatch.model.comparison import Comparison
 from logwatch.parse.catalog import Catalog
-from logwatch.parse.python.failures import Failures
+from logwatch.parse.python.failures import FailureCollector
 from logwatch.parse.python.margins import Printed, printed
 from logwatch.parse.python.matching import matcher_for
-from logwatch.parse.python.runner_parser import Narrator
-from logwatch.parse.python.stream_state import Story
+from logwatch.parse.python.runner_parser import RunnerParser
+from logwatch.parse.python.stream_state import StreamState
 from logwatch.parse.scan import scanner_for
 from logwatch.parse.xla.pairing import WINDOW_LINES
 
@@ -26,7 +26,7 @@ _CROWDED_NOTICE = (
 _MAX_UNLABELLED = 3
 
 
-class Transcripts:
+class PythonOutputParser:
     """Hands each line to the narrator of its writer."""
 
     def __init__(
@@ -42,9 +42,9 @@ class Transcripts:
         self._has_mark = scanner_for(catalog).search_report
         #: All writers with something to remember, the longest silent first; those that need every
         #: line; and those inside a report of pytest.
-        self._narrators: dict[str, Narrator] = {}
-        self._following: dict[str, Story] = {}
-        self._reporting: dict[str, Story] = {}
+        self._runners: dict[str, RunnerParser] = {}
+        self._following: dict[str, StreamState] = {}
+        self._reporting: dict[str, StreamState] = {}
         #: The writer of the latest line that was needed.
         self._latest = ""
 
@@ -67,11 +67,11 @@ class Transcripts:
         for piece in printed(raw, self._mentioned_in):
             key = self._key(number, piece)
             if cued or key in self._following or (key in self._reporting and self._has_mark(raw)):
-                narrator = self._narrators.pop(key, None) or self._narrator(Story(piece.label))
-                until = narrator.story.session.until
-                narrator.take(number, piece.lines)
-                self._file(key, narrator, moved=narrator.story.session.until != until)
-                if not narrator.is_untouched:
+                runner = self._runners.pop(key, None) or self._new_runner(StreamState(piece.label))
+                until = runner.state.session.until
+                runner.take(number, piece.lines)
+                self._file(key, runner, moved=runner.state.session.until != until)
+                if not runner.is_untouched:
                     self._latest, meant = key, True
         return meant
 
@@ -88,68 +88,68 @@ class Transcripts:
         goes_on = number - latest.line <= _MAX_UNLABELLED and self._latest.endswith(key)
         return self._latest if goes_on else key
 
-    def _narrator(self, story: Story) -> Narrator:
-        if len(self._narrators) >= _MAX_WRITERS:
-            key, oldest = next(iter(self._narrators.items()))
-            if oldest.story.follows or oldest.story.session.part:
-                self._notice(oldest.story.line, _CROWDED_NOTICE)
+    def _new_runner(self, state: StreamState) -> RunnerParser:
+        if len(self._runners) >= _MAX_WRITERS:
+            key, oldest = next(iter(self._runners.items()))
+            if oldest.state.follows or oldest.state.session.part:
+                self._notice(oldest.state.line, _CROWDED_NOTICE)
             oldest.finish()
-            oldest.story.contexts.clear()
+            oldest.state.contexts.clear()
             self._file(key, oldest)
-        return Narrator(
-            story, Failures(story, self._catalog, self._send, self._unparsed, self._notice)
+        return RunnerParser(
+            state, FailureCollector(state, self._catalog, self._send, self._unparsed, self._notice)
         )
 
-    def _file(self, key: str, narrator: Narrator, *, moved: bool = False) -> None:
+    def _file(self, key: str, runner: RunnerParser, *, moved: bool = False) -> None:
         """Put a writer where its state belongs. Each table stays in the order of expiry."""
-        story = narrator.story
+        state = runner.state
         self._following.pop(key, None)
-        if story.follows:
-            self._following[key] = story
-        if moved or not story.session.part:
+        if state.follows:
+            self._following[key] = state
+        if moved or not state.session.part:
             self._reporting.pop(key, None)
-        if story.session.part:
-            self._reporting[key] = story
-        if story.is_blank:
-            self._narrators.pop(key, None)
+        if state.session.part:
+            self._reporting[key] = state
+        if state.is_blank:
+            self._runners.pop(key, None)
         else:
-            self._narrators[key] = narrator
+            self._runners[key] = runner
 
     def _expire(self, line: int) -> None:
         while self._following:
-            key, story = next(iter(self._following.items()))
-            if line <= story.line + self._patience():
+            key, state = next(iter(self._following.items()))
+            if line <= state.line + self._patience():
                 break
-            self._narrators[key].pause()
-            self._file(key, self._narrators[key])
+            self._runners[key].pause()
+            self._file(key, self._runners[key])
         while self._reporting:
-            key, story = next(iter(self._reporting.items()))
-            if line <= story.session.until:
+            key, state = next(iter(self._reporting.items()))
+            if line <= state.session.until:
                 break
-            self._narrators[key].leave_report()
-            self._file(key, self._narrators[key])
+            self._runners[key].leave_report()
+            self._file(key, self._runners[key])
 
     def flush(self) -> None:
-        for key, narrator in list(self._narrators.items()):
-            narrator.finish()
-            self._file(key, narrator)
+        for key, runner in list(self._runners.items()):
+            runner.finish()
+            self._file(key, runner)
 
     def first_lines(self, line: int) -> list[int]:
         """Send what nothing from this line on can add to. Return where the rest may start."""
         self._expire(line)
-        return [n for narrator in self._narrators.values() for n in narrator.story.first_lines()]
+        return [n for runner in self._runners.values() for n in runner.state.first_lines()]
 
     def dump(self) -> str:
-        from logwatch.parse.python.stream_rows import dump_stories  # only the watcher saves
+        from logwatch.parse.python.stream_rows import dump_states  # only the watcher saves
 
-        stories = {key: narrator.story for key, narrator in self._narrators.items()}
-        return dump_stories(self._latest, stories) if stories else ""
+        states = {key: runner.state for key, runner in self._runners.items()}
+        return dump_states(self._latest, states) if states else ""
 
     def load(self, saved: str) -> None:
-        from logwatch.parse.python.stream_rows import load_stories
+        from logwatch.parse.python.stream_rows import load_states
 
-        self._latest, stories = load_stories(saved)
-        for key, story in stories.items():
-            self._file(key, self._narrator(story))
+        self._latest, states = load_states(saved)
+        for key, state in states.items():
+            self._file(key, self._new_runner(state))
         by_end = sorted(self._reporting.items(), key=lambda item: item[1].session.until)
         self._reporting = dict(by_end)

@@ -8,7 +8,7 @@ from logwatch.parse.python.failures import subtest_key
 from logwatch.parse.python.frames import is_exception
 from logwatch.parse.python.margins import Line
 from logwatch.parse.python.runners import Mark
-from logwatch.parse.python.stream_state import Mode, Session
+from logwatch.parse.python.stream_state import Mode, PytestRun
 from logwatch.parse.python.tracebacks import (
     ACCOUNT,
     LEAD_IN,
@@ -23,7 +23,7 @@ _MARKED = re.compile(r"E(?:\s[\s|]*|$)")
 _PREFIX = re.compile(rf"(?!\+ ).{{1,{_MAX_PREFIX}}}[ \t\]:]")
 
 
-class Narrator(TracebackReader):
+class RunnerParser(TracebackReader):
     """Knows the lines that divide a report. The others are a traceback's."""
 
     _marks = 0
@@ -31,11 +31,11 @@ class Narrator(TracebackReader):
     @property
     def is_untouched(self) -> bool:
         """Whether no line has meant anything so far."""
-        return self.story.is_blank and not (self._marks or self._failures.matched)
+        return self.state.is_blank and not (self._marks or self._failures.matched)
 
     def take(self, number: int, lines: list[Line]) -> None:
         """Take a printed line, or the several that are spelled out in it."""
-        self.story.line = number
+        self.state.line = number
         first, *rest = lines
         if self._take(number, first):
             return  # its line breaks are those of a string in the code
@@ -45,14 +45,14 @@ class Narrator(TracebackReader):
 
     def _take(self, number: int, line: Line) -> bool:
         """Return whether the line is source code or a variable's value."""
-        story = self.story
-        if story.prefix and (found := _like(story.prefix).match(line.text)):
+        state = self.state
+        if state.prefix and (found := _like(state.prefix).match(line.text)):
             rest = line.text[found.end() :]
             line = Line(rest[: len(rest) - len(rest.lstrip("> "))], rest.lstrip("> "))
         text = line.text
-        if (marked := _MARKED.match(text)) and story.mode != "frames":
+        if (marked := _MARKED.match(text)) and state.mode != "frames":
             return self._take_marked(number, text[marked.end() :])
-        is_code = story.mode == "source" and line.indent >= story.indent + 3
+        is_code = state.mode == "source" and line.indent >= state.indent + 3
         mark = None if is_code else runners.mark_of(text)
         if mark and mark.found.start() > _MAX_PREFIX:  # line breaks are lost
             self._failures.read(number, text[: mark.found.start()])
@@ -62,112 +62,112 @@ class Narrator(TracebackReader):
 
     def _take_mark(self, number: int, line: Line, mark: Mark) -> bool:
         """Return whether the line is what it looks like."""
-        story, kind = self.story, mark.kind
+        state, kind = self.state, mark.kind
         self._marks += 1
         if kind == "traceback":
             self._start_traceback(line, mark)
-        elif kind == "chain" and story.mode == "raised":
+        elif kind == "chain" and state.mode == "raised":
             self._failures.end_exception()
-            self._enter("source" if story.marked else "raised")
-            story.chained = True
-        elif kind == "captured" and (story.session.part or story.marked):
-            story.session.part = story.session.part or "others"
-            story.session.until = number + REPORT_LINES
+            self._enter("source" if state.marked else "raised")
+            state.chained = True
+        elif kind == "captured" and (state.session.part or state.marked):
+            state.session.part = state.session.part or "others"
+            state.session.until = number + REPORT_LINES
             if self._in_crash_list():
                 self._failures.end_exception()
             else:
                 self._end_traceback()
-                story.captured = True
+                state.captured = True
         elif kind == "heading":
             return self._start_section(number, line, mark)
         elif kind == "summary":
             self._start_summary(number, mark)
         elif kind == "start":
             self.finish()
-            story.session.part, story.session.until = "running", number + REPORT_LINES
+            state.session.part, state.session.until = "running", number + REPORT_LINES
         elif kind == "unittest":
             self._end_test()
             self._enter_at("source", line, mark)
-            story.test = runners.unittest_heading(mark.found)
+            state.test = runners.unittest_heading(mark.found)
         elif kind == "banner":
             self._start_part(number, line, mark)
         elif kind == "end":
             self.finish()
-        elif kind == "ran" and not story.captured:
+        elif kind == "ran" and not state.captured:
             self._end_test()
         else:
             return False
         return True
 
     def _start_traceback(self, line: Line, mark: Mark) -> None:
-        story = self.story
-        announced = story.raised and story.raised.announces and story.quiet <= 1
-        in_group = "|" in line.margin[-3:] and story.mode == "raised" and story.in_group
-        chained = story.chained and story.quiet <= LEAD_IN
+        state = self.state
+        announced = state.raised and state.raised.announces and state.quiet <= 1
+        in_group = "|" in line.margin[-3:] and state.mode == "raised" and state.in_group
+        chained = state.chained and state.quiet <= LEAD_IN
         if self._is_under_heading() or chained or announced or in_group or self._in_crash_list():
             self._failures.end_exception()
-        elif story.mode == "idle":
-            self._failures.close(hold=not story.captured)
-        elif story.captured:
+        elif state.mode == "idle":
+            self._failures.close(hold=not state.captured)
+        elif state.captured:
             self._end_traceback()
         else:
             self._end_test()
-        story.in_group = bool(in_group) or "Exception Group" in line.text
+        state.in_group = bool(in_group) or "Exception Group" in line.text
         self._enter_at("frames", line, mark)
 
     def _start_section(self, number: int, line: Line, mark: Mark) -> bool:
-        story, title = self.story, mark.found["title"]
+        state, title = self.state, mark.found["title"]
         test = runners.pytest_heading(title)
         # A job may underline its own headings in the same way.
-        is_sure = story.session.part in ("failures", "others", "passes") and not story.captured
+        is_sure = state.session.part in ("failures", "others", "passes") and not state.captured
         if not (is_sure or (test and "test" in title.lower())):
             return False
-        if story.session.part == "summary":
+        if state.session.part == "summary":
             self.finish()
         self._end_test()
         self._enter_at("source", line, mark)
-        story.test = test
-        if story.session.part in ("", "running", "failures", "crashes", "notes"):
-            story.session.part = "others"
-        story.session.until = number + REPORT_LINES
+        state.test = test
+        if state.session.part in ("", "running", "failures", "crashes", "notes"):
+            state.session.part = "others"
+        state.session.until = number + REPORT_LINES
         return True
 
     def _start_part(self, number: int, line: Line, mark: Mark) -> None:
-        story, part = self.story, mark.part
-        if (story.session.part == "summary" and part != "notes") or (
-            part == "failures" and story.session.had_failures
+        state, part = self.state, mark.part
+        if (state.session.part == "summary" and part != "notes") or (
+            part == "failures" and state.session.had_failures
         ):
             self.finish()
         self._end_test()
-        if story.session.part != "summary":
-            story.session.part = part
-        story.session.until = number + REPORT_LINES
-        story.session.had_failures |= part == "failures"
+        if state.session.part != "summary":
+            state.session.part = part
+        state.session.until = number + REPORT_LINES
+        state.session.had_failures |= part == "failures"
         self._enter_at("source" if part in ("failures", "others", "passes") else "idle", line, mark)
 
     def _start_summary(self, number: int, mark: Mark) -> None:
-        story, session, rest = self.story, self.story.session, mark.found["rest"]
+        state, session, rest = self.state, self.state.session, mark.found["rest"]
         if rest is None and session.part != "summary":
             return  # a line of progress
         self._end_test()
-        story.test = runners.pytest_summary(mark.found)
-        key = subtest_key(story.test) if mark.found["sub"] else story.test["key"]
-        story.summarised, story.repeat = True, key in session.told
+        state.test = runners.pytest_summary(mark.found)
+        key = subtest_key(state.test) if mark.found["sub"] else state.test["key"]
+        state.summarised, state.repeat = True, key in session.told
         if session.crashes and "ERROR" not in mark.found[0][:5]:
             said, crash = (rest or "").removesuffix("..."), session.crashes[0]
             if crash.text.startswith(said[:MAX_CRASH_TEXT].rstrip()) or said.endswith(crash.text):
                 del session.crashes[0]
-                story.held, story.trace = crash.failures, crash.trace
+                state.held, state.trace = crash.failures, crash.trace
         self._raise(number, rest or "")
 
     def _enter_at(self, mode: Mode, line: Line, mark: Mark) -> None:
         """Start a mode at a line, whose margin the following lines are measured against."""
-        story, prefix = self.story, line.text[: mark.found.start()]
+        state, prefix = self.state, line.text[: mark.found.start()]
         self._enter(mode)
         if _PREFIX.fullmatch(prefix) and not is_exception(prefix.strip()):
-            story.prefix, story.indent, story.quotes = prefix, 1, 0
+            state.prefix, state.indent, state.quotes = prefix, 1, 0
         else:
-            story.indent, story.quotes = line.indent, line.margin.count(">")
+            state.indent, state.quotes = line.indent, line.margin.count(">")
 
     def pause(self) -> None:
         """End the traceback and the message, as their writer has been silent for too long."""
@@ -177,12 +177,12 @@ class Narrator(TracebackReader):
         """End all but the memory of what was told, since its summary may still come."""
         self._end_test()
         self._send_crashes()
-        self.story.session.part = ""
+        self.state.session.part = ""
 
     def finish(self) -> None:
         """End a run of pytest, or the log."""
         self.leave_report()
-        self.story.session, self.story.prefix = Session(), ""
+        self.state.session, self.state.prefix = PytestRun(), ""
 
 
 @lru_cache(maxsize=64)

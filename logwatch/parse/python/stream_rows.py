@@ -11,8 +11,8 @@ from typing import Literal
 from pydantic import ConfigDict, TypeAdapter
 
 from logwatch.parse.python.frames import Trace
-from logwatch.parse.python.message import Failure, Message, Part
-from logwatch.parse.python.stream_state import Crash, Raised, Session, Story
+from logwatch.parse.python.message import DecodedFailure, OpenMessage, Part
+from logwatch.parse.python.stream_state import Crash, PytestRun, Raised, StreamState
 
 
 class _Row:
@@ -112,54 +112,54 @@ class StoryRow(_Row):
 
 
 #: The key of the latest writer, and each writer's story by its key.
-Stories = tuple[str, dict[str, StoryRow]]
+SavedStates = tuple[str, dict[str, StoryRow]]
 
 
-def dump_stories(latest: str, stories: dict[str, Story]) -> str:
-    rows = {key: _story_row(story) for key, story in stories.items()}
+def dump_states(latest: str, states: dict[str, StreamState]) -> str:
+    rows = {key: _state_row(state) for key, state in states.items()}
     return _adapter().dump_json((latest, rows)).decode()
 
 
-def load_stories(text: str) -> tuple[str, dict[str, Story]]:
+def load_states(text: str) -> tuple[str, dict[str, StreamState]]:
     """Raises pydantic's ValidationError if the text is not in this format."""
     latest, rows = _adapter().validate_json(text)
-    return latest, {key: _story_from(row) for key, row in rows.items()}
+    return latest, {key: _state_from(row) for key, row in rows.items()}
 
 
 @cache
-def _adapter() -> TypeAdapter[Stories]:
-    return TypeAdapter(Stories)
+def _adapter() -> TypeAdapter[SavedStates]:
+    return TypeAdapter(SavedStates)
 
 
-def _story_row(story: Story) -> StoryRow:
+def _state_row(state: StreamState) -> StoryRow:
     return StoryRow(
-        label=story.label,
-        mode=story.mode,
-        line=story.line,
-        quiet=story.quiet,
-        indent=story.indent,
-        quotes=story.quotes,
-        prefix=story.prefix,
-        session=_session_row(story.session),
-        test=story.test,
-        captured=story.captured,
-        summarised=story.summarised,
-        repeat=story.repeat,
-        trace=_trace_row(story.trace),
-        in_statement=story.in_statement,
-        chained=story.chained,
-        in_group=story.in_group,
-        raised=_raised_row(story.raised) if story.raised else None,
-        marked=story.marked,
-        message=_message_row(story.message) if story.message else None,
-        held=[_failure_row(failure) for failure in story.held],
-        sent=story.sent,
-        contexts=story.contexts,
+        label=state.label,
+        mode=state.mode,
+        line=state.line,
+        quiet=state.quiet,
+        indent=state.indent,
+        quotes=state.quotes,
+        prefix=state.prefix,
+        session=_session_row(state.session),
+        test=state.test,
+        captured=state.captured,
+        summarised=state.summarised,
+        repeat=state.repeat,
+        trace=_trace_row(state.trace),
+        in_statement=state.in_statement,
+        chained=state.chained,
+        in_group=state.in_group,
+        raised=_raised_row(state.raised) if state.raised else None,
+        marked=state.marked,
+        message=_message_row(state.message) if state.message else None,
+        held=[_failure_row(failure) for failure in state.held],
+        sent=state.sent,
+        contexts=state.contexts,
     )
 
 
-def _story_from(row: StoryRow) -> Story:
-    return Story(
+def _state_from(row: StoryRow) -> StreamState:
+    return StreamState(
         label=row.label,
         mode=row.mode,
         line=row.line,
@@ -185,7 +185,7 @@ def _story_from(row: StoryRow) -> Story:
     )
 
 
-def _session_row(session: Session) -> SessionRow:
+def _session_row(session: PytestRun) -> SessionRow:
     return SessionRow(
         part=session.part,
         until=session.until,
@@ -196,8 +196,8 @@ def _session_row(session: Session) -> SessionRow:
     )
 
 
-def _session_from(row: SessionRow) -> Session:
-    return Session(
+def _session_from(row: SessionRow) -> PytestRun:
+    return PytestRun(
         part=row.part,
         until=row.until,
         had_failures=row.had_failures,
@@ -253,7 +253,7 @@ def _raised_from(row: RaisedRow) -> Raised:
     return Raised(line=row.line, text=row.text, explained=row.explained)
 
 
-def _message_row(message: Message) -> MessageRow:
+def _message_row(message: OpenMessage) -> MessageRow:
     return MessageRow(
         line=message.line,
         file=message.file,
@@ -266,8 +266,8 @@ def _message_row(message: Message) -> MessageRow:
     )
 
 
-def _message_from(row: MessageRow) -> Message:
-    return Message(
+def _message_from(row: MessageRow) -> OpenMessage:
+    return OpenMessage(
         line=row.line,
         file=row.file,
         expects=row.expects,
@@ -279,9 +279,9 @@ def _message_from(row: MessageRow) -> Message:
     )
 
 
-def _failure_row(failure: Failure) -> FailureRow:
+def _failure_row(failure: DecodedFailure) -> FailureRow:
     return FailureRow(line=failure.line, fields=failure.fields, samples=failure.samples)
 
 
-def _failure_from(row: FailureRow) -> Failure:
-    return Failure(line=row.line, fields=row.fields, samples=row.samples)
+def _failure_from(row: FailureRow) -> DecodedFailure:
+    return DecodedFailure(line=row.line, fields=row.fields, samples=row.samples)

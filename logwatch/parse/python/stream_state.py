@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from logwatch.parse.python.frames import Trace
-from logwatch.parse.python.message import Failure, Fields, Message
+from logwatch.parse.python.message import DecodedFailure, Fields, OpenMessage
 
 #: ``source`` is pytest's traceback, ``frames`` Python's, and ``statement`` the end of either in a
 #: paste that starts there. ``raised`` is what follows them.
@@ -31,12 +31,12 @@ class Crash:
     """An entry of ``--tb=line``, which only the summary gives a name."""
 
     text: str
-    failures: list[Failure]
+    failures: list[DecodedFailure]
     trace: Trace
 
 
 @dataclass(slots=True)
-class Session:
+class PytestRun:
     """One run of pytest."""
 
     #: The part of the report, or "" outside one, and the line at which it is given up.
@@ -50,7 +50,7 @@ class Session:
 
 
 @dataclass(slots=True)
-class Story:
+class StreamState:
     label: str
     mode: Mode = "idle"
     #: The writer's latest line, and how many have gone by since one that belonged to the mode.
@@ -60,7 +60,7 @@ class Story:
     indent: int = 0
     quotes: int = 0
     prefix: str = ""
-    session: Session = field(default_factory=Session)
+    session: PytestRun = field(default_factory=PytestRun)
     #: The fields of the test whose report this is.
     test: Fields = field(default_factory=dict)
     #: Whether this is the test's captured output; its line of the summary; a repeat there.
@@ -75,9 +75,9 @@ class Story:
     raised: Raised | None = None
     #: Whether pytest has marked the latest exception's lines with E.
     marked: bool = False
-    message: Message | None = None
+    message: OpenMessage | None = None
     #: Failures that wait for the rest of their traceback, and the figures of the test's others.
-    held: list[Failure] = field(default_factory=list)
+    held: list[DecodedFailure] = field(default_factory=list)
     sent: list[Fields] = field(default_factory=list)
     #: What the latest context line of each format file said.
     contexts: dict[str, Fields] = field(default_factory=dict)

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 
 from logwatch.model.comparison import Comparison
 from logwatch.parse.catalog import MAX_FIELD, Catalog
-from logwatch.parse.diagnostics import Remarks
+from logwatch.parse.diagnostics import Diagnostics
 from logwatch.parse.parser import Parser
 from logwatch.xla.autotune_log.records import AutotuneEntry, AutotuneLog, Config, digest
 from logwatch.xla.instruction import parse_instruction
@@ -18,7 +18,7 @@ _NOTHING = Comparison(0, ("", ""), "", (), (), (), {})
 _NAMES_SHOWN = 3
 _MAX_NAME = 200
 
-_Reading = tuple[Comparison, Remarks]
+_Reading = tuple[Comparison, Diagnostics]
 
 
 @dataclass(slots=True)
@@ -30,7 +30,7 @@ class Tuned:
     comparisons: dict[str, Comparison]
 
 
-def parse_entries(log: AutotuneLog, catalog: Catalog, remarks: Remarks) -> list[Tuned]:
+def parse_entries(log: AutotuneLog, catalog: Catalog, diagnostics: Diagnostics) -> list[Tuned]:
     """Return the entries with a mismatch, and tell ``remarks`` what else the file holds."""
     # The configurations of one fusion mostly fail with the same words.
     read = lru_cache(maxsize=256)(partial(_read_message, catalog))
@@ -38,7 +38,7 @@ def parse_entries(log: AutotuneLog, catalog: Catalog, remarks: Remarks) -> list[
     tuned = []
     for entry in log.entries:
         comparisons = {}
-        for config, comparison in _comparisons(entry, read, remarks, catalog):
+        for config, comparison in _comparisons(entry, read, diagnostics, catalog):
             # Not the message, whose addresses and values can differ from run to run.
             key = digest(entry.identity, config.backend, config.settings, config.failure)
             # A repeat within one file is another process's failure, or another module's.
@@ -46,20 +46,23 @@ def parse_entries(log: AutotuneLog, catalog: Catalog, remarks: Remarks) -> list[
             comparisons[f"{key}-{seen[key]}"] = comparison
         if comparisons:
             tuned.append(Tuned(entry, comparisons))
-    _note_gaps(log, remarks)
-    _note_other_failures(log, remarks)
+    _note_gaps(log, diagnostics)
+    _note_other_failures(log, diagnostics)
     return tuned
 
 
 def _comparisons(
-    entry: AutotuneEntry, read: Callable[[str], _Reading], remarks: Remarks, catalog: Catalog
+    entry: AutotuneEntry,
+    read: Callable[[str], _Reading],
+    diagnostics: Diagnostics,
+    catalog: Catalog,
 ) -> list[tuple[Config, Comparison]]:
     shared = _entry_fields(entry) if entry.mismatches else {}
     found = []
     for config in entry.mismatches:
         comparison, own = read(config.message)
         for _, text in own.unparsed_lines:
-            remarks.add_unparsed(entry.line, text, catalog.anchors)
+            diagnostics.add_unparsed(entry.line, text, catalog.anchors)
         fields = {**comparison.fields, **shared, **_config_fields(entry, config)}
         found.append((config, replace(comparison, line=entry.line, fields=fields)))
     return found
@@ -70,7 +73,7 @@ def _read_message(catalog: Catalog, message: str) -> _Reading:
     parser = Parser(catalog, found.append)
     parser.feed(f"{message}\n".encode())
     parser.close()
-    return max(found, key=lambda one: len(one.indices), default=_NOTHING), parser.remarks
+    return max(found, key=lambda one: len(one.indices), default=_NOTHING), parser.diagnostics
 
 
 def _entry_fields(entry: AutotuneEntry) -> dict[str, str]:
@@ -114,30 +117,30 @@ def _identifying_hlo(entry: AutotuneEntry) -> str | None:
     return (hlo[: MAX_FIELD - len(comment)] + comment).lstrip()
 
 
-def _note_gaps(log: AutotuneLog, remarks: Remarks) -> None:
+def _note_gaps(log: AutotuneLog, diagnostics: Diagnostics) -> None:
     if log.damaged_at:
         message = "Part of this autotune log is damaged. The whole entries around it were read."
-        remarks.notices[message] = (log.damaged, log.damaged_at)
+        diagnostics.notices[message] = (log.damaged, log.damaged_at)
     if log.cut_at:
-        remarks.add_notice(
+        diagnostics.add_notice(
             log.cut_at,
             "This autotune log is cut off, or still being written. Its last entry was left out.",
         )
     if log.omitted:
-        remarks.add_notice(
+        diagnostics.add_notice(
             log.entries[-1].line if log.entries else 1,
             f"This autotune log holds more mismatches than logwatch keeps. {log.omitted:,} more "
             "entries were left out: split the file.",
         )
     if log.complete and not log.omitted_others and not log.entries:
-        remarks.add_notice(
+        diagnostics.add_notice(
             1,
             f"No configuration failed in this autotune log (entries: {log.total:,}). It holds "
             "only what was tuned anew, and up to jax 0.8 only the last module.",
         )
 
 
-def _note_other_failures(log: AutotuneLog, remarks: Remarks) -> None:
+def _note_other_failures(log: AutotuneLog, diagnostics: Diagnostics) -> None:
     """Account for the entries that become no kernel."""
     others = [entry for entry in log.entries if not entry.mismatches]
     for entries, further, what in (
@@ -152,4 +155,4 @@ def _note_other_failures(log: AutotuneLog, remarks: Remarks) -> None:
             names = [(entry.name or "an unnamed operation")[:_MAX_NAME] for entry in entries]
             more = len(names[_NAMES_SHOWN:]) + further
             listed = ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more else "")
-            remarks.add_notice(entries[0].line, f"{what} for {listed}. That is no mismatch.")
+            diagnostics.add_notice(entries[0].line, f"{what} for {listed}. That is no mismatch.")

@@ -12,9 +12,9 @@ from itertools import cycle, islice
 
 from logwatch.model.comparison import Element
 from logwatch.parse.catalog import LineMatch, Rule
-from logwatch.parse.xla.drafts import Draft, Run, Sample, doubt_sides, drop_disputed
+from logwatch.parse.xla.drafts import Draft, SampleMessage, SampleRun, doubt_sides, drop_disputed
 from logwatch.parse.xla.queues import DraftQueue
-from logwatch.parse.xla.threads import Stream
+from logwatch.parse.xla.threads import ThreadBuffer
 from logwatch.parse.xla.timing import are_far
 from logwatch.parse.xla.untangle import untangled
 from logwatch.xla.autotuners import PRINTED_FAILURES
@@ -27,9 +27,9 @@ _COUNTS = ("failing", "elements", "nan_count", "inf_count")
 
 
 @dataclass(slots=True)
-class _Crowd:
+class _DetailPool:
     drafts: dict[Draft, None] = field(default_factory=dict)
-    samples: list[Sample] = field(default_factory=list)
+    samples: list[SampleMessage] = field(default_factory=list)
     extremes: list[Element] = field(default_factory=list)
     #: How many of the drafts have had their last line.
     ended: int = 0
@@ -47,7 +47,7 @@ class Details:
     def __init__(
         self,
         rules: Mapping[str, Sequence[Rule]],
-        on_surplus: Callable[[Run], None],
+        on_surplus: Callable[[SampleRun], None],
         on_doubt: Callable[[int], None],
     ) -> None:
         self._rules, self._on_surplus, self._on_doubt = rules, on_surplus, on_doubt
@@ -56,24 +56,24 @@ class Details:
         #: The open drafts that are not in the crowd, and of those, the ones that have had details.
         self._single: OrderedDict[Draft, None] = OrderedDict()
         self._served: OrderedDict[Draft, None] = OrderedDict()
-        self._crowd = _Crowd()
+        self._pool = _DetailPool()
         #: The drafts of the crowd that have not had a rule's line.
         self._lacking: defaultdict[Rule, DraftQueue] = defaultdict(DraftQueue)
 
     @property
     def pooled(self) -> int:
-        return len(self._crowd.samples) + len(self._crowd.extremes)
+        return len(self._pool.samples) + len(self._pool.extremes)
 
     def add(self, draft: Draft) -> None:
         self.open[draft.hold()] = None
         for group in draft.expects:
             self._by_group[group].add(draft)
-        if self._crowd.drafts and not are_far(next(reversed(self._crowd.drafts)).time, draft.time):
-            self._join_crowd(draft)
+        if self._pool.drafts and not are_far(next(reversed(self._pool.drafts)).time, draft.time):
+            self._join_pool(draft)
         else:
             self._single[draft] = None
 
-    def take(self, thread: str, match: LineMatch, sample: Sample | None, line: int) -> bool:
+    def take(self, thread: str, match: LineMatch, sample: SampleMessage | None, line: int) -> bool:
         """Add a detail to its draft. Return False if it has none."""
         rule = match.rule
         drafts = self._by_group[rule.spec.group].newest_first(thread)
@@ -84,19 +84,22 @@ class Details:
             if _has_room(latest, match):
                 # One writer ends each record before it begins the next.
                 is_end = rule.spec.last and line > latest.lines[0]
-                if not (is_end and any(d.tellings == latest.tellings for d in islice(earlier, 1))):
+                if not (
+                    is_end
+                    and any(d.report_forms == latest.report_forms for d in islice(earlier, 1))
+                ):
                     absorb(latest, match, sample, line)
                     self._after_detail(latest, is_last=rule.spec.last, line=line)
                     return True
             elif not any(sample or rule not in draft.seen for draft in earlier):
                 return False  # no other draft is waiting for the line, so its heading is missing
-            self._gather_crowd(latest)
-        return self._add_to_crowd(thread, match, sample, latest, line)
+            self._start_pool(latest)
+        return self._add_to_pool(thread, match, sample, latest, line)
 
     def close(self, draft: Draft) -> None:
         """Wait no longer for a draft's details, nor for those of its crowd."""
-        if draft in self._crowd.drafts:
-            self._close_crowd()
+        if draft in self._pool.drafts:
+            self._close_pool()
         elif draft in self.open:
             self._remove(draft)
 
@@ -116,7 +119,7 @@ class Details:
             self._by_group[group].discard(draft)
         draft.release()
 
-    def _gather_crowd(self, latest: Draft) -> None:
+    def _start_pool(self, latest: Draft) -> None:
         members = []
         for draft in reversed(self._single):
             if draft.order < latest.order and are_far(draft.time, latest.time):
@@ -125,64 +128,64 @@ class Details:
         for draft in reversed(members):
             del self._single[draft]
             self._served.pop(draft, None)
-            self._join_crowd(draft)
+            self._join_pool(draft)
 
-    def _join_crowd(self, draft: Draft) -> None:
-        crowd = self._crowd
-        crowd.drafts[draft] = None
-        crowd.samples += draft.samples
-        crowd.extremes += draft.extremes
+    def _join_pool(self, draft: Draft) -> None:
+        pool = self._pool
+        pool.drafts[draft] = None
+        pool.samples += draft.samples
+        pool.extremes += draft.extremes
         draft.samples, draft.extremes = [], []
         for group in draft.expects:
             for rule in self._rules.get(group, ()):
                 if rule not in draft.seen:
                     self._lacking[rule].add(draft)
 
-    def _add_to_crowd(
-        self, thread: str, match: LineMatch, sample: Sample | None, latest: Draft, line: int
+    def _add_to_pool(
+        self, thread: str, match: LineMatch, sample: SampleMessage | None, latest: Draft, line: int
     ) -> bool:
-        crowd, lacking = self._crowd, self._lacking[match.rule]
+        pool, lacking = self._pool, self._lacking[match.rule]
         if sample:
             latest.lines.append(line)
             if match.rule.role == "extreme":
-                crowd.extremes.append(sample.element)
+                pool.extremes.append(sample.element)
             else:
-                crowd.samples.append(sample)
+                pool.samples.append(sample)
             return True
         if (draft := next(lacking.oldest_first(thread), None)) is None:
             return False
         lacking.discard(draft)
         absorb(draft, match, None, line)
-        crowd.ended += match.rule.spec.last
-        if crowd.ended == len(crowd.drafts):
-            self._close_crowd()
+        pool.ended += match.rule.spec.last
+        if pool.ended == len(pool.drafts):
+            self._close_pool()
         return True
 
-    def _close_crowd(self) -> None:
-        crowd, self._crowd = self._crowd, _Crowd()
+    def _close_pool(self) -> None:
+        pool, self._pool = self._pool, _DetailPool()
         self._lacking.clear()
         kinds: defaultdict[tuple[str, ...], list[Draft]] = defaultdict(list)
-        for draft in crowd.drafts:
+        for draft in pool.drafts:
             kinds[draft.expects].append(draft)
         for drafts in kinds.values():
             if doubt_sides(drafts):
                 self._on_doubt(drafts[0].line)
-        if crowd.samples or crowd.extremes:
-            self._share_out(crowd)
+        if pool.samples or pool.extremes:
+            self._share_out(pool)
         for drafts in kinds.values():
             drop_disputed(drafts)
-        for draft in crowd.drafts:
+        for draft in pool.drafts:
             self._remove(draft)
 
-    def _share_out(self, crowd: _Crowd) -> None:
-        drafts = [draft for draft in crowd.drafts if self._takes_samples(draft)]
-        pool = Stream("")
-        for sample in sorted(crowd.samples):
-            pool.add(sample)
-        count = min(max(len(drafts), pool.fewest_blocks), len(pool.samples))
-        blocks = untangled(pool.samples, count) if count else []
+    def _share_out(self, pool: _DetailPool) -> None:
+        drafts = [draft for draft in pool.drafts if self._takes_samples(draft)]
+        buffer = ThreadBuffer("")
+        for sample in sorted(pool.samples):
+            buffer.add(sample)
+        count = min(max(len(drafts), buffer.fewest_blocks), len(buffer.samples))
+        blocks = untangled(buffer.samples, count) if count else []
         # The figures for the whole tensor cannot be tied to a block, unless all are the same.
-        extremes = list({repr(element): element for element in crowd.extremes}.values())
+        extremes = list({repr(element): element for element in pool.extremes}.values())
         figures = {tuple(map(draft.fields.get, _COUNTS)) for draft in drafts}
         are_alike = len(extremes) <= _EXTREMES_EACH and len(figures) == 1
         for draft, (samples, mixed) in zip(drafts, blocks, strict=False):
@@ -198,7 +201,7 @@ class Details:
         for samples, _ in blocks[len(drafts) :]:
             first = samples[0]
             samples[0] = first._replace(fields={**first.fields, "kept": "unknown"})
-            self._on_surplus(Run("", samples, first.line, mixed=True))
+            self._on_surplus(SampleRun("", samples, first.line, mixed=True))
 
     def _takes_samples(self, draft: Draft) -> bool:
         rules = (rule for group in draft.expects for rule in self._rules.get(group, ()))
@@ -214,7 +217,7 @@ def _has_room(draft: Draft, match: LineMatch) -> bool:
     return match.rule not in draft.seen
 
 
-def absorb(draft: Draft, match: LineMatch, sample: Sample | None, line: int) -> None:
+def absorb(draft: Draft, match: LineMatch, sample: SampleMessage | None, line: int) -> None:
     draft.seen.add(match.rule)
     draft.lines.append(line)
     for name, value in match.fields.items():

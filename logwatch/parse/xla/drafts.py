@@ -10,7 +10,7 @@ from logwatch.parse.catalog import Rule
 from logwatch.parse.xla.timing import Time
 
 
-class Sample(NamedTuple):
+class SampleMessage(NamedTuple):
     #: The message's number within its lane. One line can hold several messages.
     order: int
     line: int
@@ -21,11 +21,11 @@ class Sample(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Run:
+class SampleRun:
     """Samples with rising indices, taken for those of one comparison."""
 
     thread: str
-    samples: list[Sample]
+    samples: list[SampleMessage]
     line: int
     #: The order of its thread's next sample. Its summary comes before that.
     deadline: float = math.inf
@@ -48,20 +48,20 @@ class Draft:
     time: Time
     fields: dict[str, str]
     on_finished: Callable[["Draft"], object]
-    run: Run | None = None
+    run: SampleRun | None = None
     #: Every line that it was made from, but for those of its run.
     lines: list[int] = field(default_factory=list)
     #: The groups of detail lines that may follow, and the rules that have been used.
     expects: tuple[str, ...] = ()
     seen: set[Rule] = field(default_factory=set)
     #: Samples that came after the summary.
-    samples: list[Sample] = field(default_factory=list)
+    samples: list[SampleMessage] = field(default_factory=list)
     extremes: list[Element] = field(default_factory=list)
     #: The ways in which this failure has been told. Told again in one of them, it is another.
-    tellings: frozenset[Hashable] = frozenset()
+    report_forms: frozenset[Hashable] = frozenset()
     #: Whether it only repeats another comparison, and so is not to be sent.
     is_repeat: bool = False
-    rivals: "Rivals | None" = None
+    rivals: "AmbiguousSummaries | None" = None
     holds: int = 1
 
     def all_lines(self) -> list[int]:
@@ -76,11 +76,11 @@ class Draft:
         if not self.holds:
             self.on_finished(self)
 
-    def comparisons(self, lane: str) -> Iterator[Comparison]:
+    def comparisons(self, label: str) -> Iterator[Comparison]:
         run, own = self.run, self.samples
         if run:
             first = run.samples[0]
-            place = (run.line, (lane, run.thread), first.clock)
+            place = (run.line, (label, run.thread), first.clock)
             fields = {**first.fields, "mixed": "yes"} if run.mixed else first.fields
             # A report that starts at another element is not about the samples before it.
             if not own or _is_same(own[0].element, first.element):
@@ -88,12 +88,12 @@ class Draft:
                 yield finished(*place, fields, *_columns(run.samples), self.extremes)
                 return
             yield finished(*place, fields, *_columns(run.samples))
-        place = (self.line, (lane, self.thread), self.clock)
+        place = (self.line, (label, self.thread), self.clock)
         yield finished(*place, self.fields, *_columns(own), self.extremes)
 
 
 @dataclass(slots=True)
-class Rivals:
+class AmbiguousSummaries:
     """Summaries that could as well have been given each other's samples."""
 
     drafts: list[Draft]
@@ -133,7 +133,9 @@ def _is_same(one: Element, other: Element) -> bool:
     )
 
 
-def _columns(samples: list[Sample]) -> tuple[tuple[int, ...], Sequence[float], Sequence[float]]:
+def _columns(
+    samples: list[SampleMessage],
+) -> tuple[tuple[int, ...], Sequence[float], Sequence[float]]:
     elements = [sample.element for sample in samples]
     indices, first, second = zip(*elements, strict=True) if elements else ((), (), ())
     return indices, first, second

@@ -38,7 +38,7 @@ class _Form(NamedTuple):
     fields: Mapping[str, str]
 
 
-class StormReader:
+class BlockReader:
     """Reads blocks of one rule's samples that run unbroken up to a summary."""
 
     def __init__(self, rule: Rule, catalog: Catalog) -> None:
@@ -109,7 +109,7 @@ class StormReader:
             and closing.rule.is_plain_summary
             and not (closing.element or closing.rule.spec.notice)
             and closing.fields.get("component") not in self._catalog.repeated
-            and summary.writer.lane == sample.writer.lane
+            and summary.writer.label == sample.writer.label
             and summary.writer.thread in ("", sample.writer.thread)
         ):
             return _Form(sample.writer[:2], {**sample.matches[0].fields, **closing.fields})
@@ -117,9 +117,9 @@ class StormReader:
 
 
 @lru_cache(maxsize=16)
-def storm_reader(rule: Rule, catalog: Catalog) -> StormReader | None:
+def block_reader(rule: Rule, catalog: Catalog) -> BlockReader | None:
     """Return a rule's reader. All logs share it, as what it remembers takes some megabytes."""
-    return StormReader(rule, catalog) if StormReader.can_read(rule) else None
+    return BlockReader(rule, catalog) if BlockReader.can_read(rule) else None
 
 
 def _remember(memory: dict[K, V], key: K, value: V) -> V:

@@ -9,19 +9,19 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain, zip_longest
 
-from logwatch.parse.xla.drafts import Draft, Run
+from logwatch.parse.xla.drafts import Draft, SampleRun
 from logwatch.parse.xla.summaries import matched
-from logwatch.parse.xla.threads import Stream, cut_at, linked, possible_ends, runs_of
+from logwatch.parse.xla.threads import ThreadBuffer, cut_at, linked, possible_ends, runs_of
 from logwatch.parse.xla.untangle import as_copies, untangled
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
 
-def is_shared(summary: Draft, streams: Mapping[str, Stream]) -> bool:
+def is_shared(summary: Draft, buffers: Mapping[str, ThreadBuffer]) -> bool:
     """Say whether a summary's thread id, or its lack of one, leaves open whose samples it ends."""
-    return not summary.thread or (summary.thread not in streams and "" in streams)
+    return not summary.thread or (summary.thread not in buffers and "" in buffers)
 
 
-class Overlap:
+class OverlapResolver:
     """One reading of some streams and summaries. It changes neither.
 
     Args:
@@ -29,20 +29,20 @@ class Overlap:
     """
 
     def __init__(
-        self, streams: Mapping[str, Stream], summaries: Sequence[Draft], *, ended: bool
+        self, buffers: Mapping[str, ThreadBuffer], summaries: Sequence[Draft], *, ended: bool
     ) -> None:
-        self._streams, self._summaries, self._ended = streams, summaries, ended
+        self._buffers, self._summaries, self._ended = buffers, summaries, ended
         self._shared: list[Draft] = []
         self._own: defaultdict[str, list[Draft]] = defaultdict(list)
         for summary in summaries:
-            group = self._shared if is_shared(summary, streams) else self._own[summary.thread]
+            group = self._shared if is_shared(summary, buffers) else self._own[summary.thread]
             group.append(summary)
         self._shared_at = [summary.order for summary in self._shared]
         self._runs = {
-            thread: runs_of(stream, [own.order for own in self._own[thread]], self._shared_at)
-            for thread, stream in streams.items()
+            thread: runs_of(buffer, [own.order for own in self._own[thread]], self._shared_at)
+            for thread, buffer in buffers.items()
         }
-        self._summary_of: dict[Run, Draft] = {}
+        self._summary_of: dict[SampleRun, Draft] = {}
         #: Groups of summaries that could as well have been given each other's samples.
         self.rivals: list[list[Draft]] = []
 
@@ -51,14 +51,14 @@ class Overlap:
             self._untangle(crowded)
         elif self._spare(self._shared):
             self._cut_for_spare_summaries()
-        if ended and len(streams) > 1:
+        if ended and len(buffers) > 1:
             self._pair_leftovers()
         # A summary from a thread that printed no samples may as well stand alone.
-        strangers = [s for s in self._spare(summaries) if s.thread and s.thread not in streams]
+        strangers = [s for s in self._spare(summaries) if s.thread and s.thread not in buffers]
         if strangers:
             self._take(matched(self._bare_runs(), strangers, only_near=True).runs)
 
-    def comparisons(self) -> list[tuple[Run | None, Draft | None]]:
+    def comparisons(self) -> list[tuple[SampleRun | None, Draft | None]]:
         """Return each run with its summary, if it has one, and the summaries that have no run."""
         runs = sorted(chain.from_iterable(self._runs.values()), key=lambda run: run.line)
         alone = [(None, summary) for summary in self._spare(self._summaries)]
@@ -68,10 +68,10 @@ class Overlap:
         used = set(self._summary_of.values())
         return [summary for summary in summaries if summary not in used]
 
-    def _bare_runs(self) -> list[Run]:
+    def _bare_runs(self) -> list[SampleRun]:
         return [run for runs in self._runs.values() for run in runs if run not in self._summary_of]
 
-    def _take(self, runs: Mapping[Draft, Run]) -> None:
+    def _take(self, runs: Mapping[Draft, SampleRun]) -> None:
         self._summary_of.update((run, summary) for summary, run in runs.items())
 
     def _match(self) -> None:
@@ -99,10 +99,10 @@ class Overlap:
         if not bare:
             return []
         spare = {
-            "" if is_shared(s, self._streams) else s.thread for s in self._spare(self._summaries)
+            "" if is_shared(s, self._buffers) else s.thread for s in self._spare(self._summaries)
         }
         surplus = {
-            thread: len(runs) - self._streams[thread].fewest_blocks
+            thread: len(runs) - self._buffers[thread].fewest_blocks
             for thread, runs in self._runs.items()
             if not all(run.then_paused for run in runs[:-1])
         }
@@ -122,16 +122,16 @@ class Overlap:
         return [thread for thread in surplus if thread in crowded]
 
     def _may_have_taken_others(self, thread: str) -> bool:
-        stream = self._streams[thread]
-        are_full = len(stream.samples) == PRINTED_FAILURES * stream.fewest_blocks
-        return are_full or (stream.is_disordered and len(self._streams) > 1 and bool(self._shared))
+        buffer = self._buffers[thread]
+        are_full = len(buffer.samples) == PRINTED_FAILURES * buffer.fewest_blocks
+        return are_full or (buffer.is_disordered and len(self._buffers) > 1 and bool(self._shared))
 
     def _is_broken_off(self, thread: str, *, has_spare: bool) -> bool:
         """Say whether a run lacks a summary, although its thread had no time to start another.
 
         Where indices just go on rising, that shows nothing unless a summary is left over too.
         """
-        if not (has_spare or self._streams[thread].is_disordered):
+        if not (has_spare or self._buffers[thread].is_disordered):
             return False
         return any(not (r.then_paused or r in self._summary_of) for r in self._runs[thread][:-1])
 
@@ -141,11 +141,11 @@ class Overlap:
         self._match()
         spare = self._spare(self._shared)
         for thread, count in self._block_counts(crowded, len(spare)).items():
-            stream, own = self._streams[thread], self._own[thread]
-            blocks = sorted(untangled(stream.samples, count), key=lambda found: found[0][0].order)
+            buffer, own = self._buffers[thread], self._own[thread]
+            blocks = sorted(untangled(buffer.samples, count), key=lambda found: found[0][0].order)
             runs = self._runs[thread] = [
-                Run(thread, samples, mark or samples[0].line, untangled=True, mixed=mixed)
-                for (samples, mixed), mark in zip_longest(blocks, stream.marks[:count])
+                SampleRun(thread, samples, mark or samples[0].line, untangled=True, mixed=mixed)
+                for (samples, mixed), mark in zip_longest(blocks, buffer.marks[:count])
             ]
             borrowed = [spare.pop() for _ in range(min(len(spare), max(0, count - len(own))))]
             # If some are left without a summary, let it be those that may not be complete yet.
@@ -157,19 +157,19 @@ class Overlap:
         """Give each stream the blocks that it needs, and then one for each summary that is left."""
         counts = {}
         for thread in crowded:
-            stream, own = self._streams[thread], len(self._own[thread])
-            counts[thread] = min(max(stream.fewest_blocks, own), len(stream.samples))
+            buffer, own = self._buffers[thread], len(self._own[thread])
+            counts[thread] = min(max(buffer.fewest_blocks, own), len(buffer.samples))
             spare -= max(0, counts[thread] - own)
         for thread in crowded if spare > 0 else ():
             if (
                 0
-                < (more := len(as_copies(self._streams[thread].samples)) - counts[thread])
+                < (more := len(as_copies(self._buffers[thread].samples)) - counts[thread])
                 <= spare
             ):
                 counts[thread] += more
                 spare -= more
         for thread in crowded:
-            more = max(0, min(spare, len(self._streams[thread].samples) - counts[thread]))
+            more = max(0, min(spare, len(self._buffers[thread].samples) - counts[thread]))
             counts[thread] += more
             spare -= more
         return counts
@@ -186,10 +186,10 @@ class Overlap:
             for run, _ in cuts:
                 run.mixed = True
         elif cuts:
-            places: defaultdict[Run, list[int]] = defaultdict(list)
+            places: defaultdict[SampleRun, list[int]] = defaultdict(list)
             for run, place in cuts:
                 places[run].append(place)
             for thread, whole in self._runs.items():
                 parts = [part for run in whole for part in cut_at(run, places[run])]
-                self._runs[thread] = linked(parts, self._streams[thread])
+                self._runs[thread] = linked(parts, self._buffers[thread])
             self._match()

@@ -10,9 +10,15 @@ from collections.abc import Callable
 from itertools import takewhile
 from operator import attrgetter
 
-from logwatch.parse.xla.drafts import Draft, Rivals, Run, Sample, doubt_sides
-from logwatch.parse.xla.overlap import Overlap, is_shared
-from logwatch.parse.xla.threads import Stream
+from logwatch.parse.xla.drafts import (
+    AmbiguousSummaries,
+    Draft,
+    SampleMessage,
+    SampleRun,
+    doubt_sides,
+)
+from logwatch.parse.xla.overlap import OverlapResolver, is_shared
+from logwatch.parse.xla.threads import ThreadBuffer
 from logwatch.parse.xla.timing import FAR_SECONDS, NEAR_SECONDS, are_near, elapsed
 from logwatch.parse.xla.untangle import content
 from logwatch.xla.autotuners import PRINTED_FAILURES
@@ -24,7 +30,7 @@ _THIN_OUT_AT = 2000
 #: The latest messages always stay, as what follows may show that their thread id is shared.
 _RECENT = 500
 
-_Pair = tuple[Run | None, Draft | None]
+_Pair = tuple[SampleRun | None, Draft | None]
 
 
 class Pairing:
@@ -36,22 +42,22 @@ class Pairing:
     """
 
     def __init__(
-        self, on_unsummarised: Callable[[Run], None], on_doubt: Callable[[int], None]
+        self, on_unsummarised: Callable[[SampleRun], None], on_doubt: Callable[[int], None]
     ) -> None:
         self._on_unsummarised, self._on_doubt = on_unsummarised, on_doubt
         self._thin_out_at = _THIN_OUT_AT
         self._clear()
 
     def _clear(self) -> None:
-        self._streams: dict[str, Stream] = {}
+        self._buffers: dict[str, ThreadBuffer] = {}
         self._summaries: list[Draft] = []
-        self._latest: Sample | None = None
+        self._latest: SampleMessage | None = None
         #: The samples, the fewest blocks that they need, and the summaries that can be theirs.
         self._samples = self._blocks = self._closers = 0
         #: The samples and summaries that are held.
         self.size = 0
 
-    def add_sample(self, thread: str, sample: Sample) -> None:
+    def add_sample(self, thread: str, sample: SampleMessage) -> None:
         latest = self._latest
         all_closed = self._closers >= self._blocks and self._summaries
         if latest and all_closed and self._summaries[-1].order > latest.order:
@@ -62,7 +68,7 @@ class Pairing:
         self._thin_out_if_due()
 
     def add_summary(self, draft: Draft) -> None:
-        if not self._streams:
+        if not self._buffers:
             return
         if self._ends_plain_block(draft):
             return
@@ -74,33 +80,33 @@ class Pairing:
 
     def end_block(self, thread: str, order: int) -> None:
         """Note that a thread has moved on to something else."""
-        if (stream := self._streams.get(thread)) and stream.breaks[-1:] < [
-            stream.samples[-1].order
+        if (buffer := self._buffers.get(thread)) and buffer.breaks[-1:] < [
+            buffer.samples[-1].order
         ]:
-            stream.breaks.append(order)
+            buffer.breaks.append(order)
 
     def is_crowded(self, thread: str) -> bool:
         """Say whether several writers seem to be printing samples under a thread id."""
-        stream = self._streams.get(thread)
-        return stream is not None and stream.looks_shared
+        buffer = self._buffers.get(thread)
+        return buffer is not None and buffer.looks_shared
 
     def end_thread(self, thread: str) -> None:
         """Let go the runs of a thread that will print no summary for them."""
         if not thread:
             self.flush()
             return
-        own = {name: self._streams[name] for name in (thread, "") if name in self._streams}
+        own = {name: self._buffers[name] for name in (thread, "") if name in self._buffers}
         if not own:
             return
-        first = min(stream.samples[0].order for stream in own.values())
+        first = min(buffer.samples[0].order for buffer in own.values())
         later = takewhile(lambda summary: summary.order > first, reversed(self._summaries))
-        if any(is_shared(summary, self._streams) or summary.thread in own for summary in later):
+        if any(is_shared(summary, self._buffers) or summary.thread in own for summary in later):
             self._let_go(lambda run, _: run is not None and run.thread in own)
         else:
-            self._let_go_streams(own)
+            self._let_go_buffers(own)
 
     def lines(self) -> list[int]:
-        return [sample.line for stream in self._streams.values() for sample in stream.samples]
+        return [sample.line for buffer in self._buffers.values() for sample in buffer.samples]
 
     def flush(self) -> None:
         if self.size:
@@ -109,7 +115,7 @@ class Pairing:
     def shed(self) -> None:
         """Let go every block that has ended, without waiting to see if its thread id is shared."""
 
-        def has_ended(run: Run | None, summary: Draft | None) -> bool:
+        def has_ended(run: SampleRun | None, summary: Draft | None) -> bool:
             if run is None or run.then_paused:
                 return True
             return bool(summary) and (run.deadline < math.inf or run.untangled)
@@ -126,43 +132,43 @@ class Pairing:
 
     def _ends_plain_block(self, summary: Draft) -> bool:
         """Give a summary the block just before it, if no other writer can have had a part in it."""
-        stream = self._streams.get(summary.thread) if summary.thread else None
-        if len(self._streams) == 1 and is_shared(summary, self._streams):
-            (stream,) = self._streams.values()
-        if stream is None:
+        buffer = self._buffers.get(summary.thread) if summary.thread else None
+        if len(self._buffers) == 1 and is_shared(summary, self._buffers):
+            (buffer,) = self._buffers.values()
+        if buffer is None:
             return False
-        blocks = stream.fewest_blocks
+        blocks = buffer.fewest_blocks
         after = self._summaries[-1].order if self._summaries else 0
-        if stream.is_one_block and not after:
-            samples = self._streams.pop(stream.thread).samples
+        if buffer.is_one_block and not after:
+            samples = self._buffers.pop(buffer.thread).samples
             self._blocks -= blocks
-        elif samples := stream.take_last_block(summary, after):
-            self._blocks -= blocks - stream.fewest_blocks
+        elif samples := buffer.take_last_block(summary, after):
+            self._blocks -= blocks - buffer.fewest_blocks
         else:
             return False
         self._samples -= len(samples)
         self.size -= len(samples)
-        summary.run = Run(stream.thread, samples, samples[0].line)
+        summary.run = SampleRun(buffer.thread, samples, samples[0].line)
         return True
 
-    def _may_go_on(self, thread: str, sample: Sample) -> bool:
+    def _may_go_on(self, thread: str, sample: SampleMessage) -> bool:
         """Another host's clock may be ahead, so the silence may be none for this thread."""
-        stream = self._streams.get(thread)
-        return stream is None or are_near(stream.samples[-1].time, sample.time)
+        buffer = self._buffers.get(thread)
+        return buffer is None or are_near(buffer.samples[-1].time, sample.time)
 
-    def _hold_sample(self, thread: str, sample: Sample) -> None:
-        stream = self._streams.get(thread) or self._stream_for(thread, sample)
-        self._blocks -= stream.fewest_blocks
-        stream.add(sample)
-        self._blocks += stream.fewest_blocks
+    def _hold_sample(self, thread: str, sample: SampleMessage) -> None:
+        buffer = self._buffers.get(thread) or self._buffer_for(thread, sample)
+        self._blocks -= buffer.fewest_blocks
+        buffer.add(sample)
+        self._blocks += buffer.fewest_blocks
         self._samples += 1
         self.size += 1
         self._latest = sample
 
-    def _stream_for(self, thread: str, sample: Sample) -> Stream:
+    def _buffer_for(self, thread: str, sample: SampleMessage) -> ThreadBuffer:
         """One block can mix prefixes with and without a thread id."""
-        if len(self._streams) == 1:
-            (only,) = self._streams.values()
+        if len(self._buffers) == 1:
+            (only,) = self._buffers.values()
             last = only.samples[-1]
             has_room = only.is_one_block and len(only.samples) < PRINTED_FAILURES
             goes_on = last.element.position < sample.element.position
@@ -173,21 +179,21 @@ class Pairing:
                 and are_near(last.time, sample.time)
             ):
                 only.thread = only.thread or thread
-                self._streams = {only.thread: only}
+                self._buffers = {only.thread: only}
                 return only
-        stream = self._streams[thread] = Stream(thread)
-        return stream
+        buffer = self._buffers[thread] = ThreadBuffer(thread)
+        return buffer
 
     def _hold_summary(self, draft: Draft) -> None:
         self._summaries.append(draft)
         self.size += 1
-        if is_shared(draft, self._streams):
+        if is_shared(draft, self._buffers):
             self._closers += 1
-            if len(self._streams) == 1:
-                next(iter(self._streams.values())).count_summary(draft)
-        elif stream := self._streams.get(draft.thread):
+            if len(self._buffers) == 1:
+                next(iter(self._buffers.values())).count_summary(draft)
+        elif buffer := self._buffers.get(draft.thread):
             self._closers += 1
-            stream.count_summary(draft)
+            buffer.count_summary(draft)
 
     def _has_come_to_rest(self) -> bool:
         """Say whether every block has ended: all are full, or all are the same."""
@@ -198,8 +204,8 @@ class Pairing:
         if self._closers > self._blocks or self._samples % self._closers:
             return False
         each, distinct = self._samples // self._closers, set()
-        for stream in self._streams.values():
-            for sample in stream.samples:
+        for buffer in self._buffers.values():
+            for sample in buffer.samples:
                 distinct.add(content(sample))
                 if len(distinct) > each:
                     return False
@@ -209,12 +215,12 @@ class Pairing:
         if self.size < self._thin_out_at or not self._latest:
             return
         now = self._latest
-        samples = (sample for stream in self._streams.values() for sample in stream.samples)
+        samples = (sample for buffer in self._buffers.values() for sample in buffer.samples)
         recent = [sample.time for sample in samples if sample.order > now.order - _RECENT]
         # Hosts' clocks differ, so a block is old only by the slowest of them.
         slowest = min(recent, key=lambda time: elapsed(now.time, time))
 
-        def is_finished(run: Run | None, summary: Draft | None) -> bool:
+        def is_finished(run: SampleRun | None, summary: Draft | None) -> bool:
             if run is None:
                 return summary is not None and summary.order < now.order - _RECENT
             last = run.samples[-1]
@@ -229,10 +235,10 @@ class Pairing:
         self._let_go(is_finished)
 
     def _let_go(
-        self, is_due: Callable[[Run | None, Draft | None], bool], *, ended: bool = False
+        self, is_due: Callable[[SampleRun | None, Draft | None], bool], *, ended: bool = False
     ) -> None:
         """Read all that is held, pass on the comparisons that are due, and hold the rest again."""
-        overlap = Overlap(self._streams, self._summaries, ended=ended)
+        overlap = OverlapResolver(self._buffers, self._summaries, ended=ended)
         due: list[_Pair] = []
         rest: list[_Pair] = []
         for pair in overlap.comparisons():
@@ -242,22 +248,22 @@ class Pairing:
             self._pass_on(due, overlap.rivals)
         self._thin_out_at = max(_THIN_OUT_AT, 2 * self.size)
 
-    def _let_go_streams(self, streams: dict[str, Stream]) -> None:
+    def _let_go_buffers(self, buffers: dict[str, ThreadBuffer]) -> None:
         """Pass on some streams that have no summaries, without reading the others."""
-        for thread, stream in streams.items():
-            del self._streams[thread]
-            self._blocks -= stream.fewest_blocks
-            self._samples -= len(stream.samples)
-            self.size -= len(stream.samples)
-        self._pass_on(Overlap(streams, [], ended=True).comparisons(), [])
-        if not self._streams:
+        for thread, buffer in buffers.items():
+            del self._buffers[thread]
+            self._blocks -= buffer.fewest_blocks
+            self._samples -= len(buffer.samples)
+            self.size -= len(buffer.samples)
+        self._pass_on(OverlapResolver(buffers, [], ended=True).comparisons(), [])
+        if not self._buffers:
             self._latest = None
             self.flush()
 
     def _hold_only(self, pairs: list[_Pair]) -> None:
-        breaks = {thread: stream.breaks for thread, stream in self._streams.items()}
+        breaks = {thread: buffer.breaks for thread, buffer in self._buffers.items()}
         threads = {s.order: run.thread for run, _ in pairs if run for s in run.samples}
-        messages: list[Sample | Draft] = [s for run, _ in pairs if run for s in run.samples]
+        messages: list[SampleMessage | Draft] = [s for run, _ in pairs if run for s in run.samples]
         messages += [summary for _, summary in pairs if summary]
         self._clear()
         for message in sorted(messages, key=attrgetter("order")):
@@ -265,11 +271,11 @@ class Pairing:
                 self._hold_summary(message)
             else:
                 thread = threads[message.order]
-                if thread not in self._streams:
-                    self._streams[thread] = Stream(thread)
+                if thread not in self._buffers:
+                    self._buffers[thread] = ThreadBuffer(thread)
                 self._hold_sample(thread, message)
-        for thread, stream in self._streams.items():
-            stream.breaks = [order for order in breaks[thread] if order > stream.samples[0].order]
+        for thread, buffer in self._buffers.items():
+            buffer.breaks = [order for order in breaks[thread] if order > buffer.samples[0].order]
 
     def _pass_on(self, pairs: list[_Pair], groups: list[list[Draft]]) -> None:
         leaving = {summary for _, summary in pairs}
@@ -277,7 +283,7 @@ class Pairing:
             if drafts := [draft for draft in group if draft in leaving]:
                 if doubt_sides(group):
                     self._on_doubt(group[0].line)
-                rivals = Rivals(drafts, len(drafts))
+                rivals = AmbiguousSummaries(drafts, len(drafts))
                 for draft in drafts:
                     draft.rivals = rivals
         for run, summary in pairs:
@@ -288,5 +294,5 @@ class Pairing:
                 self._on_unsummarised(run)
 
 
-def _is_full(run: Run) -> bool:
+def _is_full(run: SampleRun) -> bool:
     return len(run.samples) == PRINTED_FAILURES

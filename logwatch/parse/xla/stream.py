@@ -10,7 +10,7 @@ from logwatch.model.comparison import Comparison
 from logwatch.parse.catalog import Catalog, LineMatch
 from logwatch.parse.lines import Writer
 from logwatch.parse.xla.details import Details, absorb
-from logwatch.parse.xla.drafts import Draft, Run, Sample, drop_disputed
+from logwatch.parse.xla.drafts import Draft, SampleMessage, SampleRun, drop_disputed
 from logwatch.parse.xla.pairing import WINDOW_LINES, Pairing
 from logwatch.parse.xla.queues import DraftQueue
 from logwatch.parse.xla.timing import Time, are_far, time_of
@@ -42,7 +42,7 @@ class _Context(NamedTuple):
     fields: Mapping[str, str]
 
 
-class Lane:
+class XlaStream:
     """The unfinished comparisons of one launcher label.
 
     Args:
@@ -111,7 +111,7 @@ class Lane:
         if match.element:
             context = self._contexts.get(writer.thread)
             fields = {**context.fields, **match.fields} if context else match.fields
-            sample = Sample(self._order, line, clock, time, match.element, fields)
+            sample = SampleMessage(self._order, line, clock, time, match.element, fields)
         if role == "sample" and sample:
             self._pairing.add_sample(writer.thread, sample)
         elif role == "context":
@@ -164,11 +164,13 @@ class Lane:
             if match.fields:
                 self._contexts[writer.thread] = _Context(line, match.fields)
 
-    def _start(self, writer: Writer, clock: str, match: LineMatch, sample: Sample | None) -> None:
+    def _start(
+        self, writer: Writer, clock: str, match: LineMatch, sample: SampleMessage | None
+    ) -> None:
         spec, record, context = match.rule.spec, self._record, self._contexts.get(writer.thread)
         fields = {**context.fields, **match.fields} if context else dict(match.fields)
         draft = self._new_draft(writer.thread, self._line, clock, fields)
-        draft.tellings = frozenset([(match.rule, record and record.prefixed)])
+        draft.report_forms = frozenset([(match.rule, record and record.prefixed)])
         draft.expects = (*spec.then, *([spec.group] if spec.group else []))
         absorb(draft, match, sample, self._line)
         if record:
@@ -235,7 +237,7 @@ class Lane:
                 return
         draft.run, draft.line = waiting.run, waiting.line
         draft.fields = waiting.fields | draft.fields
-        draft.tellings |= waiting.tellings
+        draft.report_forms |= waiting.report_forms
         draft.lines += waiting.lines
         waiting.is_repeat = True
         self._give_up(waiting)
@@ -243,15 +245,15 @@ class Lane:
     def _claimed_by(self, draft: Draft) -> Draft | None:
         hlo = draft.fields.get("hlo")
         found: list[Draft] = []
-        for (check, tellings), queue in self._unclaimed.items():
-            if check == draft.fields.get("check") and tellings.isdisjoint(draft.tellings):
+        for (check, report_forms), queue in self._unclaimed.items():
+            if check == draft.fields.get("check") and report_forms.isdisjoint(draft.report_forms):
                 oldest = islice(queue.oldest_first(draft.thread), _MAX_CONFIGS)
                 found += islice(
                     (d for d in oldest if not hlo or d.fields.get("hlo", hlo) == hlo), 1
                 )
         return min(found, key=lambda waiting: waiting.order, default=None)
 
-    def _keep_unsummarised(self, run: Run) -> None:
+    def _keep_unsummarised(self, run: SampleRun) -> None:
         draft = self._new_draft(run.thread, run.line, "", dict(run.samples[0].fields))
         draft.run = run
         queue = self._keep_unclaimed(draft)
@@ -260,7 +262,7 @@ class Lane:
             self._give_up(next(queue.oldest_first(run.thread)))
 
     def _keep_unclaimed(self, draft: Draft) -> DraftQueue:
-        key = (draft.fields.get("check"), draft.tellings)
+        key = (draft.fields.get("check"), draft.report_forms)
         queue = self._claimable[draft.hold()] = self._unclaimed.setdefault(key, DraftQueue())
         queue.add(draft)
         self._wait(draft)

@@ -6,20 +6,20 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 from logwatch.model.clock import PERIOD
-from logwatch.parse.xla.drafts import Draft, Run
+from logwatch.parse.xla.drafts import Draft, SampleRun
 from logwatch.parse.xla.timing import NEAR_SECONDS, Time
 
 _SLOTS = int(PERIOD / NEAR_SECONDS)
-_Entry = tuple[float, int, Run]
+_Entry = tuple[float, int, SampleRun]
 
 
 class Matching(NamedTuple):
-    runs: dict[Draft, Run]
+    runs: dict[Draft, SampleRun]
     #: Groups of summaries that could as well have been given each other's runs.
     rivals: list[list[Draft]]
 
 
-def matched(runs: Sequence[Run], summaries: Sequence[Draft], *, only_near: bool) -> Matching:
+def matched(runs: Sequence[SampleRun], summaries: Sequence[Draft], *, only_near: bool) -> Matching:
     """Pair as many as can be, and where that leaves a choice, those that are near in time."""
     by_time = _sweep(runs, summaries, near=True, far=not only_near)
     if only_near or len(by_time.runs) == min(len(runs), len(summaries)):
@@ -28,7 +28,9 @@ def matched(runs: Sequence[Run], summaries: Sequence[Draft], *, only_near: bool)
     return by_order if len(by_order.runs) > len(by_time.runs) else by_time
 
 
-def _sweep(runs: Sequence[Run], summaries: Sequence[Draft], *, near: bool, far: bool) -> Matching:
+def _sweep(
+    runs: Sequence[SampleRun], summaries: Sequence[Draft], *, near: bool, far: bool
+) -> Matching:
     """Give each summary to the waiting run whose thread goes on first.
 
     Of runs whose threads never go on it takes the latest, so one that was abandoned gets none.
@@ -36,11 +38,11 @@ def _sweep(runs: Sequence[Run], summaries: Sequence[Draft], *, near: bool, far: 
     coming = sorted(runs, key=lambda run: -run.samples[-1].order)
     everyone: list[_Entry] = []
     by_slot: defaultdict[int | None, list[_Entry]] = defaultdict(list)
-    taken: set[Run] = set()
+    taken: set[SampleRun] = set()
     found = Matching({}, [])
     contested_at = 0
 
-    def first(heaps: list[list[_Entry]], order: int) -> Run | None:
+    def first(heaps: list[list[_Entry]], order: int) -> SampleRun | None:
         for heap in heaps:
             while heap and (heap[0][0] < order or heap[0][2] in taken):
                 heappop(heap)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import median_low
 
-from logwatch.parse.xla.drafts import Draft, Run, Sample
+from logwatch.parse.xla.drafts import Draft, SampleMessage, SampleRun
 from logwatch.parse.xla.timing import FAR_SECONDS, NEAR_SECONDS, elapsed, is_pause
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
@@ -15,11 +15,11 @@ _MAX_COPIED = 256
 
 
 @dataclass(slots=True)
-class Stream:
+class ThreadBuffer:
     """The samples with one thread id, or with none, that are in no comparison yet."""
 
     thread: str
-    samples: list[Sample] = field(default_factory=list)
+    samples: list[SampleMessage] = field(default_factory=list)
     #: The orders at which the thread is known to have ended a block, other than by a summary.
     breaks: list[int] = field(default_factory=list)
     #: The last index of each of the fewest rising sequences that hold the samples, negated so that
@@ -61,7 +61,7 @@ class Stream:
     def is_one_block(self) -> bool:
         return self.fewest_blocks == 1 and not self.breaks
 
-    def add(self, sample: Sample) -> None:
+    def add(self, sample: SampleMessage) -> None:
         if self.samples:
             last = self.samples[-1]
             gap = elapsed(last.time, sample.time)
@@ -86,7 +86,7 @@ class Stream:
         if len(self.marks) < self.fewest_blocks:
             self.marks.append(sample.line)
 
-    def take_last_block(self, summary: Draft, after: int) -> list[Sample]:
+    def take_last_block(self, summary: Draft, after: int) -> list[SampleMessage]:
         """Remove and return the samples since the latest restart, if they are plainly one block.
 
         ``after`` is the order of the latest summary that waits for its samples, or 0.
@@ -114,40 +114,40 @@ class Stream:
             self.marks.append(summary.line)
 
 
-def runs_of(stream: Stream, own: Sequence[int], shared: Sequence[int]) -> list[Run]:
+def runs_of(buffer: ThreadBuffer, own: Sequence[int], shared: Sequence[int]) -> list[SampleRun]:
     """Divide a stream as one writer's blocks, one after another.
 
     Args:
         own: the orders of the summaries that name this thread.
         shared: the orders of the summaries that could be any thread's.
     """
-    ends = sorted([*own, *stream.breaks])
-    stretches = [stream.samples[:1]]
-    for before, sample in pairwise(stream.samples):
+    ends = sorted([*own, *buffer.breaks])
+    stretches = [buffer.samples[:1]]
+    for before, sample in pairwise(buffer.samples):
         if sample.element.position <= before.element.position or any_between(ends, before, sample):
             stretches.append([])
         stretches[-1].append(sample)
-    runs = [run for part in stretches for run in _blocks_in(stream.thread, part, shared)]
-    return linked(runs, stream)
+    runs = [run for part in stretches for run in _blocks_in(buffer.thread, part, shared)]
+    return linked(runs, buffer)
 
 
-def linked(runs: list[Run], stream: Stream) -> list[Run]:
+def linked(runs: list[SampleRun], buffer: ThreadBuffer) -> list[SampleRun]:
     """Tell each run of a thread what comes after it."""
     for run, following in pairwise(runs):
         last, first = run.samples[-1], following.samples[0]
         run.deadline = first.order
-        if not stream.runs_backwards:
+        if not buffer.runs_backwards:
             run.then_paused = is_pause(elapsed(last.time, first.time), _pace(_gaps(run.samples)))
     return runs
 
 
-def cut_at(run: Run, places: Iterable[int]) -> list[Run]:
+def cut_at(run: SampleRun, places: Iterable[int]) -> list[SampleRun]:
     edges = [0, *sorted(places), len(run.samples)]
     parts = [run.samples[start:end] for start, end in pairwise(edges)]
-    return [Run(run.thread, part, part[0].line, mixed=run.mixed) for part in parts]
+    return [SampleRun(run.thread, part, part[0].line, mixed=run.mixed) for part in parts]
 
 
-def possible_ends(samples: Sequence[Sample], shared: Sequence[int]) -> dict[int, bool]:
+def possible_ends(samples: Sequence[SampleMessage], shared: Sequence[int]) -> dict[int, bool]:
     """Return the places where a summary comes before the next sample, and so may end a block.
 
     Each comes with whether the times bear that out.
@@ -163,12 +163,14 @@ def possible_ends(samples: Sequence[Sample], shared: Sequence[int]) -> dict[int,
     }
 
 
-def any_between(orders: Sequence[int], before: Sample, after: Sample) -> bool:
+def any_between(orders: Sequence[int], before: SampleMessage, after: SampleMessage) -> bool:
     place = bisect_right(orders, before.order)
     return place < len(orders) and orders[place] <= after.order
 
 
-def _blocks_in(thread: str, rising: list[Sample], shared: Sequence[int]) -> Iterator[Run]:
+def _blocks_in(
+    thread: str, rising: list[SampleMessage], shared: Sequence[int]
+) -> Iterator[SampleRun]:
     """Divide samples with rising indices, where they are too many for one block."""
     ends = possible_ends(rising, shared) if len(rising) > PRINTED_FAILURES else {}
     start, guessed = 0, False
@@ -183,11 +185,11 @@ def _blocks_in(thread: str, rising: list[Sample], shared: Sequence[int]) -> Iter
             # A block that lost its end, and then full ones: a silence shows where.
             before, after = rising[start + short - 1 : start + short + 1]
             end = start + short if elapsed(before.time, after.time) > NEAR_SECONDS else end
-        yield Run(thread, rising[start:end], rising[start].line, mixed=guessed)
+        yield SampleRun(thread, rising[start:end], rising[start].line, mixed=guessed)
         start = end
 
 
-def _gaps(samples: Sequence[Sample]) -> list[float]:
+def _gaps(samples: Sequence[SampleMessage]) -> list[float]:
     return [elapsed(before.time, after.time) for before, after in pairwise(samples)]
 
 

@@ -12,21 +12,21 @@ from collections.abc import Iterable, Sequence
 from heapq import nlargest
 from itertools import pairwise
 
-from logwatch.parse.xla.drafts import Sample
+from logwatch.parse.xla.drafts import SampleMessage
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
-Samples = list[Sample]
+Samples = list[SampleMessage]
 #: Sums of the autotuner's test inputs lie well inside this range.
 _ORDINARY = (1e-4, 1e8)
 
 
-def content(sample: Sample) -> tuple[int, str]:
+def content(sample: SampleMessage) -> tuple[int, str]:
     """The values are text, since NaN does not equal itself."""
     position, candidate, reference = sample.element
     return position, f"{candidate} {reference}"
 
 
-def as_copies(samples: Sequence[Sample]) -> list[Samples]:
+def as_copies(samples: Sequence[SampleMessage]) -> list[Samples]:
     """Return the blocks if all writers printed the same ones, or none if some sample is unique.
 
     Whoever is ahead prints each sample first, so first sightings come in the order of the blocks.
@@ -47,7 +47,7 @@ def as_copies(samples: Sequence[Sample]) -> list[Samples]:
     return [list(copy) for block in originals for copy in zip(*block, strict=True)]
 
 
-def untangled(samples: Sequence[Sample], count: int) -> list[tuple[Samples, bool]]:
+def untangled(samples: Sequence[SampleMessage], count: int) -> list[tuple[Samples, bool]]:
     """Return ``count`` blocks that hold all the samples, each with whether it may be mixed.
 
     There must be enough samples for so many blocks, and enough blocks for the samples.
@@ -64,7 +64,7 @@ def untangled(samples: Sequence[Sample], count: int) -> list[tuple[Samples, bool
     return [(block, not _stands_apart(block, positions)) for block in blocks]
 
 
-def _pieces(samples: Iterable[Sample], *, in_order: bool) -> list[Samples]:
+def _pieces(samples: Iterable[SampleMessage], *, in_order: bool) -> list[Samples]:
     """Put together neighbouring samples that look alike, so that a NaN stays with the other NaNs.
 
     With ``in_order``, each of a piece's samples was also printed after the one before it.
@@ -134,7 +134,7 @@ def _stands_apart(block: Samples, positions: list[int]) -> bool:
     return len(block) == nearby == PRINTED_FAILURES and in_order
 
 
-def _look(sample: Sample) -> tuple[int, int]:
+def _look(sample: SampleMessage) -> tuple[int, int]:
     return _oddness(sample.element.reference), _oddness(sample.element.candidate)
 
 
@@ -144,9 +144,9 @@ def _oddness(value: float) -> int:
     return 1 if not value else 2 if math.isfinite(value) else 3
 
 
-def _position(sample: Sample) -> int:
+def _position(sample: SampleMessage) -> int:
     return sample.element.position
 
 
-def _order(sample: Sample) -> int:
+def _order(sample: SampleMessage) -> int:
     return sample.order
