@@ -29,10 +29,9 @@ def tolerance(block: Block, trial: Trial) -> float:
     """Return the tolerance that the log states, or else the largest that its samples fail."""
     measures = xla_measure(np.array(trial.candidate), np.array(trial.reference))
     least = float(np.nan_to_num(measures, nan=1.0).min()) * 1.001
-    try:
-        return max(map(float, block.fields["tolerance"]))
-    except (KeyError, ValueError):
-        return next((usual for usual in TOLERANCES if usual <= least), least)
+    if (stated := block.fields.tolerance) is not None:
+        return stated
+    return next((usual for usual in TOLERANCES if usual <= least), least)
 
 
 def unlisted(target: Target, *, from_start: bool) -> Indices:

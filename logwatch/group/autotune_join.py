@@ -15,7 +15,7 @@ from logwatch.group.merge import group
 from logwatch.group.tally import DRAWN
 from logwatch.model.comparison import Comparison
 from logwatch.model.kernel import Block, Kernel
-from logwatch.parse.xla.autotune_entries import ENTRY_FIELD, Tuned
+from logwatch.parse.xla.autotune_entries import Tuned
 from logwatch.xla.autotune_log.entries import result_shape
 from logwatch.xla.autotune_log.records import AutotuneEntry
 from logwatch.xla.instruction import parse_instruction
@@ -89,7 +89,7 @@ class _LoggedBlocks:
         return [
             key
             for key, one in tuned.comparisons.items()
-            if not (self._claim_by_values(one) if one.indices else one.fields["check"] in named)
+            if not (self._claim_by_values(one) if one.indices else one.fields.check in named)
         ]
 
     def _claim_by_values(self, comparison: Comparison) -> bool:
@@ -102,9 +102,9 @@ class _LoggedBlocks:
                 self._unclaimed[at] -= 1
                 fields = comparison.fields
                 self.blocks[at] = replace(
-                    _marked(block, fields[ENTRY_FIELD]),
-                    name=block.name or fields.get("name"),
-                    hlo=block.hlo or fields.get("hlo"),
+                    _marked(block, fields.autotune_entry or ""),
+                    name=block.name or fields.name,
+                    hlo=block.hlo or fields.hlo,
                 )
                 return True
         return False
@@ -136,7 +136,7 @@ def match_kernels(
     owned = {
         kernel.id: [
             found
-            for identity in kernel.values_of(ENTRY_FIELD)
+            for identity in kernel.fields.autotune_entries
             for found in by_identity[identity]
             if _could_own(kernel, found[1])
         ]
@@ -212,7 +212,7 @@ def _maybe_twice(
         for block in kernel.blocks
         if block.source == "xla" and block.origin.input not in entries
         for name in names[kernel.id] or [None]
-        for component in block.fields.get("component", [None])
+        for component in block.fields.components or [None]
     }
     return sorted(
         {
@@ -223,7 +223,7 @@ def _maybe_twice(
             and any(
                 (name, block.check, component, valued) in untied
                 for name in (None, block.name)
-                for component in (None, *_COMPONENTS["unified" not in block.fields["component"]])
+                for component in (None, *_COMPONENTS["unified" not in block.fields.components])
                 # Where both sides have values, the values have shown them to be different.
                 for valued in {False, not block.indices}
             )
@@ -239,7 +239,7 @@ def _could_own(kernel: Kernel, tuned: Tuned) -> bool:
 
 def _fits(block: Block, entry: AutotuneEntry) -> bool:
     """Say whether a block could be an entry's, given that their names agree."""
-    components = block.fields.get("component")
+    components = block.fields.components
     if components and _COMPONENTS[entry.legacy].isdisjoint(components):
         return False
     if not block.hlo:
@@ -261,5 +261,4 @@ def _names(block: Block) -> set[str]:
 
 
 def _marked(block: Block, identity: str) -> Block:
-    marks = tuple(sorted({*block.fields.get(ENTRY_FIELD, ()), identity}))
-    return replace(block, fields={**block.fields, ENTRY_FIELD: marks})
+    return replace(block, fields=block.fields.with_autotune_entry(identity))

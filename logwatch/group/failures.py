@@ -8,9 +8,8 @@ import math
 from collections.abc import Iterator
 from zlib import crc32
 
-from logwatch.model.comparison import Comparison
 from logwatch.model.failure import Failure
-from logwatch.model.kernel import Block
+from logwatch.model.kernel import AssertionBlock
 
 #: Fields that mean something only beside the others of their failure.
 FIGURES = frozenset(
@@ -25,9 +24,9 @@ _PLACES = frozenset(
 _DRAWN = 8
 
 
-def keep(block: Block, comparison: Comparison, *, with_draw: bool = True) -> int:
+def keep(block: AssertionBlock, failure: Failure, *, with_draw: bool = True) -> int:
     """Count a failure's figures into its block. Return by how many characters that has grown."""
-    failure, text = _essence(comparison)
+    text = failure.text(without=_PLACES)
     block.non_finite += failure.non_finite
     block.max_abs = max(block.max_abs, _finite(failure.max_abs))
     block.max_rel = max(block.max_rel, _finite(failure.max_rel))
@@ -41,23 +40,16 @@ def keep(block: Block, comparison: Comparison, *, with_draw: bool = True) -> int
     return _size(block) - before
 
 
-def withdraw(block: Block, comparison: Comparison) -> None:
+def withdraw(block: AssertionBlock, failure: Failure) -> None:
     """Take back the start of a failure, as the whole of it is about to be counted."""
-    failure, text = _essence(comparison)
+    text = failure.text(without=_PLACES)
     block.non_finite -= failure.non_finite
     block.failures = {reason: kept for reason, kept in block.failures.items() if kept[1] != text}
 
 
-def kept_failures(blocks: list[Block]) -> list[Failure]:
+def kept_failures(blocks: list[AssertionBlock]) -> list[Failure]:
     texts = {text for block in blocks for _, text in block.failures.values()}
     return list(map(Failure.from_text, sorted(texts)))
-
-
-def _essence(comparison: Comparison) -> tuple[Failure, str]:
-    whole = Failure.of(comparison)
-    fields = {name: value for name, value in whole.fields.items() if name not in _PLACES}
-    failure = Failure(fields, whole.samples, whole.extremes)
-    return failure, failure.text()
 
 
 def _scores(failure: Failure) -> Iterator[tuple[str, float]]:
@@ -68,14 +60,19 @@ def _scores(failure: Failure) -> Iterator[tuple[str, float]]:
         yield "share", counts[0] / counts[1]
     if scale := max((abs(reference) for _, reference in failure.pairs), default=0.0):
         yield "scaled", _finite((failure.max_abs or 0.0) / scale)
-    for name in ("misplaced", "shape_mismatch", "gates"):
-        if name in failure.fields:
-            yield name, len(failure.fields[name])
+    fields = failure.fields
+    for name, text in (
+        ("misplaced", fields.misplaced),
+        ("shape_mismatch", fields.shape_mismatch),
+        ("gates", fields.gates),
+    ):
+        if text is not None:
+            yield name, len(text)
 
 
 def _finite(figure: float | None) -> float:
     return figure if figure is not None and math.isfinite(figure) else -1.0
 
 
-def _size(block: Block) -> int:
+def _size(block: AssertionBlock) -> int:
     return sum(map(len, {text for _, text in block.failures.values()}))

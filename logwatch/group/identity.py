@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import islice, product
 from typing import Any
 
-from logwatch.model.kernel import Block
+from logwatch.model.kernel import AssertionBlock, Block
 from logwatch.model.words import Identity
 from logwatch.xla.instruction import parse_instruction
 
@@ -25,13 +25,13 @@ def block_ids(block: Block) -> list[str]:
 
     Saved reports hold ids, so the recipe must not change.
     """
-    if block.subject:
+    if isinstance(block, AssertionBlock):
         return [subject_id(block.subject)]
     computation, label = hlo_key(block)
     if computation:
         return [_digest(block, [computation])]
     if not block.indices:
-        evidence = [label] if label else [block.check, *block.fields.get("component", ())]
+        evidence = [label] if label else [block.check, *block.fields.components]
         return [_digest(block, evidence)]
     choices = [
         dict.fromkeys(f"{index}:{_step(value * (1 + wobble))}" for wobble in (0, _WOBBLE, -_WOBBLE))
@@ -76,7 +76,7 @@ def _digest(block: Block, evidence: Iterable[str]) -> str:
 
 def hlo_key(block: Block) -> tuple[str | None, str | None]:
     """Return the block's computation if its HLO fixes it, or else a name that suggests it."""
-    if block.subject:
+    if block.is_assertion:
         return None, None
     return _hlo_key(block.hlo) if block.hlo else (None, block.name)
 
@@ -94,7 +94,7 @@ def identified_by(blocks: list[Block]) -> Identity:
         return "hlo"
     if any(block.name for block in blocks):
         return "name"
-    if blocks[0].subject:
+    if blocks[0].is_assertion:
         return "values" if blocks[0].max_abs >= 0 else "nothing"
     return "values" if any(block.indices for block in blocks) else "nothing"
 
@@ -106,7 +106,7 @@ def content_order(block: Block) -> tuple[Any, ...]:
         _packed(block.identity),
         _packed(block.reference),
         (block.source, block.check, block.name or "", block.hlo or "", block.sides_known),
-        block.fields.get("component", ()),
+        block.fields.components,
     )
 
 

@@ -32,7 +32,7 @@ class Traits:
 
     @classmethod
     def of(cls, block: Block) -> "Traits":
-        is_cut = "component" not in block.fields
+        is_cut = not block.fields.components
         return cls(block.source, block_ids(block), Fingerprint.of(block), is_cut)
 
 

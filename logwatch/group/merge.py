@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from logwatch.group.agreement import Fingerprint
 from logwatch.group.identity import block_ids, content_order, exact_id, hlo_key, identified_by
-from logwatch.model.kernel import Block, Kernel
+from logwatch.model.kernel import AssertionBlock, Block, Kernel
 
 #: Shared values merge two blocks when chance would do so less than once in 2**10 times over all
 #: the blocks there are.
@@ -48,7 +48,7 @@ def group(blocks: Iterable[Block]) -> list[Kernel]:
     """Return the kernels in order of first sight. The order of the blocks does not matter."""
     subjects: defaultdict[str, list[Block]] = defaultdict(list)
     for block in blocks:
-        subjects[block.subject].append(block)
+        subjects[block.subject if isinstance(block, AssertionBlock) else ""].append(block)
     by_evidence = _clusters(subjects.pop("", []))
     return _kernels([*by_evidence, *subjects.values()])
 

@@ -4,69 +4,59 @@ Saved reports hold digests of these texts, so the recipe must not change.
 """
 
 import re
-from collections.abc import Mapping
 
-from logwatch.model.comparison import Comparison
+from logwatch.model.failure import Failure
+from logwatch.model.fields import AssertionFields
 
-#: Their messages state figures for the whole output, or none, and never come from XLA's inputs.
-_SOURCES = frozenset(
-    {"numpy", "torch", "inductor", "helion", "mlx", "kernelbench", "verifier", "script"}
-)
-_SIGNS = ("max_abs", "max_rel", "test", "misplaced", "shape_mismatch")
 _TEST_FOLDERS = ("tests", "test")
 _ANCHORED = re.compile(r"/|~|[A-Za-z]:|\.\./")
 _DOTTED = re.compile(r"\(([\w.]+)\)")
 
 
-def is_assertion(fields: Mapping[str, str]) -> bool:
-    source = fields.get("source")
-    return source != "xla" and (source in _SOURCES or any(name in fields for name in _SIGNS))
-
-
-def subject_of(comparison: Comparison) -> str:
+def subject_of(failure: Failure) -> str:
     """Return a text that is the same for every failure of one kernel, and for no other."""
-    fields = comparison.fields
-    if "printed_label" in fields and "test" not in fields:
+    fields = failure.fields
+    name = fields.name
+    if fields.printed_label is not None and fields.test is None:
         # A printout's name may show only part of its label. The whole tells kernels apart.
-        fields = {**fields, "name": fields["printed_label"]}
-    get = fields.get
-    if get("test") and not is_inside_test(fields):
-        return subject_of_test(module_of(fields), fields["test"], get("parameters", ""))
-    parts = [fields["source"], *(get(k, "") for k in ("name", "test", "parameters", "op_class"))]
-    if "config" in fields or "operation_key" in fields:
-        parts += [get("operation_key", ""), get("elements", "")]
-    elif not get("name") and get("source_line"):
-        parts.append(_parts(fields["source_line"])[-1])
-    elif not get("name"):
+        name = fields.printed_label
+    if fields.test and not is_inside_test(fields):
+        return subject_of_test(module_of(fields), fields.test, fields.parameters or "")
+    parts = [fields.source, name, fields.test, fields.parameters, fields.op_class]
+    if fields.config is not None or fields.operation_key is not None:
+        parts += [fields.operation_key, fields.printed.get("elements")]
+    elif not name and fields.source_line:
+        parts.append(_parts(fields.source_line)[-1])
+    elif not name:
         # Nothing else tells two such failures apart, and one must not hide the other.
         figures = ("max_abs", "max_rel", "mean_abs", "failing", "elements", "shown_reference")
-        parts += [*(get(name, "") for name in figures), _spelled(comparison)]
-    return "\n".join(parts)
+        parts += [*map(fields.printed.get, figures), _spelled(failure)]
+    return "\n".join(part or "" for part in parts)
 
 
-def _spelled(comparison: Comparison) -> str:
+def _spelled(failure: Failure) -> str:
     """Return the samples as text. Kernel ids are made of this very spelling, so it must stay."""
-    samples = zip(comparison.indices, comparison.candidate, comparison.reference, strict=True)
+    samples = failure.samples
     texts = [f"Element(position={i}, candidate={c!r}, reference={r!r})" for i, c, r in samples]
     return f"({', '.join(texts)}{',' if len(texts) == 1 else ''})"
 
 
-def is_inside_test(fields: Mapping[str, str]) -> bool:
+def is_inside_test(fields: AssertionFields) -> bool:
     """Say whether a failure is that of something which a test printed, and not the test's own."""
-    function = fields.get("test", "").rpartition(".")[2]
-    return function not in fields.get("name", function)
+    function = (fields.test or "").rpartition(".")[2]
+    return fields.name is not None and function not in fields.name
 
 
 def subject_of_test(module: str, test: str, parameters: str) -> str:
     return "\n".join(["test", module, test, parameters])
 
 
-def module_of(fields: Mapping[str, str]) -> str:
+def module_of(fields: AssertionFields) -> str:
     """Return a test's file in a form that does not depend on the checkout or on the runner."""
-    path = fields.get("test_file", "")
-    if fields.get("runner") == "unittest" and (dotted := _DOTTED.search(fields.get("name", ""))):
+    path = fields.test_file or ""
+    if fields.runner == "unittest" and (dotted := _DOTTED.search(fields.name or "")):
         # unittest prints module.Class.function, or before Python 3.11 module.Class.
-        owner = fields.get("test", "").partition(".")[0]
+        owner = (fields.test or "").partition(".")[0]
         module = f"{dotted[1]}.".rpartition(f".{owner}.")[0]
         if module and module != "__main__":
             path = module.replace(".", "/")

@@ -9,15 +9,17 @@ a checksum of the values, so the result does not depend on the order of the comp
 import math
 from array import array
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from struct import Struct
 from zlib import crc32
 
 from logwatch.group import failures
-from logwatch.group.subject import is_assertion, subject_of
+from logwatch.group.subject import subject_of
 from logwatch.group.warning_signs import warning_sign
 from logwatch.model.comparison import Comparison
-from logwatch.model.kernel import Block, Origin
+from logwatch.model.failure import Failure
+from logwatch.model.fields import Fields
+from logwatch.model.kernel import AssertionBlock, Block, Origin
 from logwatch.numerics.measures import largest_errors, relative_error
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
@@ -33,6 +35,7 @@ MAX_FIELD_VALUES = 32
 _TAKEN = frozenset(
     {"source", "check", "name", "hlo", "sides", "failing", "elements", "kept_without_samples"}
 )
+_TAKEN_OF_ASSERTION = _TAKEN | failures.FIGURES
 #: Short fields that the risk depends on. They are kept however much text the blocks hold.
 _DECISIVE = frozenset({"kept", "component", "reference_trusted", "nan_count", "inf_count"})
 #: Values are compared as bytes, since NaN does not equal itself.
@@ -45,8 +48,8 @@ class Tally:
     def __init__(self, *, bounded: bool = True) -> None:
         self._bounded = bounded
         self._blocks: dict[Hashable, Block] = {}
-        #: The fields last merged into each block. A storm shares one mapping among its blocks.
-        self._merged: dict[int, Mapping[str, str]] = {}
+        #: The fields last merged into each block. A storm shares one record among its blocks.
+        self._merged: dict[int, Fields] = {}
         self._text = 0
         self._reserved: Counter[str] = Counter()
         #: The number of the input that comparisons now come from.
@@ -84,26 +87,26 @@ class Tally:
         """Count a comparison. Return its block, or None if there is no room for another."""
         self.comparisons += 1
         self.samples += len(comparison.indices)
-        get = comparison.fields.get
+        fields = comparison.fields
         pack = _PACKERS[len(comparison.indices)]
         candidate = pack(*comparison.candidate)
         key: tuple[Hashable, ...] = (
             pack(*comparison.reference),
             comparison.indices,
-            get("source"),
-            get("check", "values"),
-            get("name"),
-            get("hlo"),
-            get("sides") == "unknown",
+            fields.source,
+            fields.check,
+            fields.name,
+            fields.hlo,
+            fields.sides_known,
         )
         block = self._blocks.get(key)
         if block is None:
-            if key[2] != "xla" and is_assertion(comparison.fields):
+            if fields.is_assertion:
                 return self._add_assertion(comparison)
             featureless = is_featureless(comparison.reference)
             if featureless:
                 # Without samples, nothing but the component tells two reports apart.
-                key += (candidate or get("component"),)
+                key += (candidate or fields.component,)
             block = self._blocks.get(key) or self._new_block(key, comparison, featureless)
         if block is None:
             self.omitted += 1
@@ -111,8 +114,9 @@ class Tally:
         block.comparisons += 1
         if comparison.line < block.origin.line and self.input == block.origin.input:
             block.origin = self._origin(comparison)
-        if self._merged.get(id(block)) is not comparison.fields:
-            self._merge_fields(block, comparison.fields)
+        if self._merged.get(id(block)) is not fields:
+            self._merged[id(block)] = fields
+            self._merge_fields(block, fields, _TAKEN)
         if candidate:
             _measure(block, comparison, candidate)
         if comparison.extremes:
@@ -121,23 +125,25 @@ class Tally:
 
     def _add_assertion(self, comparison: Comparison) -> Block | None:
         """A test's values change from run to run, so its block goes by its name alone."""
-        fields = comparison.fields
-        key = (fields["source"], subject_of(comparison))
-        if (block := self._blocks.get(key)) is None:
+        fields, failure = comparison.fields, Failure.of(comparison)
+        key = (fields.source, subject_of(failure))
+        block = self._blocks.get(key)
+        if not isinstance(block, AssertionBlock):
             if self._is_full() and not self._reserve("assertion"):
                 self.omitted += 1
                 return None
-            origin, name = self._origin(comparison), fields.get("name")
-            block = Block(key[0], "assertion", name, None, True, (), (), (), False, origin)
-            self._blocks[key], block.subject = block, key[1]
+            origin, name = self._origin(comparison), fields.name
+            block = self._blocks[key] = AssertionBlock(
+                key[0], "assertion", name, None, True, (), (), (), False, origin, subject=key[1]
+            )
             self._text += len(block.subject)
         block.comparisons += 1
         block.inputs |= 1 << max(self.input, 0)
         block.origin = min(block.origin, self._origin(comparison))
         # Runners spell one test in different ways.
-        block.name = min(filter(None, (block.name, fields.get("name"))), default=None)
-        self._merge_fields(block, {k: v for k, v in fields.items() if k not in failures.FIGURES})
-        self._text += failures.keep(block, comparison, with_draw=not self._is_full())
+        block.name = min(filter(None, (block.name, fields.name)), default=None)
+        self._merge_fields(block, fields, _TAKEN_OF_ASSERTION)
+        self._text += failures.keep(block, failure, with_draw=not self._is_full())
         return block
 
     def _is_full(self) -> bool:
@@ -157,14 +163,14 @@ class Tally:
         fields = comparison.fields
         if self._is_full() and not self._reserve(warning_sign(comparison)):
             return None
-        self._text += sum(map(len, fields.values()))
+        self._text += sum(map(len, fields.printed.values()))
         reference = array("d", comparison.reference)
         block = self._blocks[key] = Block(
-            source=fields["source"],
-            check=fields.get("check", "values"),
-            name=fields.get("name"),
-            hlo=fields.get("hlo"),
-            sides_known=fields.get("sides") != "unknown",
+            source=fields.source,
+            check=fields.check,
+            name=fields.name,
+            hlo=fields.hlo,
+            sides_known=fields.sides_known,
             indices=comparison.indices,
             reference=reference,
             identity=array("d", comparison.candidate) if featureless else reference,
@@ -173,30 +179,29 @@ class Tally:
         )
         return block
 
-    def _merge_fields(self, block: Block, fields: Mapping[str, str]) -> None:
-        self._merged[id(block)] = fields
-        for name, value in fields.items():
-            values = block.fields.get(name, ())
-            if name in _TAKEN or value in values:
+    def _merge_fields(self, block: Block, fields: Fields, without: Collection[str]) -> None:
+        merged = block.fields.printed
+        for name, value in fields.printed.items():
+            values = merged.get(name, ())
+            if name in without or value in values:
                 continue
             if not values or self._text < MAX_TEXT or name in _DECISIVE:
-                block.fields[name] = tuple(sorted((*values, value))[:MAX_FIELD_VALUES])
+                merged[name] = tuple(sorted((*values, value))[:MAX_FIELD_VALUES])
                 self._text += len(value) if 0 < len(values) < MAX_FIELD_VALUES else 0
-        failing, elements = fields.get("failing", ""), fields.get("elements", "")
-        if failing.isdecimal() and elements.isdecimal() and len(failing + elements) < 40:
-            block.stated = max(block.stated or (0, 0), (int(failing), int(elements)))
+        if fields.failing is not None and fields.elements is not None:
+            block.stated = max(block.stated or (0, 0), (fields.failing, fields.elements))
 
 
 def _key_of(block: Block) -> tuple[Hashable, ...]:
     """Return the key that ``Tally.add`` works out from each of the block's comparisons."""
-    if block.subject:
+    if isinstance(block, AssertionBlock):
         return (block.source, block.subject)
     pack = _PACKERS[len(block.indices)]
-    named = (block.source, block.check, block.name, block.hlo, not block.sides_known)
+    named = (block.source, block.check, block.name, block.hlo, block.sides_known)
     key = (pack(*block.reference), block.indices, *named)
     if not block.identified_by_candidate:
         return key
-    return (*key, pack(*block.identity) or next(iter(block.fields.get("component", ())), None))
+    return (*key, pack(*block.identity) or next(iter(block.fields.components), None))
 
 
 def is_featureless(values: Sequence[float]) -> bool:

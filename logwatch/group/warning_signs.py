@@ -17,7 +17,7 @@ _SEVERAL = 3
 
 def warning_sign(comparison: Comparison) -> str | None:
     """Name what makes a comparison look risky, or return None if XLA kept a sound-looking side."""
-    kept = comparison.fields.get("kept", "unknown")
+    kept = comparison.fields.kept or "unknown"
     reference, candidate = _look(comparison.reference), _look(comparison.candidate)
     if kept == "reference" and reference == "ordinary":
         return "reference smaller" if _falls_short(comparison) else None

@@ -13,8 +13,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from logwatch.group.agreement import Fingerprint
 from logwatch.group.index import KernelIndex, Traits
 from logwatch.group.tally import is_featureless
-from logwatch.judge.regression import Failures, Standing, counts_non_finite
+from logwatch.judge.regression import Failures, Standing
 from logwatch.model.errors import LogwatchError, problems_of
+from logwatch.model.fields import MergedFields
 from logwatch.model.report import SCHEMA_VERSION
 from logwatch.read.sources import describe
 from logwatch.xla.instruction import without_metadata
@@ -71,13 +72,14 @@ class Entry(_Part):
     @property
     def standing(self) -> Standing:
         error = self.error
-        non_finite = error.non_finite > 0 or counts_non_finite(self.details)
+        fields = MergedFields.of_details(self.details)
+        non_finite = error.non_finite > 0 or fields.counts_non_finite
         figures = (error.max_rel, error.max_abs, non_finite)
         anonymous = None
         if self.identified_by == "nothing":
             # The watcher's report adds up the comparisons of all its runs.
             (most, *_) = self.details.get("comparisons_in_one_run") or [""]
-            backends, configs = (frozenset(self.details.get(n, ())) for n in ("backend", "config"))
+            backends, configs = frozenset(fields.backends), frozenset(fields.configs)
             anonymous = Failures(
                 int(most) if most.isdecimal() else self.comparisons, backends, configs
             )

@@ -33,8 +33,7 @@ def describe(
             sample.truth = float(f"{true:.9g}")
     judgement = allowing_for_mixing(kernel, found.judgement or judge(kernel, dtype), dtype)
     assessment = assess(kernel, judgement)
-    names = sorted({name for block in kernel.blocks for name in block.fields})
-    details = {name: kernel.values_of(name) for name in names if name not in _NOT_DETAILS}
+    details = kernel.fields.details(without=_NOT_DETAILS)
     name = kernel.name
     if kernel.hlo:
         instruction = parse_instruction(kernel.hlo)
@@ -60,7 +59,7 @@ def describe(
         risk_reason=assessment.reason,
         next_steps=next_steps(kernel, judgement, assessment, found),
         identified_by=kernel.identified_by,
-        components=kernel.values_of("component"),
+        components=kernel.components,
         dtype=dtype,
         hlo=found.hlo or kernel.hlo,
         details=details | found.details,

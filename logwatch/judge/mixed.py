@@ -25,7 +25,7 @@ def allowing_for_mixing(
     kernel: Kernel, judgement: KernelJudgement, dtype: str | None
 ) -> KernelJudgement:
     """Return the judgement without whatever rests on a mixed block's being one comparison."""
-    unmixed = [block for block in kernel.blocks if "mixed" not in block.fields]
+    unmixed = [block for block in kernel.blocks if not block.fields.is_mixed]
     if len(unmixed) == len(kernel.blocks):
         return judgement
     verdict = judgement.verdict

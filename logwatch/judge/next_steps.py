@@ -3,7 +3,7 @@
 from logwatch.judge.evidence import KernelEvidence
 from logwatch.judge.gaps import jobs_in
 from logwatch.judge.log_rules.verdict import KernelJudgement
-from logwatch.judge.risk import Assessment, is_majority_vote, is_no_result
+from logwatch.judge.risk import Assessment, is_no_result
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import Report, Verdict
 from logwatch.xla.flags import release
@@ -60,12 +60,12 @@ def next_steps(
 ) -> list[str]:
     """Return what to do, the most useful first."""
     verdict = judgement.verdict
-    components = kernel.values_of("component")
+    components = kernel.components
     if assessment.at_risk == "no":
         if is_no_result(verdict, sum(block.non_finite for block in kernel.blocks)):
             return [CHECK_THE_JOB, UPGRADE]
         return [REGAIN_SPEED] if verdict.kind == "bug" else []
-    if "verifier" in components or kernel.values_of("gave_up"):
+    if "verifier" in components or kernel.fields.gave_up:
         return [UPGRADE]
     if not components and verdict.fault == "out_of_bounds_write":
         return [GET_THE_HEADING, CHECK_ON_CPU, UPDATE_LIBRARIES]
@@ -118,7 +118,7 @@ def _remedies(kernel: Kernel, verdict: Verdict, found: KernelEvidence) -> list[s
     if verdict.wrong_side == "unknown":
         return steps
     problem = None
-    if "conv" in kernel.values_of("component") or found.is_convolution:
+    if "conv" in kernel.components or found.is_convolution:
         if fault.startswith(("bias", "scale", "epilogue")):
             steps.append(UNFUSE_CONVOLUTION)
         elif verdict.kind == "bug" and found.truth:
@@ -129,16 +129,16 @@ def _remedies(kernel: Kernel, verdict: Verdict, found: KernelEvidence) -> list[s
 
 
 def _cublas_problem(kernel: Kernel, wrong_side: str) -> Symptom | None:
-    components = kernel.values_of("component")
+    components = kernel.components
     if "gemm" in components and wrong_side == "candidate":
         return Symptom.WRONG_LATER_CUBLAS_ALGORITHM
     if "gemm" in components:
         return Symptom.WRONG_FIRST_CUBLAS_ALGORITHM
-    if wrong_side != "reference" or is_majority_vote(kernel):
+    if wrong_side != "reference" or kernel.fields.is_majority_vote:
         return None
     # The unified autotuner tunes everything, and the candidates' back ends show what this was.
     # The reference of other fusions is XLA's own emitter, and that of a convolution is cuDNN.
-    backends = {backend.upper() for backend in kernel.values_of("backend")}
+    backends = {backend.upper() for backend in kernel.fields.backends}
     if "gemm_fusion" in components or "TRITON" in backends:
         return Symptom.WRONG_CUBLAS_FOR_FUSION
     if backends and backends <= {"CUBLAS", "CUBLASLT"}:
@@ -148,10 +148,10 @@ def _cublas_problem(kernel: Kernel, wrong_side: str) -> Symptom | None:
 
 def _possible_versions(kernel: Kernel) -> list[Versions]:
     """Return the versions of jax that can have printed a kernel's messages."""
-    ranges = [AUTOTUNER_VERSIONS.get(name) for name in kernel.values_of("component")]
+    ranges = [AUTOTUNER_VERSIONS.get(name) for name in kernel.components]
     if AUTOTUNER_VERSIONS["unified"] in ranges:
-        if kernel.values_of("nan_count"):  # only the value report has it
+        if kernel.fields.has_value_report:
             return [Versions(first=(0, 11, 1))]
-        if kernel.values_of("reference_trusted"):  # only a vote among clusters has it
+        if kernel.fields.has_vote:
             return [Versions(first=(0, 10, 1))]
     return [versions for versions in ranges if versions] or [Versions()]

@@ -1,7 +1,7 @@
 """Whether a kernel has got worse or better than it was."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from logwatch.model.words import RISK_ORDER
@@ -70,12 +70,6 @@ def deteriorations(now: Standing, before: Sequence[Standing], factor: float) -> 
     if now.anonymous and (earlier := [old.anonymous for old in before if old.anonymous]):
         worse += _further_failures(now.anonymous, earlier)
     return worse
-
-
-def counts_non_finite(details: Mapping[str, Iterable[str]]) -> bool:
-    """Say whether XLA counted NaN or infinities in an output. Its few samples may show none."""
-    counts = (count for name in ("nan_count", "inf_count") for count in details.get(name, ()))
-    return any(count.strip("0") for count in counts)
 
 
 def risk_rank(at_risk: str) -> int:

@@ -20,12 +20,12 @@ class Assessment(NamedTuple):
 def assess(kernel: Kernel, judgement: KernelJudgement) -> Assessment:
     """Put the verdict together with what XLA did about the mismatch."""
     verdict = judgement.verdict
-    stated = kernel.values_of("kept")
+    stated = kernel.fields.kept
     # A block cut off from its summary states nothing, and its kernel's other blocks speak for it.
     kept: KeptSide = (
-        "either" if "either" in stated else "reference" if stated == ["reference"] else "unknown"
+        "either" if "either" in stated else "reference" if stated == ("reference",) else "unknown"
     )
-    components = kernel.values_of("component")
+    components = kernel.components
     if verdict.kind == "rounding" and verdict.wrong_side == "unknown":
         if not judgement.covers_all:
             reason = "One side may be less precise than the other, and the log does not show which."
@@ -40,7 +40,7 @@ def assess(kernel: Kernel, judgement: KernelJudgement) -> Assessment:
         return Assessment(kept, "yes", f"{did}, so the job may run the faulty one.")
     if "verifier" in components:
         reason = "The verifier stopped this compilation. Without it, XLA would run the candidate."
-    elif kernel.values_of("gave_up"):
+    elif kernel.fields.gave_up:
         reason = "Every configuration failed, so XLA had none to keep."
     elif components:
         reason = "The log does not show which side XLA went on to use."
@@ -70,11 +70,7 @@ def is_no_result(verdict: Verdict, non_finite: int) -> bool:
 
 def _kept_for(kernel: Kernel) -> str:
     """Where XLA trusts none of the configurations, its reference is what most of them gave."""
-    return "the majority's result" if is_majority_vote(kernel) else "the reference"
-
-
-def is_majority_vote(kernel: Kernel) -> bool:
-    return not {"0", "false"}.isdisjoint(kernel.values_of("reference_trusted"))
+    return "the majority's result" if kernel.fields.is_majority_vote else "the reference"
 
 
 def _when_dropped(judgement: KernelJudgement, components: list[str], kept: str) -> tuple[Risk, str]:

@@ -11,8 +11,6 @@ from logwatch.model.kernel import Kernel
 Result = TypeVar("Result")
 
 MAX_KERNELS = 4096
-#: The fields that a verdict depends on.
-_FIELDS = ("component", "tolerance", "nan_count", "inf_count")
 
 
 class VerdictCache(Generic[Result]):
@@ -44,7 +42,7 @@ def _contents(kernel: Kernel) -> bytes:
     digest = hashlib.blake2b(digest_size=16)
     for block in kernel.blocks:
         stated = (block.source, block.check, block.name, block.hlo, block.sides_known)
-        fields = [block.fields.get(name) for name in _FIELDS]
+        fields = (block.fields.components, block.fields.tolerance, block.fields.counts_non_finite)
         digest.update(ascii((stated, fields, block.indices, block.stated, block.extreme)).encode())
         digest.update(array("d", block.reference).tobytes())
         kept = {*block.drawn.values(), *(values for _, values in block.outstanding.values())}

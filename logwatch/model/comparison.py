@@ -1,8 +1,10 @@
 """One failed check, as the parser hands it on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+
+from logwatch.model.fields import Fields
 
 
 class Element(NamedTuple):
@@ -30,7 +32,7 @@ class Comparison:
     indices: tuple[int, ...]
     candidate: Sequence[float]
     reference: Sequence[float]
-    #: What the lines around the samples said: docs/formats.md lists the names with a meaning.
-    fields: Mapping[str, str]
+    #: What the lines around the samples said.
+    fields: Fields
     #: Elements that the log singles out as the worst of the whole tensor. They are not samples.
     extremes: Sequence[Element] = ()

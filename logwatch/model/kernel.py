@@ -3,9 +3,10 @@
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from logwatch.model.comparison import Element
+from logwatch.model.fields import MergedFields
 from logwatch.model.words import Identity
 
 
@@ -66,14 +67,16 @@ class Block:
     extreme: Element | None = None
     #: Failing and total elements, where the log states them.
     stated: tuple[int, int] | None = None
-    #: Every other field of the comparisons, with the values it took, sorted.
-    fields: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    #: Of a check that states its own figures, and of no other: what identifies its kernel, some
-    #: whole failures by the reason for keeping each, and a bit for each input that holds one.
-    #: Such a block has no indices. See ``logwatch.group.failures``.
-    subject: str = ""
-    failures: dict[str, tuple[float, str]] = field(default_factory=dict)
-    inputs: int = 0
+    #: Every other field of the comparisons.
+    fields: MergedFields = field(default_factory=MergedFields)
+
+    is_assertion: ClassVar[bool] = False
+
+    def first_fields(self) -> dict[str, str]:
+        """Return fields that stand for all comparisons: the value of each that sorts first."""
+        first = {name: values[0] for name, values in self.fields.printed.items() if values}
+        named = {"name": self.name} if self.name else {}
+        return first | named | {"source": self.source, "check": self.check}
 
     def trials(self) -> list[Trial]:
         """Return the distinct comparisons that were kept, in an order that only they decide."""
@@ -90,6 +93,24 @@ class Block:
             Trial(self.indices, array("d", values).tolist(), list(self.reference), self.sides_known)
             for values in sorted(kept)
         ]
+
+
+@dataclass(slots=True, kw_only=True)
+class AssertionBlock(Block):
+    """All failures of one test or other check that states its own errors.
+
+    A test's values change from run to run, so its ``subject`` identifies it and it has no indices.
+    """
+
+    #: See ``logwatch.group.subject``.
+    subject: str
+    #: Some whole failures, as a score and ``Failure.text`` under the reason for keeping each. See
+    #: ``logwatch.group.failures``.
+    failures: dict[str, tuple[float, str]] = field(default_factory=dict)
+    #: Bit n is set if input number n holds one of the failures.
+    inputs: int = 0
+
+    is_assertion: ClassVar[bool] = True
 
 
 @dataclass(slots=True)
@@ -116,11 +137,22 @@ class Kernel:
 
     @property
     def is_assertion(self) -> bool:
-        return bool(self.blocks[0].subject)
+        return self.blocks[0].is_assertion
+
+    @property
+    def assertion_blocks(self) -> list[AssertionBlock]:
+        return [block for block in self.blocks if isinstance(block, AssertionBlock)]
+
+    @property
+    def fields(self) -> MergedFields:
+        if len(self.blocks) == 1:
+            return self.blocks[0].fields
+        return MergedFields.union(block.fields for block in self.blocks)
+
+    @property
+    def components(self) -> list[str]:
+        """The parts of the tool that reported the kernel, sorted."""
+        return sorted({name for block in self.blocks for name in block.fields.components})
 
     def trials(self) -> list[Trial]:
         return [trial for block in self.blocks for trial in block.trials()]
-
-    def values_of(self, name: str) -> list[str]:
-        """Return the values that a field took, sorted."""
-        return sorted({value for block in self.blocks for value in block.fields.get(name, ())})

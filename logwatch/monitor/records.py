@@ -13,7 +13,7 @@ from logwatch.group.merge import MAX_ALIASES
 from logwatch.group.tally import Tally
 from logwatch.model.comparison import Comparison
 from logwatch.model.failure import Failure
-from logwatch.model.kernel import Block, Kernel
+from logwatch.model.kernel import AssertionBlock, Block, Kernel
 from logwatch.model.report import KernelReport, Location, Notice
 from logwatch.model.words import Kind, Risk
 
@@ -50,7 +50,7 @@ class Totals:
 
     def observe(self, comparison: Comparison, first: int = 0) -> None:
         """Add the relative errors of a comparison's samples, from one on, to the histogram."""
-        source = comparison.fields["source"]
+        source = comparison.fields.source
         counts, total = self.errors.get(source) or ([0] * (len(BUCKETS) + 1), 0.0)
         pairs = zip(comparison.candidate[first:], comparison.reference[first:], strict=True)
         for candidate, reference in pairs:
@@ -64,7 +64,7 @@ class Totals:
         """Add the relative error that an assertion without samples states, unless its start did."""
         error = _stated_error(comparison)
         if error is not None and not (start and _stated_error(start) is not None):
-            source = comparison.fields["source"]
+            source = comparison.fields.source
             counts, total = self.errors[source]
             counts[bisect_left(BUCKETS, error)] += 1
             self.errors[source] = (counts, total + min(error, _LARGEST_ERROR))
@@ -237,7 +237,7 @@ class Tracked:
     def needs_examining(self) -> bool:
         """Whether slow judging could change its verdict. An assertion has only the log."""
         is_current = self.examined is not None and self.examined == self.judged
-        return not is_current and not any(block.subject for block in self.blocks.values())
+        return not is_current and not any(block.is_assertion for block in self.blocks.values())
 
     def evidence_sum(self) -> int:
         """Return a checksum of what a verdict depends on. Another repeat does not change it.
@@ -251,11 +251,12 @@ class Tracked:
                 sorted(b.outstanding.items()),
                 [*(b.extreme or ())],
                 b.stated,
-                b.fields,
+                b.fields.printed,
             )
             for number, b in self.blocks.items()
         ]
-        kept = [(b.name, sorted(b.failures.items())) for b in self.blocks.values() if b.subject]
+        tests = (b for b in self.blocks.values() if isinstance(b, AssertionBlock))
+        kept = [(b.name, sorted(b.failures.items())) for b in tests]
         return zlib.crc32(ascii([*evidence, *kept]).encode())
 
     def as_kernel(self) -> Kernel:

@@ -68,7 +68,7 @@ def differences(example: ExampleSpec, catalog: Catalog) -> list[str]:
             samples = zip(
                 comparison.indices, comparison.candidate, comparison.reference, strict=True
             )
-            given = {**comparison.fields, "samples": list(samples)}
+            given = {**comparison.fields.printed, "samples": list(samples)}
             problems += [
                 f"comparison {number}, {name}: expected {_shown(value)}, found {_shown(seen)}"
                 for name, value in expected.items()

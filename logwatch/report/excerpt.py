@@ -204,5 +204,5 @@ def _excerpt(said: Quote, kernel: KernelReport, file: str, start: int, parts: Pa
         location=replace(kernel.first_seen, file=file),
         lines=[(number(line), text) for line, text in said.lines],
         has_the_samples=repr(list(printed)) == repr(list(reported)),
-        sides=comparison.fields.get("sides"),
+        sides=comparison.fields.printed.get("sides"),
     )

@@ -40,7 +40,7 @@ def quote(
             is the kernel's. Otherwise its contents must prove that.
     """
     found = comparisons_in(window, catalog)
-    here = [c for c in found if c.line <= starts and c.fields.get("source") == kernel.source]
+    here = [c for c in found if c.line <= starts and c.fields.source == kernel.source]
     own = [c for c in here if has_its_id(c, kernel)] or [c for c in here if _agrees(c, kernel)]
     if not own and trusted and len(here) == starts == 1:
         own = here
@@ -49,7 +49,7 @@ def quote(
     comparison = own[0]
     lines = list(_own_lines(window, comparison, catalog))
     followed = any(c.line > comparison.line and c.stream == comparison.stream for c in found)
-    ended = "component" in comparison.fields or len(comparison.indices) == PRINTED_FAILURES
+    ended = comparison.fields.component is not None or len(comparison.indices) == PRINTED_FAILURES
     has_room = bool(lines) and lines[-1][0] + PRINTED_FAILURES < window.count(b"\n")
     return Quote(comparison, lines, followed or (ended and has_room)) if lines else None
 
@@ -133,7 +133,7 @@ class _Picker:
         heads_a_report = match.rule.spec.then and line == self._comparison.line
         if match.rule.role == "closes" and self._awaited and not heads_a_report:
             return False
-        fields = self._comparison.fields
+        fields = self._comparison.fields.printed
         fits = all(fields.get(k) == v for k, v in match.fields.items() if k not in _REVISED)
         # A later line of the message can replace what its first line has said.
         is_head = line == self._comparison.line and match.anchored

@@ -9,7 +9,6 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from functools import cache
 
-from logwatch.group.subject import is_assertion
 from logwatch.model.comparison import Comparison
 from logwatch.model.failure import Failure
 from logwatch.model.report import KernelReport
@@ -53,7 +52,7 @@ def quote_check(
         here = [
             comparison
             for comparison in comparisons_in(b"".join(lines[skipped:end]), catalog)
-            if 0 <= comparison.line + skipped - first < starts and is_assertion(comparison.fields)
+            if 0 <= comparison.line + skipped - first < starts and comparison.fields.is_assertion
         ]
         own = [c for c in here if has_its_id(c, kernel)] or [c for c in here if _agrees(c, kernel)]
         if own := own or (here if trusted and len(here) == starts == 1 else []):
@@ -68,7 +67,7 @@ def _agrees(comparison: Comparison, kernel: KernelReport) -> bool:
     """The test's name can stand too far away. A figure of many digits identifies it as well."""
     failure, error = Failure.of(comparison), kernel.error
     is_same = (failure.max_abs, failure.max_rel) == (error.max_abs, error.max_rel)
-    return is_same and comparison.fields["source"] == kernel.source and len(str(error.max_abs)) > 6
+    return is_same and comparison.fields.source == kernel.source and len(str(error.max_abs)) > 6
 
 
 def _figures(lines: list[bytes], catalog: Catalog, own: Comparison) -> str:
@@ -76,7 +75,10 @@ def _figures(lines: list[bytes], catalog: Catalog, own: Comparison) -> str:
     found = [c for c in comparisons_in(b"".join(lines), catalog) if c.line == 1]
     return repr(
         [
-            (sorted(item for item in c.fields.items() if item[0] not in _AROUND), c.candidate)
+            (
+                sorted(item for item in c.fields.printed.items() if item[0] not in _AROUND),
+                c.candidate,
+            )
             for c in found
             if c.stream == own.stream
         ]
@@ -109,10 +111,10 @@ def _own_lines(
 
     message = _marked_lines(written(start, _MAX_LINES + 2))
     message = message or written(start, _length(lines[start - 1 :][:AFTER], own, catalog))
-    shown = list(_matched(message, own.fields, catalog))
+    shown = list(_matched(message, own.fields.printed, catalog))
     if not shown:
         first = max(1, start - _STATEMENT_LINES)
-        shown = _without_message(written(first, start - first + 1), own.fields)
+        shown = _without_message(written(first, start - first + 1), own.fields.printed)
     if len(shown) > _MAX_LINES:
         return [*shown[:_MAX_LINES], (shown[_MAX_LINES][0], OMITTED)]
     return shown or [(start, OMITTED)]

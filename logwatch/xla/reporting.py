@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Literal
 
+from logwatch.model.fields import Fields
 from logwatch.xla.flags import WHOLE_LOG_FROM, check_skippers, parsed, release
 
 Environment = Mapping[str, str]
@@ -23,16 +24,16 @@ _NEEDED_VERBOSITY = 2
 _FATAL_ONLY = "3"
 
 
-def is_heard(fields: Mapping[str, str]) -> bool:
+def is_heard(fields: Fields) -> bool:
     """Say whether a comparison shows that the job prints mismatches.
 
     Every version prints an out-of-bounds write, and the exception when no configuration is left.
     """
     return (
-        fields.get("source") == "xla"
-        and fields.get("check") != "bounds"
-        and fields.get("component") != "verifier"
-        and "gave_up" not in fields
+        fields.source == "xla"
+        and fields.check != "bounds"
+        and fields.component != "verifier"
+        and not fields.gave_up
     )
 
 

@@ -93,7 +93,7 @@ def test_values_are_read_and_judged_as_in_a_log(form):
     [ours] = tuned.comparisons.values()
     for part in ("indices", "candidate", "reference", "extremes"):
         assert getattr(ours, part) == getattr(logged, part)
-    assert logged.fields.keys() <= ours.fields.keys()
+    assert logged.fields.printed.keys() <= ours.fields.printed.keys()
     [report] = explained(with_values(zeros(1), form=form)).kernels
     [from_log] = explained("", Thread().unified(zeros(1))).kernels
     assert (report.id, report.verdict) == (from_log.id, from_log.verdict)

@@ -201,4 +201,4 @@ def test_a_state_of_version_1_remembers_a_test_run(rig):
     for name in ("test_a", "test_c"):
         parser.feed(f"FAILED tests/test_ops.py::{name} - AssertionError: \n{WRONG}\n".encode())
     parser.close()
-    assert [comparison.fields["name"] for comparison in found] == ["test_c"]
+    assert [comparison.fields.printed["name"] for comparison in found] == ["test_c"]

@@ -17,6 +17,9 @@ from pydantic import BaseModel, TypeAdapter
 from logwatch.group.subject import subject_of
 from logwatch.model.comparison import Comparison
 from logwatch.model.errors import LogwatchError
+from logwatch.model.failure import Failure
+from logwatch.model.fields import Fields, parse_fields
+from logwatch.model.kernel import AssertionBlock
 from logwatch.monitor.ingest.feed import Progress
 from logwatch.monitor.ingest.ledger import SpilledKernel
 from logwatch.monitor.records import Run, RunFacts, Totals, Tracked, TuningFile
@@ -157,8 +160,10 @@ def stored_pins(rig):
 )
 def test_a_nameless_assertion_keeps_the_subject_that_the_first_release_stored(values, spelled):
     indices = tuple(range(len(values)))
-    comparison = Comparison(1, ("", ""), "", indices, values, values, {"source": "numpy"})
-    assert subject_of(comparison) == "numpy" + "\n" * 11 + spelled
+    comparison = Comparison(
+        1, ("", ""), "", indices, values, values, parse_fields({"source": "numpy"})
+    )
+    assert subject_of(Failure.of(comparison)) == "numpy" + "\n" * 11 + spelled
 
 
 class Filler:
@@ -187,10 +192,13 @@ class Filler:
         return plain[kind] if kind in plain else self._record(kind)
 
     def _record(self, kind):
+        if kind is Fields:
+            return Fields(self.make(dict[str, str]))
         if issubclass(kind, BaseModel):
             hints = {name: field.annotation for name, field in kind.model_fields.items()}
         else:
             hints = typing.get_type_hints(kind, localns=vars(codec))
+        hints = {n: h for n, h in hints.items() if typing.get_origin(h) is not typing.ClassVar}
         given = self._given
         return kind(**{n: given[n] if n in given else self.make(h) for n, h in hints.items()})
 
@@ -226,7 +234,7 @@ def test_every_field_of_every_record_is_stored(rig):
     assert stream_rows.load_states(stream_rows.dump_states(*stories)) == stories
 
     kernel = Filler(run=run, report=report).make(Tracked)
-    spilled = SpilledKernel(kernel, list(kernel.blocks.values()))
+    spilled = SpilledKernel(kernel, [*kernel.blocks.values(), make(AssertionBlock)])
     again = codec.spilled_from(kernel.id, through_json(codec.spilled_row(spilled)), run)
     assert as_lists(again.blocks) == as_lists(spilled.blocks)
     again.kernel.blocks = kernel.blocks

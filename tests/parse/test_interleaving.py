@@ -145,7 +145,7 @@ def test_a_short_block_whose_thread_goes_on_to_higher_indices(sizes):
 def test_more_ranks_than_lines_that_used_to_part_a_block(writers):
     jobs = [printed(writers, rank, [wrong_reference(1, 2)]) for rank in range(5100)]
     found, diagnostics = parse(encode(interleaved(jobs)))
-    assert [(len(c.indices), c.fields["kept"]) for c in found] == [(2, "reference")] * 5100
+    assert [(len(c.indices), c.fields.printed["kept"]) for c in found] == [(2, "reference")] * 5100
     assert not diagnostics.notices
 
 
@@ -174,7 +174,9 @@ def test_messages_with_details(explain_log, kind, label, order):
 def test_the_hlo_of_one_convolution_is_not_given_to_another():
     jobs = [Thread(n).conv(failed(kernel(n)), CONV_HLO.format(n=n)) for n in (1, 2)]
     found, _ = parse(encode(interleaved(jobs)))
-    assert [(c.fields.get("hlo"), c.fields["kept"]) for c in found] == [(None, "either")] * 2
+    assert [(c.fields.printed.get("hlo"), c.fields.printed["kept"]) for c in found] == [
+        (None, "either")
+    ] * 2
 
 
 def test_unlike_summaries_under_one_thread_id_do_not_say_what_was_kept(explain_log):
@@ -276,7 +278,7 @@ def test_tracebacks_of_more_ranks_than_lines_that_end_one(monkeypatch):
     ]
     lines = [f"{rank}: {line}" for line in message for rank in range(80)]
     found, diagnostics = parse(encode(lines))
-    assert [comparison.fields.get("max_abs") for comparison in found] == ["0.25"] * 80
+    assert [comparison.fields.printed.get("max_abs") for comparison in found] == ["0.25"] * 80
     assert not diagnostics.notices
     monkeypatch.setattr(output_parser, "_MAX_WRITERS", 10)
     assert any("More writers" in notice for notice in parse(encode(lines))[1].notices)
@@ -300,7 +302,9 @@ def test_records_that_come_only_after_a_ranks_samples(writers, order):
         threads = [Thread(rank if writers == "thread" else 7) for rank in range(4)]
         jobs = [[*t.samples(failed(kernel(n))), t.absl(record)] for n, t in enumerate(threads)]
         found, _ = parse(encode(interleaved(jobs, order, seed)))
-        assert [comparison.fields.get("component") for comparison in found] == ["unified"] * 4
+        assert [comparison.fields.printed.get("component") for comparison in found] == [
+            "unified"
+        ] * 4
 
 
 @pytest.mark.parametrize(("between", "later"), [(0, 10), (2, 10), (2, 3)])
@@ -312,5 +316,7 @@ def test_a_block_that_lost_its_end_takes_no_samples_of_a_later_one(between, late
         lines += thread.block(failed(kernel(2, start=100)))
     lines += thread.block(failed(kernel(3, later, start=449)))
     found, _ = parse(encode(lines))
-    blocks = [(one.indices[0], len(one.indices), "component" in one.fields) for one in found]
+    blocks = [
+        (one.indices[0], len(one.indices), "component" in one.fields.printed) for one in found
+    ]
     assert blocks == [(224, 5, False), *[(100, 10, True)] * between, (449, later, True)]

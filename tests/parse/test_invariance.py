@@ -77,7 +77,13 @@ def interleave(rng, jobs):
 def parsed(data, cuts=()):
     comparisons, diagnostics = parse(data, cuts)
     rows = [
-        (c.line, c.stream, c.indices, repr([*c.candidate, *c.reference]), sorted(c.fields.items()))
+        (
+            c.line,
+            c.stream,
+            c.indices,
+            repr([*c.candidate, *c.reference]),
+            sorted(c.fields.printed.items()),
+        )
         for c in comparisons
     ]
     return sorted(rows), diagnostics

@@ -61,7 +61,8 @@ def job(rng):
 
 def content(comparisons):
     return sorted(
-        repr((sorted(c.fields.items()), c.indices, c.candidate, c.reference)) for c in comparisons
+        repr((sorted(c.fields.printed.items()), c.indices, c.candidate, c.reference))
+        for c in comparisons
     )
 
 
@@ -73,7 +74,7 @@ def read(lines):
 def shown(lines, *names):
     comparisons, diagnostics = parse(encode(lines))
     assert diagnostics.unparsed == 0
-    return [tuple(c.fields.get(name) for name in names) for c in comparisons]
+    return [tuple(c.fields.printed.get(name) for name in names) for c in comparisons]
 
 
 def test_the_examples_do_not_disturb_each_other():
@@ -211,7 +212,7 @@ def test_what_the_watcher_counts_early_is_never_taken_back(lines):
     for start, end in itertools.pairwise(sorted({0, *ends, *(max(0, n - 9) for n in ends)})):
         parser.feed(data[start:end])
         early = unfinished(load_catalog(), parser.checkpoint(), ended=False)
-        counted = [c.line for c in sent + early if c.fields.get("outcome") != "unstated"]
+        counted = [c.line for c in sent + early if c.fields.printed.get("outcome") != "unstated"]
         assert all(counted.count(line) <= final.count(line) for line in counted), data[:end]
 
 
@@ -219,7 +220,10 @@ def test_a_summary_that_comes_much_later_is_still_a_repeat(explain_log):
     output = ["------ Captured stdout call ------", *["x" * 30] * 250_000]
     data = encode([*SECTION, *output, "==== short test summary info ====", *SUMMARY, END, *SUMMARY])
     found, saved = resumed(data, range(0, len(data), 1 << 20))
-    assert [(c.line, c.fields["name"]) for c in found] == [(4, "test_a"), (250_017, "test_a")]
+    assert [(c.line, c.fields.printed["name"]) for c in found] == [
+        (4, "test_a"),
+        (250_017, "test_a"),
+    ]
     assert len(saved.lines) < 20
     for log in (data, gzip.compress(data, 1)):
         assert explain_log(log).totals.comparisons == 2

@@ -44,7 +44,11 @@ def mismatches(log):
     comparisons, diagnostics = parse(log)
     assert diagnostics.unparsed == 0
     rows = [
-        (c.fields.get("test"), c.fields.get("parameters"), float(c.fields["max_abs"]))
+        (
+            c.fields.printed.get("test"),
+            c.fields.printed.get("parameters"),
+            float(c.fields.printed["max_abs"]),
+        )
         for c in comparisons
     ]
     return sorted(rows, key=lambda row: row[2])
@@ -83,7 +87,7 @@ def test_unittest(tmp_path):
 
 
 def test_a_long_traceback_gives_the_place_and_the_type(ci_log):
-    first, _, helped, *_ = (comparison.fields for comparison in parse(ci_log)[0])
+    first, _, helped, *_ = (comparison.fields.printed for comparison in parse(ci_log)[0])
     source = (ROOT / "tests" / "failing" / "numpy_suite.py").read_text().splitlines()
     file, line = helped["source_line"].split(":")
     assert (file, helped["message"]) == ("test_kernels.py", "in helper")
@@ -107,7 +111,7 @@ def test_a_log_that_starts_anywhere_counts_each_failure_once(ci_log):
     heading = next(n for n, line in enumerate(lines) if LONG_NAME.encode() in line)
     docstring = lines.index(b"        max abs error = 0.5\n")
     for start in [*range(heading + 1), *range(docstring + 1, summary)]:
-        found = [c.fields for c in parse(b"".join(lines[start:]))[0]]
+        found = [c.fields.printed for c in parse(b"".join(lines[start:]))[0]]
         errors = [float(fields["max_abs"]) for fields in found if fields["source"] == "numpy"]
         assert sorted(errors) == list(names), start
         assert all(f.get("test") in (None, names[float(f["max_abs"])]) for f in found), start
@@ -122,14 +126,16 @@ def test_a_name_never_reaches_what_follows_a_log_that_stops_anywhere(ci_log):
     for end in range(len(lines)):
         last = parse(b"".join([*lines[:end], b"starting the next job\n" * 40, script]))[0][-1]
         in_output = any(b"- Captured " in line for line in lines[max(0, end - 3) : end])
-        assert last.fields["name"] == "later.py" or in_output, end
+        assert last.fields.printed["name"] == "later.py" or in_output, end
 
 
 @pytest.mark.skipif(not (find_spec("torch") and find_spec("mlx")), reason="needs torch and mlx")
 def test_torch_and_mlx(tmp_path):
     comparisons, diagnostics = parse(run(tmp_path, "torch_suite.py", "pytest", CI="true"))
     names = ("name", "source", "max_abs", "exact", "message", "shape_mismatch")
-    assert [" ".join(c.fields[n] for n in names if n in c.fields) for c in comparisons] == [
+    assert [
+        " ".join(c.fields.printed[n] for n in names if n in c.fields.printed) for c in comparisons
+    ] == [
         "test_exact torch 1.0 yes",
         "test_scalar torch 2.0",
         "test_container torch 3.0 item ['out'][1]",

@@ -27,7 +27,7 @@ def counts(report):
 
 
 def sizes(lines):
-    return [(len(c.indices), c.fields.get("component")) for c in parse(encode(lines))[0]]
+    return [(len(c.indices), c.fields.printed.get("component")) for c in parse(encode(lines))[0]]
 
 
 def test_mixed_log(explain_log):

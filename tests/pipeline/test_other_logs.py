@@ -21,8 +21,8 @@ def test_counts_names_and_figures(entry):
     comparisons, diagnostics = parse((INDEX.parent / entry["file"]).read_bytes())
     assert (len(comparisons), diagnostics.unparsed) == (entry["findings"], 0)
     for comparison, case in zip(comparisons, entry["cases"], strict=True):
-        assert comparison.fields["name"] == case["id"]
+        assert comparison.fields.printed["name"] == case["id"]
         for key, field in FIGURES.items():
-            assert repr(float(comparison.fields.get(field, -1))) == repr(
+            assert repr(float(comparison.fields.printed.get(field, -1))) == repr(
                 float(-1 if case[key] is None else case[key])
             )

@@ -96,8 +96,8 @@ def next_steps(seen: Reading, found: Observation, what: str, wanted: Tolerance |
     fields = seen.failure.fields
     steps = [DOUBLE_GRADIENTS] if is_gradient_check(seen) and found.kind != "bug" else []
     if found.kind == "rounding":
-        if "decimal" in fields or "exact" in fields:
-            call = "assert_close" if fields.get("source") == "torch" else "assert_allclose"
+        if fields.decimal is not None or fields.is_exact:
+            call = "assert_close" if fields.source == "torch" else "assert_allclose"
             what += f", with {call},"
         steps += [FULL_INPUTS] if found.pattern == "rounded_inputs" else []
         steps += [WIDEN] if found.pattern == "running_sum" else []
@@ -105,15 +105,15 @@ def next_steps(seen: Reading, found: Observation, what: str, wanted: Tolerance |
             return [*steps, f"If the wider type passes, l{loosen(what, wanted)[1:]}"]
         return [loosen(what, wanted)] if wanted else steps
     if found.kind == "bug":
-        is_tuner = fields.get("source") in ("inductor", "helion")
+        is_tuner = fields.source in ("inductor", "helion")
         return [REPORT_CONFIG if is_tuner else FIND_THE_FAULT]
-    if "compared" in fields:
+    if fields.is_bitwise:
         steps.append(PRINT_VALUES)
     elif found.pattern == "no_values":
         steps.append(PRINT_NUMBERS)
     elif seen.is_narrow and found.pattern in ("between", "no_scale"):
         steps.append(WIDEN)
-    elif found.pattern == "no_scale" and fields.get("source") == "torch":
+    elif found.pattern == "no_scale" and fields.source == "torch":
         steps.append(PRINT_VALUES)
     elif found.pattern == "between" and seen.dtype == "f32":
         steps.append(FULL_PRECISION)

@@ -12,6 +12,7 @@ from logwatch.judge.assertions.reading import Reading, read
 from logwatch.judge.assertions.rules import NO_NUMBERS, observe
 from logwatch.judge.log_rules.observation import Observation
 from logwatch.model.failure import Failure
+from logwatch.model.fields import AssertionFields
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import (
     Assertion,
@@ -34,7 +35,7 @@ _COARSE = ("finite_difference", "rounded_inputs", "running_sum")
 
 def describe_assertion(kernel: Kernel, first_seen: Location) -> KernelReport:
     """Judge each failure that was kept, and let the gravest speak for the kernel."""
-    failures = kept_failures(kernel.blocks) or [Failure({}, ())]
+    failures = kept_failures(kernel.assertion_blocks) or [Failure(AssertionFields({}), ())]
     readings = [read(failure, kernel.name or "") for failure in failures]
     judged = [(seen, observe(seen)) for seen in readings]
     # A failure without numbers adds nothing to a test whose other failures have them.
@@ -46,16 +47,15 @@ def describe_assertion(kernel: Kernel, first_seen: Location) -> KernelReport:
     is_cleared = lead.kind == "rounding" and not set(patterns) & set(_COARSE)
     has_tolerance = lead.kind == "rounding" and "rounded_inputs" not in patterns
     wanted = advice.suggest([seen for seen, _ in judged]) if has_tolerance else None
-    kept: KeptSide = "reference" if kernel.values_of("kept") == ["reference"] else "unknown"
+    kept: KeptSide = "reference" if kernel.fields.kept == ("reference",) else "unknown"
     assertion = _assertion(kernel, seen)
     at_risk, why = _risk(kernel, lead, assertion, kept, is_cleared=is_cleared)
-    names = sorted({name for block in kernel.blocks for name in block.fields})
-    details = {name: kernel.values_of(name) for name in names if name not in _NOT_DETAILS}
+    details = kernel.fields.details(without=_NOT_DETAILS)
     if gates := sorted({name for one in failures for name in harnesses.failed_gates(one)}):
         details["failed_gates"] = [", ".join(gates)]
     return KernelReport(
         id=kernel.id,
-        source=seen.failure.fields.get("source", kernel.blocks[0].source),
+        source=seen.failure.fields.source or kernel.blocks[0].source,
         aliases=[*kernel.aliases, *unseeded_ids(kernel.blocks[0])],
         name=kernel.name,
         first_seen=first_seen,
@@ -68,7 +68,7 @@ def describe_assertion(kernel: Kernel, first_seen: Location) -> KernelReport:
         risk_reason=why,
         next_steps=advice.next_steps(seen, lead, _called(kernel, assertion, seen), wanted),
         identified_by=kernel.identified_by,
-        components=kernel.values_of("component"),
+        components=kernel.components,
         dtype=seen.dtype,
         hlo=None,
         details=details,
@@ -103,21 +103,20 @@ def _largest(figures: Iterable[float | None]) -> float | None:
 
 
 def _assertion(kernel: Kernel, seen: Reading) -> Assertion:
-    block = kernel.blocks[0]
-    fields = {name: values[0] for name, values in block.fields.items()}
-    fields |= {"name": block.name} if block.name else {}
-    test = None if is_inside_test(fields) else fields.get("test")
+    block = kernel.assertion_blocks[0]
+    fields = AssertionFields(block.first_fields())
+    test = None if is_inside_test(fields) else fields.test
     # A finite difference has a noise of its own, which steps of the type do not measure.
     scale, steps = seen.scale, None if is_gradient_check(seen) else seen.steps
     return Assertion(
         test=test,
-        parameters=fields.get("parameters") if test else None,
+        parameters=fields.parameters if test else None,
         file=(block.subject.split("\n")[1] or None) if test else None,
         tolerance=seen.tolerance,
         scale=scale and float(f"{scale:.6g}"),
         steps=steps and float(f"{steps:.3g}"),
-        positions=list(filter(None, seen.failure.fields.get("positions", "").split(";"))),
-        max_abs_at=seen.failure.fields.get("max_abs_at"),
+        positions=list(seen.failure.fields.positions),
+        max_abs_at=seen.failure.fields.max_abs_at,
     )
 
 
@@ -153,7 +152,7 @@ def _risk(
     if kept == "reference":
         did = "The autotuner dropped this configuration and went on."
         return "unknown", f"{did} That harms the result only if the baseline is the wrong side."
-    if kernel.values_of("aborted"):
+    if kernel.fields.aborted:
         return "unknown", "The check stopped this compilation. Without it, the choice could win."
     what = "A failing test" if assertion.test else "This check"
     return "unknown", f"{what} does not show whether a job runs the kernel."

@@ -98,8 +98,8 @@ def _unlike_noise(seen: Reading, absolute: float, relative: float) -> Observatio
     if nearest == math.inf or is_open:
         return None
     worst = 3 * max(noise, tolerance.rtol) / _local_error(absolute, grid)
-    at = seen.failure.fields.get
-    if seen.is_narrow and at("max_abs_at") == at("max_rel_at"):  # one chance event, and not two
+    fields = seen.failure.fields
+    if seen.is_narrow and fields.max_abs_at == fields.max_rel_at:  # one chance event, not two
         nearest, worst = min(nearest, worst), 1.0
     large = max(_LARGE_OUTPUTS, _USUAL_SCALE * _PEAK * noise / absolute)
     spared = _HAS_RELU if not seen.is_narrow and failing <= _NEARLY_ALL * elements else 1.0

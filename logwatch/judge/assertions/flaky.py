@@ -92,7 +92,9 @@ def add_outcomes(
         if not (found := report.assertion) or not found.test:
             continue
         test = NamedTest(found.file or "", found.test, found.parameters or "")
-        failed = [n for n in range(len(logs)) if any(b.inputs >> n & 1 for b in kernel.blocks)]
+        failed = [
+            n for n in range(len(logs)) if any(b.inputs >> n & 1 for b in kernel.assertion_blocks)
+        ]
         own = [run for n in failed for run in runs[n]]
         failing = [run for run in own if "failed" in run.outcomes(test)][:MAX_LOGS_NAMED]
         passed = [

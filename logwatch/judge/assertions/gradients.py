@@ -20,7 +20,7 @@ _CHECKS = ("JVP", "VJP")
 
 
 def is_gradient_check(seen: Reading) -> bool:
-    message = seen.failure.fields.get("message", "")
+    message = seen.failure.fields.message or ""
     return message.endswith(("tangent", "cotangent projection")) and message.startswith(_CHECKS)
 
 

@@ -29,7 +29,7 @@ _BUGS = (
 
 def failed_gates(failure: Failure) -> dict[str, str]:
     try:
-        gates = json.loads(failure.fields.get("gates", "{}"))
+        gates = json.loads(failure.fields.gates or "{}")
     except (ValueError, RecursionError):
         return {}
     return {name: str(why) for name, why in gates.items()} if isinstance(gates, dict) else {}
@@ -37,7 +37,7 @@ def failed_gates(failure: Failure) -> dict[str, str]:
 
 def gate_misses(failure: Failure) -> list[tuple[float, float]]:
     """Return the error and the output's scale, for each miss in f32 on ordinary input."""
-    sizes = re.findall(r"\d{1,9}", failure.fields.get("shape", ""))[:8]
+    sizes = re.findall(r"\d{1,9}", failure.fields.shape or "")[:8]
     base = max(_BASE_ATOL, 8 * roundoff(F32) * math.sqrt(math.prod(map(int, sizes))))
     gates = failed_gates(failure)
     parts = [part for name in ("CMP-01", "CMP-03") for part in gates.get(name, "").split("; ")]
@@ -70,7 +70,7 @@ def gates(seen: Reading) -> Observation | None:
         reason = "The output is on another device than the input, or shares its memory."
         return Observation("misplaced_output", "bug", "candidate", reason)
     only_errors = all("max_err" in why or "order" in why for why in failed.values())
-    is_contraction = seen.failure.fields.get("op_class", "").startswith(_CONTRACTIONS)
+    is_contraction = (seen.failure.fields.op_class or "").startswith(_CONTRACTIONS)
     # Unless every draw misses alike, the fault may be that of one shape.
     is_steady = bool(misses) and "random" in failed.get("CMP-01", "") and scale > 1
     if only_errors and is_contraction and is_steady and _is_noise(misses):
@@ -92,9 +92,12 @@ def _is_noise(misses: list[tuple[float, float]]) -> bool:
 
 def printout(seen: Reading) -> Observation | None:
     """The one value that a script prints is all there is of the scale, and may be a small one."""
-    first, other = seen.failure.number("first"), seen.failure.number("first_reference")
+    printed, earlier = seen.failure.fields.first, seen.failure.fields.first_reference
+    if printed is None:
+        return None
+    first, other = printed.value, earlier.value if earlier else None
     error = seen.max_abs
-    if first is None or not error or not all(map(is_ordinary, (other or 0.0, error, first))):
+    if not error or not all(map(is_ordinary, (other or 0.0, error, first))):
         return None
     if other is not None and abs(first - other) > 2 * error + 1e-4 * abs(first):
         other = None  # the check that passed was of something else
@@ -105,9 +108,9 @@ def printout(seen: Reading) -> Observation | None:
         reason = f"The error is {steps:.3g} rounding steps of f32 at the size of the first value."
         return Observation("within_rounding", "rounding", "unknown", reason)
     # A 0 lies on every grid.
-    value, text = (first, "first") if first else (size, "first_reference")
+    value, text = earlier if earlier and not first else printed
     is_narrow = any(is_on(grid, value, abs(value) * 2.0**-22) for grid in (BF16, F16))
-    is_narrow |= len(seen.failure.fields[text].strip("-0.")) <= 5
+    is_narrow |= len(text.strip("-0.")) <= 5
     told = f"The error of {error:.4g} is {100 * error / size:.3g}% of the first value"
     # The other values may be far larger, so the first has to be wrong itself, and as wrong as any.
     own = abs(first - (other or first))

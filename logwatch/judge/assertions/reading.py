@@ -125,7 +125,7 @@ class Reading:
     @property
     def is_chunk(self) -> bool:
         """Whether the figures are those of a part of the output, and the rest was not compared."""
-        return "figures_cover" in self.failure.fields
+        return self.failure.fields.is_partial
 
     def allowed(self, size: float) -> float:
         """Return the error that the check accepts in a value of some size."""
@@ -134,19 +134,22 @@ class Reading:
 
 def read(failure: Failure, name: str) -> Reading:
     fields = failure.fields
-    decimal = failure.count("decimal")
-    ours, theirs = (
-        Dump.read(fields.get(f"shown_{side}", ""), 6 if decimal is None else min(decimal, 20))
-        for side in ("candidate", "reference")
+    decimal = fields.decimal
+    decimals = (
+        min(int(decimal), 20)
+        if decimal is not None and decimal >= 0 and decimal.is_integer()
+        else 6
     )
+    ours = Dump.read(fields.shown_candidate, decimals)
+    theirs = Dump.read(fields.shown_reference, decimals)
     exact = _ordinary([Pair(c, r, 0.0) for c, r in failure.pairs])
     sides = (
-        _side_type(fields.get("dtype"), [pair.candidate for pair in exact], ours),
-        _side_type(fields.get("reference_dtype"), [pair.reference for pair in exact], theirs),
+        _side_type(fields.dtype, [pair.candidate for pair in exact], ours),
+        _side_type(fields.reference_dtype, [pair.reference for pair in exact], theirs),
     )
     tolerance = _tolerance(failure)
-    pointers = [*sides, FORMATS.get(dtype_named(fields.get("dtype_hint")) or "")]
-    if fields.get("source") in _BY_TORCH and not exact:
+    pointers = [*sides, FORMATS.get(dtype_named(fields.dtype_hint) or "")]
+    if fields.source in _BY_TORCH and not exact:
         pointers.append(_type_of_figures(failure, tolerance))
     elif len(exact) == 1 and not ours.parts and (hinted := _default_type(tolerance)):
         pointers.append(hinted)
@@ -159,7 +162,7 @@ def read(failure: Failure, name: str) -> Reading:
             for c, r in ours.beside(theirs)
         ]
     )
-    named = {dtype_named(fields.get(name)) for name in ("dtype", "reference_dtype")} - {None}
+    named = {dtype_named(fields.dtype), dtype_named(fields.reference_dtype)} - {None}
     is_integer = named <= {INTEGER} and _shows_integers(failure, ours, theirs, bool(named))
     sizes = _scales(failure, theirs.values, exact, grid)
     if grid is None and 0 < (failure.max_abs or 0.0) < (sizes[0] or 0.0) * _BELOW_F32:
@@ -197,16 +200,16 @@ def _shows_integers(failure: Failure, ours: Dump, theirs: Dump, is_named: bool) 
     if ours.parts or theirs.parts:
         return ours.is_integer and theirs.is_integer and (failure.max_abs or 0.0) % 1 == 0
     # PyTorch prints a float's difference with a point, which a paste that was trimmed may lack.
-    is_torch = failure.fields.get("source") in _BY_TORCH
-    is_whole = "max_rel" in failure.fields or "exact" in failure.fields
-    return is_named or (is_torch and is_whole and failure.count("max_abs") is not None)
+    is_torch = failure.fields.source in _BY_TORCH
+    is_whole = failure.fields.max_rel is not None or failure.fields.is_exact
+    return is_named or (is_torch and is_whole and failure.fields.max_abs_is_integer)
 
 
 def _tolerance(failure: Failure) -> Tolerance | None:
-    rtol, atol, decimal = (failure.number(name) for name in ("rtol", "atol", "decimal"))
+    rtol, atol, decimal = failure.fields.rtol, failure.fields.atol, failure.fields.decimal
     if decimal is not None and abs(decimal) < 100:
         return Tolerance(0.0, 1.5 * 10.0**-decimal)
-    if rtol is None and atol is None and "exact" not in failure.fields:
+    if rtol is None and atol is None and not failure.fields.is_exact:
         return None
     given = (rtol or 0.0, atol or 0.0)
     return Tolerance(*given) if all(is_ordinary(x) and x >= 0 for x in given) else None

@@ -63,8 +63,8 @@ def by_rounding(seen: Reading) -> Observation | None:
 def _covers_every_failure(seen: Reading) -> bool:
     """A message that was cut before its maxima shows the first errors, and not the largest."""
     failure = seen.failure
-    failing = failure.count("failing") or 1
-    is_stated = failure.number("max_abs") is not None or bool(failure.extremes)
+    failing = failure.fields.failing or 1
+    is_stated = failure.fields.max_abs is not None or bool(failure.extremes)
     return not seen.is_chunk and (is_stated or failing <= len(seen.exact))
 
 

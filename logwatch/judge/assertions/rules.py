@@ -62,7 +62,7 @@ def observe(seen: Reading) -> Observation:
         return _CHUNK
     if found or seen.max_abs is not None or seen.max_rel is not None:
         return found or _without_scale(seen)
-    if "compared" in seen.failure.fields:
+    if seen.failure.fields.is_bitwise:
         return _FP8_BITS
     return _NO_MAXIMA if seen.pairs else NO_NUMBERS
 

@@ -27,7 +27,7 @@ _PRINTED_FACTOR = 1e-6
 
 
 def shapes(seen: Reading) -> Observation | None:
-    if (both := seen.failure.fields.get("shape_mismatch")) is None:
+    if (both := seen.failure.fields.shape_mismatch) is None:
         return None
     return Observation("shape_mismatch", "bug", "unknown", f"The shapes differ: {both}.")
 
@@ -36,25 +36,23 @@ def non_finite(seen: Reading) -> Observation | None:
     failure = seen.failure
     if not failure.non_finite:
         return None
-    if failure.fields.get("misplaced") == "nan or inf":
+    if failure.fields.misplaced == "nan or inf":
         reason = "One side is NaN or infinite, which may be a result just past the range of fp8."
         return Observation("overflow", "undetermined", "unknown", reason)
-    dumps = [Dump.read(failure.fields.get(f"shown_{s}", "")) for s in ("candidate", "reference")]
+    dumps = [Dump.read(failure.fields.shown_candidate), Dump.read(failure.fields.shown_reference)]
     pairs = [(float(c), float(r)) for c, r in dumps[0].beside(dumps[1])]
     pairs += [(c, r) for _, c, r in failure.samples]
     lone = [(c, r) for c, r in pairs if math.isfinite(c) != math.isfinite(r)]
     others = [abs(c if math.isfinite(c) else r) for c, r in lone]
     odd = [r if math.isfinite(c) else c for c, r in lone]
-    is_nan = failure.fields.get("misplaced") == "nan" or any(
-        map(math.isnan, [seen.max_abs or 0.0, *odd])
-    )
+    is_nan = failure.fields.misplaced == "nan" or any(map(math.isnan, [seen.max_abs or 0.0, *odd]))
     size = max(others, default=seen.scale)
     if not is_nan and (seen.grid in (None, F16) if size is None else size >= _NEAR_OVERFLOW):
         reason = "One side is infinite, which may be a result just past the range of its type."
         return Observation("overflow", "undetermined", "unknown", reason)
     # NumPy 2.4 does not print the infinity's sign.
     is_minus = not is_nan and bool(pairs) and all(max(pair) <= 0 for pair in pairs)
-    if seen.grid is F16 and (is_minus or failure.fields.get("misplaced") == "-inf"):
+    if seen.grid is F16 and (is_minus or failure.fields.misplaced == "-inf"):
         reason = (
             "One side is minus infinity: a wrong mask, or the logarithm of an underflow in f16."
         )
@@ -86,7 +84,7 @@ def integers(seen: Reading) -> Observation | None:
 
 def one_way(seen: Reading) -> Observation | None:
     """Helion's check of fp8 outputs that differ by one last place."""
-    if (way := seen.failure.fields.get("one_way")) is None:
+    if (way := seen.failure.fields.one_way) is None:
         return None
     reason = f"Most differing values are {way} the baseline's: another rounding mode or scale."
     return Observation("between", "undetermined", "unknown", reason)

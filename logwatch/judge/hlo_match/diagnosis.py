@@ -116,7 +116,7 @@ def diagnose(
 
 def is_tested(operation: Operation, kernel: Kernel) -> bool:
     """Say whether the component that reported a kernel tests such operations."""
-    roles = {TESTED_BY.get(component) for component in kernel.values_of("component")}
+    roles = {TESTED_BY.get(component) for component in kernel.components}
     return operation.role != "bare" and (roles <= {None} or operation.role in roles)
 
 
@@ -143,7 +143,7 @@ def _examined(
     """Judge every block with values, or return nothing if the operation is not this kernel."""
     program = operation.program()
     is_printed = standing == "certain" and operation.file is None
-    by_picker = "gemm" in kernel.values_of("component")
+    by_picker = "gemm" in kernel.components
     readings = sorted(program.readings, key=lambda reading: reading.by_picker != by_picker)
     searched = min(_MAX_SEARCHED, max(_MIN_SEARCHED, _SEARCH_TERMS // readings[0].terms))
     examiners = []
@@ -185,7 +185,7 @@ def _diagnosis(
     outcomes += [_OUT_OF_BOUNDS for block in kernel.blocks if block.check == "bounds"]
     lead, side, off = _lead(outcomes)
     # The convolution picker prints the reference first, which only its summary reveals.
-    cut_off = operation.role == "conv" and not kernel.values_of("component")
+    cut_off = operation.role == "conv" and not kernel.components
     sides_known = all(one.block.sides_known for one in examined) and not cut_off
     whole = all(one.outcomes and _holds_elsewhere(one, lead) for one in examined)
     sentences = [
@@ -278,8 +278,7 @@ def _together(sides: Iterable[Side]) -> Side:
 def _holds_elsewhere(examined: _Examined, lead: ComparisonVerdict) -> bool:
     """Hold the first elements against what the log says of the rest of the tensor."""
     block = examined.block
-    counts = [*block.fields.get("nan_count", ()), *block.fields.get("inf_count", ())]
-    if any(count.strip("0") for count in counts) and lead.fault.name != "unwritten_nan":
+    if block.fields.counts_non_finite and lead.fault.name != "unwritten_nan":
         return False
     if not block.extreme or lead.off not in ("candidate", "reference"):
         return True

@@ -92,7 +92,7 @@ def match_dumped(kernels: Sequence[Kernel], dump: Dump) -> list[HloMatch]:
 
 
 def _tests_anything(kernel: Kernel) -> bool:
-    components = set(kernel.values_of("component"))
+    components = set(kernel.components)
     return not components or bool(components - (TESTED_BY.keys() - {"verifier"}))
 
 
@@ -167,7 +167,7 @@ class _Search:
 
     def _coverage(self, kernel: Kernel, unsupported: list[tuple[Operation, str]]) -> Coverage:
         """Say whether all that a kernel could be is in the dump, and was tried."""
-        components = set(kernel.values_of("component"))
+        components = set(kernel.components)
         is_call = bool(components) and components <= {"gemm", "conv"}
         dumped = self._dump.of_calls if is_call else self._dump.of_fusions
         if dumped.gap:

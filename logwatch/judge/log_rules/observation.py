@@ -51,7 +51,7 @@ class RuleInput:
     @classmethod
     def of(cls, block: Block, trial: Trial, dtype: str | None) -> "RuleInput":
         share = block.stated[0] / block.stated[1] if block.stated and block.stated[1] else None
-        return cls(trial, dtype, share, block.fields.get("component") != ("gemm",))
+        return cls(trial, dtype, share, block.fields.components != ("gemm",))
 
     @property
     def grid(self) -> FloatFormat | None:

@@ -79,7 +79,7 @@ def judge(kernel: Kernel, dtype: str | None) -> KernelJudgement:
 def _may_be_swapped(kernel: Kernel) -> bool:
     """The convolution picker prints the reference first, which only its summary reveals."""
     has_samples = any(block.indices and block.source == "xla" for block in kernel.blocks)
-    return has_samples and not kernel.values_of("component")
+    return has_samples and not kernel.components
 
 
 def _observe_block(block: Block, dtype: str | None) -> list[Observation]:
@@ -93,8 +93,7 @@ def _observe_block(block: Block, dtype: str | None) -> list[Observation]:
 
 def _checked(seen: Observation, block: Block, dtype: str | None) -> Observation:
     """Hold what the first elements show against what the log says of the rest of the tensor."""
-    counts = [*block.fields.get("nan_count", ()), *block.fields.get("inf_count", ())]
-    non_finite = any(count.strip("0") for count in counts)
+    non_finite = block.fields.counts_non_finite
     fits = not non_finite or seen.pattern in ("nan", "infinity")
     if block.extreme:
         index, candidate, reference = block.extreme

@@ -21,7 +21,7 @@ def diagnosis_of(matmul: Matmul, kernel: Kernel) -> Diagnosis | None:
             block.trials(),
             block.extreme,
             block.stated,
-            sorted(block.fields.items()),
+            sorted(block.fields.printed.items()),
         )
         for block in kernel.blocks
     ]

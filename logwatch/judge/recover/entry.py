@@ -62,5 +62,5 @@ def forget() -> None:
 
 
 def _may_be_matmul(kernel: Kernel) -> bool:
-    is_conv = "conv" in kernel.values_of("component") or "__cudnn$conv" in (kernel.hlo or "")
+    is_conv = "conv" in kernel.components or "__cudnn$conv" in (kernel.hlo or "")
     return kernel.blocks[0].source == "xla" and not is_conv

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NamedTuple
 
-from logwatch.group.subject import is_assertion
 from logwatch.model.comparison import Comparison
 from logwatch.model.report import Location
 from logwatch.monitor.ingest.ledger import Ledger
@@ -231,7 +230,7 @@ class Feed:
         One in an unfinished line may be missing only because that line was cut, and so it stays.
         """
         assert self._run
-        is_regrouped = old.line < first_unfinished and not is_assertion(old.fields)
+        is_regrouped = old.line < first_unfinished and not old.fields.is_assertion
         if is_regrouped:
             self._context.ledger.take_back(self._run, old)
         return is_regrouped
@@ -314,7 +313,6 @@ def _content(comparison: Comparison) -> str:
         comparison,
         candidate=tuple(comparison.candidate),
         reference=tuple(comparison.reference),
-        fields=dict(sorted(comparison.fields.items())),
         extremes=tuple(comparison.extremes),
     )
     return repr(plain)

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -13,7 +13,9 @@ from logwatch.group.index import KernelIndex, Traits
 from logwatch.group.merge import PROOF_BITS
 from logwatch.judge.describe import describe
 from logwatch.model.comparison import Comparison
-from logwatch.model.kernel import Block, Kernel
+from logwatch.model.failure import Failure
+from logwatch.model.fields import Fields, parse_fields
+from logwatch.model.kernel import AssertionBlock, Block, Kernel
 from logwatch.model.report import Location
 from logwatch.model.words import RISK_ORDER
 from logwatch.monitor.ingest.naming import Names
@@ -93,10 +95,7 @@ class Ledger:
                 kernel.run.tally.restore(block)
                 self._enter(kernel, number, block, Traits.of(block))
                 # A state of version 1 has this only in its blocks.
-                fields = {name: values[0] for name, values in block.fields.items() if values}
-                _note_origin(
-                    kernel.run.facts, fields | {"source": block.source, "check": block.check}
-                )
+                _note_origin(kernel.run.facts, parse_fields(block.first_fields()))
             self.unjudged[kernel] = None
         self._cap = SeriesCap(max_series, self.runs, self.touch)
 
@@ -159,7 +158,7 @@ class Ledger:
         run.facts.samples += len(comparison.indices)
         self.totals.comparisons += 1
         self.totals.observe(comparison)
-        if block.subject:
+        if block.is_assertion:
             self.totals.observe_stated(comparison)
 
     def amend(self, run: Run, old: Comparison, new: Comparison) -> None:
@@ -169,8 +168,8 @@ class Ledger:
             return
         kernel = self._changed(stale)
         stale.comparisons -= 1
-        if stale.subject:
-            failures.withdraw(stale, old)
+        if isinstance(stale, AssertionBlock):
+            failures.withdraw(stale, Failure.of(old))
         else:
             stale.non_finite -= largest_errors(old.candidate, old.reference)[3]
         if stale.comparisons <= 0:
@@ -186,7 +185,7 @@ class Ledger:
                 self._forget(kernel)
         run.facts.samples += max(0, len(new.indices) - len(old.indices))
         self.totals.observe(new, len(old.indices))
-        if block.subject:
+        if block.is_assertion:
             self.totals.observe_stated(new, old)
 
     def take_back(self, run: Run, comparison: Comparison) -> None:
@@ -376,9 +375,9 @@ def _risk_order(kernel: Tracked, block: Block) -> int:
     return RISK_ORDER[describe(alone, kernel.first_seen).at_risk]
 
 
-def _note_origin(facts: RunFacts, fields: Mapping[str, str]) -> None:
+def _note_origin(facts: RunFacts, fields: Fields) -> None:
     """Note if a comparison shows that its run prints XLA's mismatches, or that it runs tests."""
     if "heard" not in facts.environment and is_heard(fields):
         facts.environment["heard"] = "yes"
-    if "runner" in fields:
-        facts.environment["runner"] = fields["runner"]
+    if fields.runner is not None:
+        facts.environment["runner"] = fields.runner

@@ -11,7 +11,7 @@ from logwatch.group.identity import identified_by
 from logwatch.group.index import Traits
 from logwatch.judge.acceptance import Pin, Subject, load_acceptances
 from logwatch.judge.baseline import Baseline, Entry
-from logwatch.judge.regression import Failures, Standing, Trend, counts_non_finite, trend
+from logwatch.judge.regression import Failures, Standing, Trend, trend
 from logwatch.model.errors import LogwatchError
 from logwatch.model.report import Acceptance
 from logwatch.monitor.records import Run, Tracked, unpack_report
@@ -138,7 +138,7 @@ class Regressions:
         return dict(zip(kernels, found, strict=True))
 
     def _is_provisional(self, kernel: Tracked) -> bool:
-        is_assertion = any(block.subject for block in kernel.blocks.values())
+        is_assertion = any(block.is_assertion for block in kernel.blocks.values())
         is_examined = self._is_quick or is_assertion or kernel.examined == kernel.judged
         return kernel.summary is None or not is_examined
 
@@ -165,17 +165,15 @@ def standing_of(kernel: Tracked) -> Standing:
     absolute = max(block.max_abs for block in blocks)
     anonymous = None
     if identified_by(blocks) == "nothing":
-        backends, configs = (
-            frozenset(value for block in blocks for value in block.fields.get(name, ()))
-            for name in ("backend", "config")
-        )
+        backends = frozenset(name for block in blocks for name in block.fields.backends)
+        configs = frozenset(name for block in blocks for name in block.fields.configs)
         anonymous = Failures(kernel.comparisons, backends, configs)
     return Standing(
         kind=summary.kind if summary else "undetermined",
         max_rel=relative if relative >= 0 else None,
         max_abs=absolute if absolute >= 0 else None,
-        non_finite=any(block.non_finite or counts_non_finite(block.fields) for block in blocks),
-        is_assertion=any(block.subject for block in blocks),
+        non_finite=any(block.non_finite or block.fields.counts_non_finite for block in blocks),
+        is_assertion=any(block.is_assertion for block in blocks),
         at_risk=summary.at_risk if summary else "unknown",
         anonymous=anonymous,
     )

@@ -6,10 +6,13 @@ that end in ``_from`` raise ValueError or zlib.error if a row holds text that ca
 
 from array import array
 from base64 import b64decode, b64encode
+from collections.abc import Callable
+from functools import partial
 
 from logwatch.judge.acceptance import Figures, Pin
 from logwatch.model.comparison import Comparison, Element
-from logwatch.model.kernel import Block, Origin
+from logwatch.model.fields import MergedFields, parse_fields
+from logwatch.model.kernel import AssertionBlock, Block, Origin
 from logwatch.model.report import Location
 from logwatch.monitor.ingest.feed import Progress
 from logwatch.monitor.ingest.ledger import SpilledKernel
@@ -262,10 +265,10 @@ def block_row(kernel: Tracked, block: Block) -> rows.BlockRow:
         draw_below=block.draw_below,
         extreme=_element_row(block.extreme) if block.extreme else None,
         stated=block.stated,
-        fields=block.fields,
-        subject=block.subject,
-        failures=block.failures,
-        inputs=block.inputs,
+        fields=block.fields.printed,
+        subject=block.subject if isinstance(block, AssertionBlock) else "",
+        failures=block.failures if isinstance(block, AssertionBlock) else {},
+        inputs=block.inputs if isinstance(block, AssertionBlock) else 0,
     )
 
 
@@ -274,7 +277,12 @@ def block_from(row: rows.BlockRow) -> Block:
     input_, line, stream, clock = row.origin
     # A block holds the same values under several reasons, and should hold them once.
     packed = {text: bytes.fromhex(text) for _, text in (*row.drawn, *row.outstanding.values())}
-    return Block(
+    make: Callable[..., Block] = Block
+    if row.subject:
+        make = partial(
+            AssertionBlock, subject=row.subject, failures=row.failures, inputs=row.inputs
+        )
+    return make(
         source=row.source,
         check=row.check,
         name=row.name,
@@ -295,10 +303,7 @@ def block_from(row: rows.BlockRow) -> Block:
         draw_below=row.draw_below,
         extreme=_element_from(row.extreme) if row.extreme else None,
         stated=row.stated,
-        fields=row.fields,
-        subject=row.subject,
-        failures=row.failures,
-        inputs=row.inputs,
+        fields=MergedFields(row.fields),
     )
 
 
@@ -462,7 +467,7 @@ def _comparison_row(comparison: Comparison) -> rows.ComparisonRow:
         indices=comparison.indices,
         candidate=tuple(comparison.candidate),
         reference=tuple(comparison.reference),
-        fields=dict(comparison.fields),
+        fields=dict(comparison.fields.printed),
         extremes=[_element_row(element) for element in comparison.extremes],
     )
 
@@ -475,7 +480,7 @@ def _comparison_from(row: rows.ComparisonRow) -> Comparison:
         indices=row.indices,
         candidate=row.candidate,
         reference=row.reference,
-        fields=row.fields,
+        fields=parse_fields(row.fields),
         extremes=[_element_from(element) for element in row.extremes],
     )
 

@@ -29,21 +29,25 @@ def drop_stray_text(runs: Iterable[Run], anchors: frozenset[str]) -> None:
 def _clean(block: Block) -> dict[str, str]:
     """Cut a block's texts down. Return what became of each one that has changed."""
     changes: dict[str, str] = {}
-    if block.source == "script" and block.name and "test" not in block.fields:
+    if block.source == "script" and block.name and "test" not in block.fields.printed:
         changes[block.name] = naming_words(block.name)
         block.name = changes[block.name] or None
     if block.source == "numpy":
-        changes |= {text: "" for text in block.fields.get("message", ()) if not is_plain(text)}
+        changes |= {
+            text: "" for text in block.fields.printed.get("message", ()) if not is_plain(text)
+        }
     if block.source == "xla":
-        changes |= {text: own_value("device", text) for text in block.fields.get("device", ())}
+        changes |= {
+            text: own_value("device", text) for text in block.fields.printed.get("device", ())
+        }
         # Only in these messages does the instruction end its line.
-        if block.hlo and (block.check == "bounds" or "gave_up" in block.fields):
+        if block.hlo and (block.check == "bounds" or block.fields.gave_up):
             changes[block.hlo] = own_value("hlo", block.hlo)
             block.hlo = changes[block.hlo]
     changes = {old: new for old, new in changes.items() if old != new}
     if changes:
-        fields = {name: _changed(values, changes) for name, values in block.fields.items()}
-        block.fields = {name: tuple(values) for name, values in fields.items() if values}
+        fields = {name: _changed(values, changes) for name, values in block.fields.printed.items()}
+        block.fields.printed = {name: tuple(values) for name, values in fields.items() if values}
     return changes
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 
 from logwatch.model.comparison import Comparison
+from logwatch.model.fields import parse_fields
 from logwatch.parse.catalog import Catalog, Rule
 from logwatch.parse.decoders import decoder_named
 from logwatch.parse.python.frames import Trace
@@ -249,8 +250,9 @@ class FailureCollector:
             fields.pop(name, None)
         indices = tuple(sample[0] for sample in failure.samples)
         candidate, reference = (tuple(float(s[side]) for s in failure.samples) for side in (1, 2))
+        typed = parse_fields(fields)
         self._send(
-            Comparison(failure.line, (state.label, ""), "", indices, candidate, reference, fields)
+            Comparison(failure.line, (state.label, ""), "", indices, candidate, reference, typed)
         )
 
     def _is_told(self, figures: Fields) -> bool:

@@ -6,15 +6,14 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 from logwatch.model.comparison import Comparison
+from logwatch.model.fields import parse_fields
 from logwatch.parse.catalog import MAX_FIELD, Catalog
 from logwatch.parse.diagnostics import Diagnostics
 from logwatch.parse.parser import Parser
 from logwatch.xla.autotune_log.records import AutotuneEntry, AutotuneLog, Config, digest
 from logwatch.xla.instruction import parse_instruction
 
-#: The field that holds the identity of a comparison's entry, by which a kernel finds it again.
-ENTRY_FIELD = "autotune_entry"
-_NOTHING = Comparison(0, ("", ""), "", (), (), (), {})
+_NOTHING = Comparison(0, ("", ""), "", (), (), (), parse_fields({}))
 _NAMES_SHOWN = 3
 _MAX_NAME = 200
 
@@ -31,7 +30,7 @@ class Tuned:
 
 
 def parse_entries(log: AutotuneLog, catalog: Catalog, diagnostics: Diagnostics) -> list[Tuned]:
-    """Return the entries with a mismatch, and tell ``remarks`` what else the file holds."""
+    """Return the entries with a mismatch, and tell ``diagnostics`` what else the file holds."""
     # The configurations of one fusion mostly fail with the same words.
     read = lru_cache(maxsize=256)(partial(_read_message, catalog))
     seen: Counter[str] = Counter()
@@ -63,7 +62,9 @@ def _comparisons(
         comparison, own = read(config.message)
         for _, text in own.unparsed_lines:
             diagnostics.add_unparsed(entry.line, text, catalog.anchors)
-        fields = {**comparison.fields, **shared, **_config_fields(entry, config)}
+        fields = parse_fields(
+            {**comparison.fields.printed, **shared, **_config_fields(entry, config)}
+        )
         found.append((config, replace(comparison, line=entry.line, fields=fields)))
     return found
 
@@ -85,7 +86,7 @@ def _entry_fields(entry: AutotuneEntry) -> dict[str, str]:
         name=entry.name,
         hlo=_identifying_hlo(entry),
         device=entry.device,
-        **{ENTRY_FIELD: entry.identity},
+        autotune_entry=entry.identity,
     )
 
 

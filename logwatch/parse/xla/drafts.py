@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from logwatch.model.comparison import Comparison, Element
+from logwatch.model.fields import Fields, parse_fields
 from logwatch.parse.catalog import Rule
 from logwatch.parse.xla.timing import Time
 
@@ -85,11 +86,11 @@ class Draft:
             # A report that starts at another element is not about the samples before it.
             if not own or _is_same(own[0].element, first.element):
                 fields = {**fields, **self.fields}
-                yield finished(*place, fields, *_columns(run.samples), self.extremes)
+                yield finished(*place, parse_fields(fields), *_columns(run.samples), self.extremes)
                 return
-            yield finished(*place, fields, *_columns(run.samples))
+            yield finished(*place, parse_fields(fields), *_columns(run.samples))
         place = (self.line, (label, self.thread), self.clock)
-        yield finished(*place, self.fields, *_columns(own), self.extremes)
+        yield finished(*place, parse_fields(self.fields), *_columns(own), self.extremes)
 
 
 @dataclass(slots=True)
@@ -145,16 +146,16 @@ def finished(
     line: int,
     stream: tuple[str, str],
     clock: str,
-    fields: Mapping[str, str],
+    fields: Fields,
     indices: tuple[int, ...],
     first: Sequence[float],
     second: Sequence[float],
     extremes: Sequence[Element] = (),
 ) -> Comparison:
     """Return the comparison for samples as printed, with each value in its true role."""
-    if fields.get("sides") == "swapped":
+    if fields.sides_swapped:
         first, second = second, first
         extremes = [Element(index, b, a) for index, a, b in extremes]
-    if not indices and "kept_without_samples" in fields:
-        fields = {**fields, "kept": fields["kept_without_samples"]}
+    if not indices and fields.kept_without_samples is not None:
+        fields = parse_fields({**fields.printed, "kept": fields.kept_without_samples})
     return Comparison(line, stream, clock, indices, first, second, fields, extremes)

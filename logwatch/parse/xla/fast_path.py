@@ -5,12 +5,12 @@ finds is remembered for the blocks that differ from it in their times and number
 """
 
 import re
-from collections.abc import Mapping
 from functools import lru_cache
 from operator import lt
 from typing import NamedTuple, TypeVar
 
 from logwatch.model.comparison import Comparison
+from logwatch.model.fields import Fields, parse_fields
 from logwatch.parse.catalog import ELEMENT_GROUPS, Catalog, Rule
 from logwatch.parse.lines import read_line
 from logwatch.parse.prefixes import CLOCK
@@ -35,7 +35,7 @@ _LEADING = 3
 
 class _Form(NamedTuple):
     stream: tuple[str, str]
-    fields: Mapping[str, str]
+    fields: Fields
 
 
 class BlockReader:
@@ -112,7 +112,8 @@ class BlockReader:
             and summary.writer.label == sample.writer.label
             and summary.writer.thread in ("", sample.writer.thread)
         ):
-            return _Form(sample.writer[:2], {**sample.matches[0].fields, **closing.fields})
+            fields = parse_fields({**sample.matches[0].fields, **closing.fields})
+            return _Form(sample.writer[:2], fields)
         return None
 
 

@@ -215,7 +215,7 @@ class XlaStream:
             self._unsent.remove(done)
             done.rivals = None
             for comparison in () if done.is_repeat else done.comparisons(self._label):
-                if "mixed" in comparison.fields:
+                if comparison.fields.is_mixed:
                     self._doubt(comparison.line)
                 self._send(comparison)
 
