@@ -191,4 +191,4 @@ def _fusion_names(report: KernelReport) -> list[str]:
     """Return the names of the fusions whose true values HLO evidence has matched to a kernel."""
     if report.verdict.evidence != "hlo":
         return []
-    return [*filter(None, [report.name]), *report.details.get("same_computation", ())]
+    return [*filter(None, [report.name]), *report.detail("same_computation")]

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from zlib import crc32
 
-from logwatch.model.failure import Failure
+from logwatch.model.failure import AssertionFailure
 from logwatch.model.kernel import AssertionBlock
 
 #: Fields that mean something only beside the others of their failure.
@@ -24,7 +24,7 @@ _PLACES = frozenset(
 _DRAWN = 8
 
 
-def keep(block: AssertionBlock, failure: Failure, *, with_draw: bool = True) -> int:
+def keep(block: AssertionBlock, failure: AssertionFailure, *, with_draw: bool = True) -> int:
     """Count a failure's figures into its block. Return by how many characters that has grown."""
     text = failure.text(without=_PLACES)
     block.non_finite += failure.non_finite
@@ -40,19 +40,19 @@ def keep(block: AssertionBlock, failure: Failure, *, with_draw: bool = True) -> 
     return _size(block) - before
 
 
-def withdraw(block: AssertionBlock, failure: Failure) -> None:
+def withdraw(block: AssertionBlock, failure: AssertionFailure) -> None:
     """Take back the start of a failure, as the whole of it is about to be counted."""
     text = failure.text(without=_PLACES)
     block.non_finite -= failure.non_finite
     block.failures = {reason: kept for reason, kept in block.failures.items() if kept[1] != text}
 
 
-def kept_failures(blocks: list[AssertionBlock]) -> list[Failure]:
+def kept_failures(blocks: list[AssertionBlock]) -> list[AssertionFailure]:
     texts = {text for block in blocks for _, text in block.failures.values()}
-    return list(map(Failure.from_text, sorted(texts)))
+    return list(map(AssertionFailure.from_text, sorted(texts)))
 
 
-def _scores(failure: Failure) -> Iterator[tuple[str, float]]:
+def _scores(failure: AssertionFailure) -> Iterator[tuple[str, float]]:
     for name, figure in (("absolute", failure.max_abs), ("relative", failure.max_rel)):
         if figure is not None:
             yield (name, figure) if math.isfinite(figure) else (f"{name} {figure}", 0.0)

@@ -5,7 +5,7 @@ Saved reports hold digests of these texts, so the recipe must not change.
 
 import re
 
-from logwatch.model.failure import Failure
+from logwatch.model.failure import AssertionFailure
 from logwatch.model.fields import AssertionFields
 
 _TEST_FOLDERS = ("tests", "test")
@@ -13,7 +13,7 @@ _ANCHORED = re.compile(r"/|~|[A-Za-z]:|\.\./")
 _DOTTED = re.compile(r"\(([\w.]+)\)")
 
 
-def subject_of(failure: Failure) -> str:
+def subject_of(failure: AssertionFailure) -> str:
     """Return a text that is the same for every failure of one kernel, and for no other."""
     fields = failure.fields
     name = fields.name
@@ -34,7 +34,7 @@ def subject_of(failure: Failure) -> str:
     return "\n".join(part or "" for part in parts)
 
 
-def _spelled(failure: Failure) -> str:
+def _spelled(failure: AssertionFailure) -> str:
     """Return the samples as text. Kernel ids are made of this very spelling, so it must stay."""
     samples = failure.samples
     texts = [f"Element(position={i}, candidate={c!r}, reference={r!r})" for i, c, r in samples]

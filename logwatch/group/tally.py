@@ -17,7 +17,7 @@ from logwatch.group import failures
 from logwatch.group.subject import subject_of
 from logwatch.group.warning_signs import warning_sign
 from logwatch.model.comparison import Comparison
-from logwatch.model.failure import Failure
+from logwatch.model.failure import AssertionFailure
 from logwatch.model.fields import Fields
 from logwatch.model.kernel import AssertionBlock, Block, Origin
 from logwatch.numerics.measures import largest_errors, relative_error
@@ -125,7 +125,7 @@ class Tally:
 
     def _add_assertion(self, comparison: Comparison) -> Block | None:
         """A test's values change from run to run, so its block goes by its name alone."""
-        fields, failure = comparison.fields, Failure.of(comparison)
+        fields, failure = comparison.fields, AssertionFailure.of(comparison)
         key = (fields.source, subject_of(failure))
         block = self._blocks.get(key)
         if not isinstance(block, AssertionBlock):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from logwatch.judge.log_rules.verdict import KernelJudgement
 from logwatch.model.report import Recovered, Truth
+from logwatch.model.words import DetailName
 
 
 @dataclass(slots=True)
@@ -18,7 +19,7 @@ class KernelEvidence:
     name: str | None = None
     dtype: str | None = None
     hlo: str | None = None
-    details: dict[str, list[str]] = field(default_factory=dict)
+    details: dict[DetailName, list[str]] = field(default_factory=dict)
     #: Whether the operation is a convolution, where that is known.
     is_convolution: bool = False
     #: Whether HLO beyond the log's own was searched.

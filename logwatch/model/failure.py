@@ -10,14 +10,14 @@ from logwatch.model.fields import AssertionFields
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
+class AssertionFailure:
     fields: AssertionFields
     samples: tuple[Element, ...]
     #: The worst elements, where the log singles them out.
     extremes: tuple[Element, ...] = ()
 
     @classmethod
-    def of(cls, comparison: Comparison) -> "Failure":
+    def of(cls, comparison: Comparison) -> "AssertionFailure":
         fields = comparison.fields
         if not isinstance(fields, AssertionFields):
             fields = AssertionFields(fields.printed)
@@ -25,7 +25,7 @@ class Failure:
         return cls(fields, tuple(samples), tuple(comparison.extremes))
 
     @classmethod
-    def from_text(cls, text: str) -> "Failure":
+    def from_text(cls, text: str) -> "AssertionFailure":
         fields, *lists = json.loads(text)
         samples, extremes = (tuple(Element(*element) for element in some) for some in lists)
         return cls(AssertionFields(fields), samples, extremes)

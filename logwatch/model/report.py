@@ -210,6 +210,13 @@ class KernelReport:
     outcomes: Outcomes | None = None
     acceptance: Acceptance | None = None
 
+    def detail(self, name: words.DetailName) -> list[str]:
+        """Return the values of one of the ``details``, or an empty list."""
+        return self.details.get(name, [])
+
+    def set_detail(self, name: words.DetailName, values: list[str]) -> None:
+        self.details[name] = values
+
 
 @dataclass(slots=True)
 class Finding:

@@ -1,4 +1,4 @@
-"""The word lists of the report."""
+"""The fixed vocabularies of the report."""
 
 from typing import Literal
 
@@ -8,6 +8,36 @@ Evidence = Literal["log", "recovered", "hlo", "replay"]
 KeptSide = Literal["reference", "either", "unknown"]
 Risk = Literal["yes", "no", "unknown"]
 Identity = Literal["hlo", "name", "values", "nothing"]
+#: The keys of a kernel's ``details`` that logwatch reads or adds. Format files can give any other.
+DetailName = Literal[
+    # Captured from the log.
+    "aborted",
+    "backend",
+    "candidate_algorithm",
+    "config",
+    "library",
+    "message",
+    "reference_algorithm",
+    "shape",
+    "test_file",
+    "tolerance",
+    "trials",
+    # Added by the judge.
+    "could_be",
+    "dump_file",
+    "failed_gates",
+    "matmul",
+    "not_reproduced",
+    "op_name",
+    "operation",
+    "other_source_lines",
+    "same_computation",
+    "source_line",
+    "unsupported",
+    # Added by the watcher.
+    "comparisons_in_one_run",
+    "run",
+]
 
 #: Lower is worse, so that sorting puts the worst first.
 RISK_ORDER: dict[Risk, int] = {"yes": 0, "unknown": 1, "no": 2}

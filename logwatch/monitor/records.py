@@ -12,7 +12,7 @@ from logwatch.group.identity import block_ids, content_order, identified_by
 from logwatch.group.merge import MAX_ALIASES
 from logwatch.group.tally import Tally
 from logwatch.model.comparison import Comparison
-from logwatch.model.failure import Failure
+from logwatch.model.failure import AssertionFailure
 from logwatch.model.kernel import AssertionBlock, Block, Kernel
 from logwatch.model.report import KernelReport, Location, Notice
 from logwatch.model.words import Kind, Risk
@@ -71,7 +71,7 @@ class Totals:
 
 
 def _stated_error(comparison: Comparison) -> float | None:
-    error = None if comparison.indices else Failure.of(comparison).max_rel
+    error = None if comparison.indices else AssertionFailure.of(comparison).max_rel
     return error if error is not None and error < float("inf") else None
 
 

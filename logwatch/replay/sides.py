@@ -61,7 +61,7 @@ def failed_tile(report: KernelReport) -> str | None:
     """Return the first Triton configuration that is known to mismatch."""
     failed = [one for tuning in report.tunings for one in tuning.failed]
     configs = [one.config for one in failed if one.reason in MISMATCHES]
-    return next(filter(None, map(tile_of, [*configs, *report.details.get("config", ())])), None)
+    return next(filter(None, map(tile_of, [*configs, *report.detail("config")])), None)
 
 
 def has_two_sides(report: KernelReport) -> bool:

@@ -103,8 +103,9 @@ def _operation(report: KernelReport, shelf: FusionIndex) -> Operation | None:
     with suppress(HloError):
         for one in operations_in(report.hlo or ""):
             if one.role == "fusion" and one.contracts:
-                told = {key: values[0] for key, values in report.details.items() if values}
-                return replace(one, file=told.get("dump_file"), source_line=told.get("source_line"))
+                files, lines = report.detail("dump_file"), report.detail("source_line")
+                file, line = next(iter(files), None), next(iter(lines), None)
+                return replace(one, file=file, source_line=line)
     if not report.name:
         return None
     shapes = [result_shape(report.hlo or ""), *(tuning.shape for tuning in report.tunings)]

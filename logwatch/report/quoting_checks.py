@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 
 from logwatch.model.comparison import Comparison
-from logwatch.model.failure import Failure
+from logwatch.model.failure import AssertionFailure
 from logwatch.model.report import KernelReport
 from logwatch.parse.catalog import Catalog
 from logwatch.parse.decoders.printout import label_of
@@ -65,7 +65,7 @@ def quote_check(
 
 def _agrees(comparison: Comparison, kernel: KernelReport) -> bool:
     """The test's name can stand too far away. A figure of many digits identifies it as well."""
-    failure, error = Failure.of(comparison), kernel.error
+    failure, error = AssertionFailure.of(comparison), kernel.error
     is_same = (failure.max_abs, failure.max_rel) == (error.max_abs, error.max_rel)
     return is_same and comparison.fields.source == kernel.source and len(str(error.max_abs)) > 6
 

@@ -93,7 +93,7 @@ def _kernel(page: Page, kernel: KernelReport, report: Report, everything: bool) 
     seen = verdict.patterns[1:] if verdict.evidence == "log" else []
     also = phrases.patterns([name for name in seen if name != "no_pattern"])
     page.row("Why", f"{verdict.reason} Also seen: {also}." if also else verdict.reason)
-    if not phrases.is_test(kernel) or kernel.details.get("aborted"):
+    if not phrases.is_test(kernel) or kernel.detail("aborted"):
         risk = f"{kernel.at_risk}. {kernel.risk_reason}"
         page.row("At risk", risk, "red" if kernel.at_risk == "yes" else None)
     page.row(*phrases.acceptance(kernel))

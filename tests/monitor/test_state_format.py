@@ -17,7 +17,7 @@ from pydantic import BaseModel, TypeAdapter
 from logwatch.group.subject import subject_of
 from logwatch.model.comparison import Comparison
 from logwatch.model.errors import LogwatchError
-from logwatch.model.failure import Failure
+from logwatch.model.failure import AssertionFailure
 from logwatch.model.fields import Fields, parse_fields
 from logwatch.model.kernel import AssertionBlock
 from logwatch.monitor.ingest.feed import Progress
@@ -163,7 +163,7 @@ def test_a_nameless_assertion_keeps_the_subject_that_the_first_release_stored(va
     comparison = Comparison(
         1, ("", ""), "", indices, values, values, parse_fields({"source": "numpy"})
     )
-    assert subject_of(Failure.of(comparison)) == "numpy" + "\n" * 11 + spelled
+    assert subject_of(AssertionFailure.of(comparison)) == "numpy" + "\n" * 11 + spelled
 
 
 class Filler:

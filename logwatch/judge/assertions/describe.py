@@ -11,7 +11,7 @@ from logwatch.judge.assertions.gradients import is_gradient_check
 from logwatch.judge.assertions.reading import Reading, read
 from logwatch.judge.assertions.rules import NO_NUMBERS, observe
 from logwatch.judge.log_rules.observation import Observation
-from logwatch.model.failure import Failure
+from logwatch.model.failure import AssertionFailure
 from logwatch.model.fields import AssertionFields
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import (
@@ -35,7 +35,7 @@ _COARSE = ("finite_difference", "rounded_inputs", "running_sum")
 
 def describe_assertion(kernel: Kernel, first_seen: Location) -> KernelReport:
     """Judge each failure that was kept, and let the gravest speak for the kernel."""
-    failures = kept_failures(kernel.assertion_blocks) or [Failure(AssertionFields({}), ())]
+    failures = kept_failures(kernel.assertion_blocks) or [AssertionFailure(AssertionFields({}), ())]
     readings = [read(failure, kernel.name or "") for failure in failures]
     judged = [(seen, observe(seen)) for seen in readings]
     # A failure without numbers adds nothing to a test whose other failures have them.
@@ -120,7 +120,7 @@ def _assertion(kernel: Kernel, seen: Reading) -> Assertion:
     )
 
 
-def _error(kernel: Kernel, failures: list[Failure], seen: Reading) -> ErrorSize:
+def _error(kernel: Kernel, failures: list[AssertionFailure], seen: Reading) -> ErrorSize:
     """The maxima are over all failures. The count is that of the gravest."""
     lead, failing = seen.failure, None
     if counts := lead.counts:

@@ -9,7 +9,7 @@ from logwatch.judge.assertions.reading import Reading
 from logwatch.judge.assertions.rounding import LAST_PLACES
 from logwatch.judge.assertions.sizes import BUG_SHARE
 from logwatch.judge.log_rules.observation import Observation
-from logwatch.model.failure import Failure
+from logwatch.model.failure import AssertionFailure
 from logwatch.numerics.formats import BF16, F16, F32
 from logwatch.numerics.grids import is_on, roundoff
 
@@ -27,7 +27,7 @@ _BUGS = (
 )
 
 
-def failed_gates(failure: Failure) -> dict[str, str]:
+def failed_gates(failure: AssertionFailure) -> dict[str, str]:
     try:
         gates = json.loads(failure.fields.gates or "{}")
     except (ValueError, RecursionError):
@@ -35,7 +35,7 @@ def failed_gates(failure: Failure) -> dict[str, str]:
     return {name: str(why) for name, why in gates.items()} if isinstance(gates, dict) else {}
 
 
-def gate_misses(failure: Failure) -> list[tuple[float, float]]:
+def gate_misses(failure: AssertionFailure) -> list[tuple[float, float]]:
     """Return the error and the output's scale, for each miss in f32 on ordinary input."""
     sizes = re.findall(r"\d{1,9}", failure.fields.shape or "")[:8]
     base = max(_BASE_ATOL, 8 * roundoff(F32) * math.sqrt(math.prod(map(int, sizes))))

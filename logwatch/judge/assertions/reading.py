@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import median_high
 
 from logwatch.judge.assertions.printed_values import Dump, dtype_named, is_ordinary, type_shown
-from logwatch.model.failure import Failure
+from logwatch.model.failure import AssertionFailure
 from logwatch.model.report import Tolerance
 from logwatch.numerics.formats import BF16, F16, F32, F64, FORMATS, FloatFormat
 from logwatch.numerics.grids import is_on, odd_part, roundoff
@@ -47,7 +47,7 @@ class Pair:
 
 @dataclass(slots=True)
 class Reading:
-    failure: Failure
+    failure: AssertionFailure
     #: The failing elements that are printed in full, and the dumps' elements, failing or not.
     exact: list[Pair]
     shown: list[Pair]
@@ -132,7 +132,7 @@ class Reading:
         return self.tolerance.atol + self.tolerance.rtol * size if self.tolerance else 0.0
 
 
-def read(failure: Failure, name: str) -> Reading:
+def read(failure: AssertionFailure, name: str) -> Reading:
     fields = failure.fields
     decimal = fields.decimal
     decimals = (
@@ -196,7 +196,7 @@ def _side_type(stated: str | None, exact: list[float], dump: Dump) -> FloatForma
     return min(found, key=lambda grid: grid.precision, default=None)
 
 
-def _shows_integers(failure: Failure, ours: Dump, theirs: Dump, is_named: bool) -> bool:
+def _shows_integers(failure: AssertionFailure, ours: Dump, theirs: Dump, is_named: bool) -> bool:
     if ours.parts or theirs.parts:
         return ours.is_integer and theirs.is_integer and (failure.max_abs or 0.0) % 1 == 0
     # PyTorch prints a float's difference with a point, which a paste that was trimmed may lack.
@@ -205,7 +205,7 @@ def _shows_integers(failure: Failure, ours: Dump, theirs: Dump, is_named: bool) 
     return is_named or (is_torch and is_whole and failure.fields.max_abs_is_integer)
 
 
-def _tolerance(failure: Failure) -> Tolerance | None:
+def _tolerance(failure: AssertionFailure) -> Tolerance | None:
     rtol, atol, decimal = failure.fields.rtol, failure.fields.atol, failure.fields.decimal
     if decimal is not None and abs(decimal) < 100:
         return Tolerance(0.0, 1.5 * 10.0**-decimal)
@@ -219,7 +219,7 @@ def _default_type(tolerance: Tolerance | None) -> FloatFormat | None:
     return _DEFAULTS.get((tolerance.rtol, tolerance.atol)) if tolerance else None
 
 
-def _type_of_figures(failure: Failure, tolerance: Tolerance | None) -> FloatFormat | None:
+def _type_of_figures(failure: AssertionFailure, tolerance: Tolerance | None) -> FloatFormat | None:
     """PyTorch works both figures out in the tensors' own type, and prints every digit."""
     figures = [x for x in (failure.max_abs, failure.max_rel) if x and is_ordinary(x)]
     if not figures:
@@ -237,7 +237,7 @@ def _type_of_figures(failure: Failure, tolerance: Tolerance | None) -> FloatForm
     return holding[0] if is_ordinary(relative) and odd_part(relative) > 8 else None
 
 
-def _widened_from(failure: Failure) -> FloatFormat | None:
+def _widened_from(failure: AssertionFailure) -> FloatFormat | None:
     """Between neighbours in a narrow type, the relative error is a quotient of small integers."""
     absolute, relative = failure.max_abs, failure.max_rel
     if not (absolute and relative and is_ordinary(absolute) and is_ordinary(relative)):
@@ -252,7 +252,7 @@ def _widened_from(failure: Failure) -> FloatFormat | None:
 
 
 def _scales(
-    failure: Failure, shown: list[float], exact: list[Pair], grid: FloatFormat | None
+    failure: AssertionFailure, shown: list[float], exact: list[Pair], grid: FloatFormat | None
 ) -> tuple[float | None, float]:
     sizes = [abs(value) for value in shown if value]
     # What a mask fills in says nothing of the results.

@@ -7,6 +7,7 @@ from logwatch.judge.hlo_match.diagnosis import Diagnosis
 from logwatch.judge.hlo_match.matmul import as_matmul, summary
 from logwatch.judge.log_rules.verdict import KernelJudgement
 from logwatch.model.report import Recovered, Truth
+from logwatch.model.words import DetailName
 from logwatch.xla.hlo import Operation
 
 MAX_HLO = 64_000
@@ -36,7 +37,7 @@ def named(diagnosis: Diagnosis, copies: list[Operation], odds_bits: float) -> Ke
     if found.recovered:
         found.recovered.odds_bits = round(odds_bits, 1)
     found.hlo = operation.text if len(operation.text) <= MAX_HLO else None
-    stated = {
+    stated: dict[DetailName, str | None] = {
         "operation": summary(operation),
         "op_name": operation.op_name,
         "source_line": operation.source_line,

@@ -13,7 +13,7 @@ from logwatch.group.index import KernelIndex, Traits
 from logwatch.group.merge import PROOF_BITS
 from logwatch.judge.describe import describe
 from logwatch.model.comparison import Comparison
-from logwatch.model.failure import Failure
+from logwatch.model.failure import AssertionFailure
 from logwatch.model.fields import Fields, parse_fields
 from logwatch.model.kernel import AssertionBlock, Block, Kernel
 from logwatch.model.report import Location
@@ -169,7 +169,7 @@ class Ledger:
         kernel = self._changed(stale)
         stale.comparisons -= 1
         if isinstance(stale, AssertionBlock):
-            failures.withdraw(stale, Failure.of(old))
+            failures.withdraw(stale, AssertionFailure.of(old))
         else:
             stale.non_finite -= largest_errors(old.candidate, old.reference)[3]
         if stale.comparisons <= 0:

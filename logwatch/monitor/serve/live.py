@@ -169,7 +169,7 @@ def _opening(snapshot: Snapshot, report: Report, query: Query) -> Opening:
     if not query.kernel:
         return opening
     # An alert leads to one kernel, whose "At risk: no" must not pass for the job's.
-    runs = {run for kernel in report.kernels for run in kernel.details["run"]}
+    runs = {run for kernel in report.kernels for run in kernel.detail("run")}
     others = {
         row.summary.ids[0]: row.summary.at_risk
         for row in snapshot.series.pages

@@ -154,11 +154,11 @@ def _joined(rows: list[ReportRow], environments: dict[str, dict[str, str]]) -> K
             report.details[name] = sorted({*report.details.get(name, ()), *other.details[name]})
     report.comparisons = sum(row.comparisons for row in rows)
     if report.identified_by == "nothing" and rows[1:]:
-        report.details["comparisons_in_one_run"] = [str(max(row.comparisons for row in rows))]
+        report.set_detail("comparisons_in_one_run", [str(max(row.comparisons for row in rows))])
     acceptances = [row.outcome.acceptance for row in rows]
     lapsed = next((one for one in acceptances if one and one.lapsed), None)
     report.acceptance = lapsed or (acceptances[0] if all(acceptances) else None)
-    report.details["run"] = sorted({row.run for row in rows})
+    report.set_detail("run", sorted({row.run for row in rows}))
     for name in _ENVIRONMENT:
         stated = {environments.get(row.run, {}).get(name, "") for row in rows} - {""}
         if stated:

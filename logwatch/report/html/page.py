@@ -149,7 +149,7 @@ def _sort_keys(kernel: KernelReport) -> dict[str, float | str]:
 def _searchable(kernel: KernelReport) -> str:
     """Return what the filter finds besides the text of the kernel's row."""
     words = [kernel.source, kernel.name or "", kernel.dtype or "", phrases.source(kernel)]
-    return " ".join([*words, *kernel.verdict.patterns, *kernel.details.get("run", ())])
+    return " ".join([*words, *kernel.verdict.patterns, *kernel.detail("run")])
 
 
 def _checksum(kernel: KernelReport, report: Report) -> str:

@@ -79,7 +79,7 @@ def facts(kernel: KernelReport, report: Report) -> Rows:
     seen = kernel.verdict.patterns[1:] if kernel.verdict.evidence == "log" else []
     rows = [
         ("Operation", phrases.operation(kernel)),
-        ("Source", phrases.source(kernel) or ", ".join(kernel.details.get("test_file", ())[:3])),
+        ("Source", phrases.source(kernel) or ", ".join(kernel.detail("test_file")[:3])),
         ("Also seen", phrases.patterns([name for name in seen if name != "no_pattern"])),
         phrases.acceptance(kernel),
         ("Against truth", phrases.truth(kernel)),

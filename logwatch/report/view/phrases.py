@@ -143,12 +143,12 @@ def fault(found: Verdict) -> str:
 
 def operation(kernel: KernelReport) -> str:
     """Return the shapes that HLO states, or those that were recovered."""
-    if stated := kernel.details.get("operation"):
+    if stated := kernel.detail("operation"):
         return "".join(stated)
     if rivals := _listed(kernel.details, {"could_be": ""}):
         return f"the values fit {rivals}"
     # A batch can show as more rows, and a sliced operand at its full size.
-    found = " or ".join(kernel.details.get("matmul", ()))
+    found = " or ".join(kernel.detail("matmul"))
     return found and f"{found} (the simplest that fits)"
 
 
@@ -162,7 +162,7 @@ def truth(kernel: KernelReport) -> str | None:
         return None
     text = f"candidate {_off_by(found.candidate)}, reference {_off_by(found.reference)}"
     # The log names the operation itself, or else its values are all that tie it to the kernel.
-    if kernel.verdict.evidence == "hlo" and "dump_file" not in kernel.details:
+    if kernel.verdict.evidence == "hlo" and not kernel.detail("dump_file"):
         return text
     return f"{text}; odds against a chance match 1e{found.odds_bits * math.log10(2):.0f} to 1"
 

@@ -69,7 +69,7 @@ def output_of(kernel: KernelReport) -> OutputShape:
     size = failing.among if failing and failing.whole_tensor and failing.among > last else None
     dims = _stated_dims(kernel)
     if not dims and matmul and matmul.n and kernel.verdict.evidence == "recovered":
-        is_batched = any("batch=" in text for text in kernel.details.get("matmul", ()))
+        is_batched = any("batch=" in text for text in kernel.detail("matmul"))
         if is_batched or not matmul.m:
             return OutputShape(None, matmul.n, size)
         dims = (matmul.m, matmul.n)
@@ -96,7 +96,7 @@ def terms_of(kernel: KernelReport) -> int | None:
 
 def _stated_dims(kernel: KernelReport) -> tuple[int, ...]:
     if kernel.assertion:
-        stated = kernel.details.get("shape", [])
+        stated = kernel.detail("shape")
         return _numbers(stated[0]) if len(stated) == 1 else ()
     if not kernel.hlo:
         return ()
