@@ -8,7 +8,7 @@ from logwatch.version import VERSION
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from logwatch.judge.changes import compare
+    from logwatch.judge.baseline import compare
     from logwatch.model.errors import FormatError, LogwatchError
     from logwatch.model.report import Report
     from logwatch.model.verification import Verification
@@ -35,7 +35,7 @@ _HOMES = {
     "Report": "logwatch.model.report",
     "Verification": "logwatch.model.verification",
     "assert_verified": "logwatch.testing",
-    "compare": "logwatch.judge.changes",
+    "compare": "logwatch.judge.baseline",
     "explain": "logwatch.pipeline",
     "verify": "logwatch.testing",
 }

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 import logwatch
 from logwatch.judge.recover.stage import RecoveryStage
 from logwatch.judge.stages import StageResult
-from logwatch.monitor.judging.worker import Worker
+from logwatch.monitor.judging.worker import JudgeProcess
 from tests.support import SHARED
 
 settings.register_profile(
@@ -61,7 +61,7 @@ def judge_in_process(monkeypatch):
     def run(worker, request):
         worker._result = pickle.loads(request).run()
 
-    monkeypatch.setattr(Worker, "_run", run)
+    monkeypatch.setattr(JudgeProcess, "_run", run)
 
 
 def pytest_addoption(parser):

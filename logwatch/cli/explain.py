@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from logwatch.cli import console, files, gating
-from logwatch.judge.gate import Gate
+from logwatch.judge.gate import ReportGate
 from logwatch.judge.regression import FACTOR
 from logwatch.model.errors import LogwatchError
 from logwatch.model.report import Report
@@ -89,7 +89,7 @@ def explain_command(
 
         spool = stack.enter_context(spooled_input())
     try:
-        gate = Gate.load(fail_on, baseline, accept, regression_factor)
+        gate = ReportGate.load(fail_on, baseline, accept, regression_factor)
         with console.progress_bars() as (reading, searching):
             report = explain(
                 logs,
@@ -116,7 +116,7 @@ def explain_command(
     _end(report, gate)
 
 
-def _end(report: Report, gate: Gate) -> None:
+def _end(report: Report, gate: ReportGate) -> None:
     for entry in report.failed_inputs:
         console.complain(f"{entry.file}: {entry.error}")
     if report.failed_inputs:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from logwatch.cli import console, files, gating
-from logwatch.judge.gate import Gate
+from logwatch.judge.gate import ReportGate
 from logwatch.judge.regression import FACTOR
 from logwatch.model.errors import LogwatchError
 from logwatch.parse.catalog import load_catalog
@@ -110,7 +110,7 @@ def run_command(
     if report == "-":
         console.fail("standard output is the job's. To report there anyway: --report /dev/stdout")
     try:
-        gate = Gate.load(fail_on, baseline, accept, regression_factor)
+        gate = ReportGate.load(fail_on, baseline, accept, regression_factor)
     except LogwatchError as error:
         console.fail(str(error))
     form = Form(output.value) if output else Form.of(report)
@@ -198,7 +198,7 @@ def _finish(
     quick: bool,
     parsers: list[str],
     keep: bool,
-    gate: Gate,
+    gate: ReportGate,
 ) -> bool:
     """Deliver the report, and say whether it passes the gate."""
     from logwatch.report.excerpt import Quoter

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from logwatch.group.agreement import Fingerprint
+from logwatch.group.fingerprint import Fingerprint
 from logwatch.group.identity import block_ids
 from logwatch.group.merge import PROOF_BITS
 from logwatch.model.kernel import Block
@@ -21,7 +21,7 @@ _MAX_VALUES = 256
 
 
 @dataclass(slots=True)
-class Traits:
+class KernelKeys:
     """What a kernel is known by."""
 
     source: str
@@ -31,7 +31,7 @@ class Traits:
     is_cut: bool = False
 
     @classmethod
-    def of(cls, block: Block) -> "Traits":
+    def of(cls, block: Block) -> "KernelKeys":
         is_cut = not block.fields.components
         return cls(block.source, block_ids(block), Fingerprint.of(block), is_cut)
 
@@ -42,11 +42,11 @@ class KernelIndex(Generic[Item]):
     def __init__(self, bits_if_cut: float) -> None:
         """A cut comparison needs only so many bits, if an item has every one of its samples."""
         self._bits_if_cut = bits_if_cut
-        self._traits: dict[Item, Traits] = {}
+        self._traits: dict[Item, KernelKeys] = {}
         #: By id, or by the hash of a value's key: a collision only adds a rival, which is refused.
         self._index: dict[str | int, tuple[Item, ...]] = {}
 
-    def add(self, item: Item, traits: Traits) -> None:
+    def add(self, item: Item, traits: KernelKeys) -> None:
         """Enter an item, or more of what it is known by."""
         known = self._traits.setdefault(item, traits)
         if known is not traits:
@@ -67,7 +67,7 @@ class KernelIndex(Generic[Item]):
             if rest := tuple(other for other in self._index.pop(key, ()) if other != item):
                 self._index[key] = rest
 
-    def find(self, traits: Traits, namesakes: Iterable[Item] = ()) -> list[Item]:
+    def find(self, traits: KernelKeys, namesakes: Iterable[Item] = ()) -> list[Item]:
         """Return the items that are this kernel, the surest first.
 
         ``namesakes`` have its name. Names repeat between programs, so values overrule them.
@@ -82,7 +82,7 @@ class KernelIndex(Generic[Item]):
         ]
         return list(dict.fromkeys([*by_id, *by_values]))
 
-    def _bits_shared(self, item: Item, traits: Traits) -> float:
+    def _bits_shared(self, item: Item, traits: KernelKeys) -> float:
         known = self._traits.get(item)
         bits = known.fingerprint.bits_shared(traits.fingerprint) if known else None
         if known is None or bits is None:
@@ -91,7 +91,7 @@ class KernelIndex(Generic[Item]):
         return math.inf if traits.is_cut and is_part and bits >= self._bits_if_cut else bits
 
 
-def _keys(traits: Traits, *, with_neighbours: bool) -> Iterable[str | int]:
+def _keys(traits: KernelKeys, *, with_neighbours: bool) -> Iterable[str | int]:
     yield from traits.ids
     for key in traits.fingerprint.search_keys(with_neighbours=with_neighbours):
         yield hash((traits.source, key))

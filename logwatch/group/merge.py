@@ -2,11 +2,18 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
-from logwatch.group.agreement import Fingerprint
-from logwatch.group.identity import block_ids, content_order, exact_id, hlo_key, identified_by
+from logwatch.group.fingerprint import Fingerprint
+from logwatch.group.identity import (
+    block_ids,
+    computation_id,
+    content_order,
+    exact_id,
+    hlo_key,
+    identified_by,
+)
 from logwatch.model.kernel import AssertionBlock, Block, Kernel
 
 #: Shared values merge two blocks when chance would do so less than once in 2**10 times over all
@@ -105,3 +112,20 @@ def _kernels(groups: list[list[Block]]) -> list[Kernel]:
             kernel.aliases = [kernel.id, *kernel.aliases][:MAX_ALIASES]
             kernel.id = exact_id(kernel.blocks[0])
     return sorted(kernels, key=lambda kernel: (kernel.origin, kernel.id))
+
+
+def joined(kernels: Sequence[Kernel], computation: str | None, *, by_hlo: bool) -> Kernel:
+    """Return a kernel with the same Block objects. The ids that it replaces become its aliases.
+
+    Its id is that of the HLO which the log prints, or else of the computation if that is known, or
+    else of the member whose first block starts lowest.
+    """
+    members = sorted(kernels, key=lambda kernel: content_order(kernel.blocks[0]))
+    blocks = sorted((block for kernel in members for block in kernel.blocks), key=content_order)
+    printed = [k.id for k in members if any(hlo_key(block)[0] for block in k.blocks)]
+    computed = [computation_id(blocks[0], computation)] if computation else []
+    ids = [*printed, *computed, *(k.id for k in members), *(a for k in members for a in k.aliases)]
+    first, *aliases = dict.fromkeys(ids)
+    # Every id that a report or a metric may have shown stays, however many there are.
+    kept = aliases[: max(MAX_ALIASES, len(members) + 1)]
+    return Kernel(first, kept, "hlo" if by_hlo else identified_by(blocks), blocks)

@@ -7,16 +7,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context
-from typing import Annotated, Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
-from logwatch.judge.baseline import Baseline, Entry, read_file, validated
-from logwatch.judge.regression import Failures, Standing, deteriorations, risk_rank
-from logwatch.model.errors import LogwatchError
+from logwatch.judge.regression import AnonymousFailures, Severity, deteriorations, risk_rank
+from logwatch.model.errors import LogwatchError, problems_of
 from logwatch.model.report import Acceptance
 from logwatch.model.words import KIND_ORDER, Kind, Risk
+from logwatch.read.sources import describe
 
+if TYPE_CHECKING:
+    from logwatch.judge.baseline import Baseline, BaselineKernel
+
+Model = TypeVar("Model", bound=BaseModel)
 _Figure = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -35,20 +40,20 @@ class Figures(BaseModel):
     backends: tuple[str, ...] | None = None
 
     @classmethod
-    def of(cls, standings: Sequence[Standing]) -> "Figures":
-        """Return the worst of some standings."""
-        anonymous = [standing.anonymous for standing in standings if standing.anonymous]
+    def of(cls, severities: Sequence[Severity]) -> "Figures":
+        """Return the worst of some severities."""
+        anonymous = [severity.anonymous for severity in severities if severity.anonymous]
         errors: dict[str, Any] = {
             name: max((f for f in figures if f is not None and f < float("inf")), default=None)
             for name, figures in (
-                ("max_rel", [standing.max_rel for standing in standings]),
-                ("max_abs", [standing.max_abs for standing in standings]),
+                ("max_rel", [severity.max_rel for severity in severities]),
+                ("max_abs", [severity.max_abs for severity in severities]),
             )
         }
         return cls.model_construct(
-            at_risk=min((standing.at_risk for standing in standings), key=risk_rank),
-            verdict=min((standing.kind for standing in standings), key=_kind_rank),
-            non_finite=any(standing.non_finite for standing in standings),
+            at_risk=min((severity.at_risk for severity in severities), key=risk_rank),
+            verdict=min((severity.kind for severity in severities), key=_kind_rank),
+            non_finite=any(severity.non_finite for severity in severities),
             comparisons=max((failures.comparisons for failures in anonymous), default=None),
             backends=tuple(sorted({b for f in anonymous for b in f.backends})) or None,
             **errors,
@@ -71,13 +76,13 @@ class AcceptEntry(Figures):
         """The kernel's id or name, as reports spell it."""
         return self.kernel.removeprefix("%")
 
-    def leaves_open(self, standing: Standing) -> bool:
+    def leaves_open(self, severity: Severity) -> bool:
         """Say whether a kernel could have got worse in a way that this entry does not bound."""
-        missing = Figures.of([standing]).stated().keys() - self.stated().keys()
-        errors = {"max_rel": standing.max_rel, "max_abs": standing.max_abs}
+        missing = Figures.of([severity]).stated().keys() - self.stated().keys()
+        errors = {"max_rel": severity.max_rel, "max_abs": severity.max_abs}
         if any(error is not None and name not in missing for name, error in errors.items()):
             missing -= errors.keys()
-        if not standing.non_finite:
+        if not severity.non_finite:
             missing.discard("non_finite")
         return bool(missing)
 
@@ -89,20 +94,20 @@ class _AcceptFile(BaseModel):
     accept: list[AcceptEntry] = []
 
 
-class Subject(NamedTuple):
+class ComparedKernel(NamedTuple):
     """A kernel, as far as its acceptance depends on it."""
 
     #: Its id and its aliases.
     ids: Sequence[str]
     name: str | None
-    standing: Standing
+    severity: Severity
     #: The baseline's entries for it.
-    before: Sequence[Entry] = ()
+    before: Sequence["BaselineKernel"] = ()
     #: Whether better evidence is still being looked for.
     is_provisional: bool = False
 
 
-class Pin(BaseModel):
+class FirstAccepted(BaseModel):
     """What an entry was first applied to. It fills in whatever the entry does not state."""
 
     model_config = ConfigDict(defer_build=True)
@@ -122,10 +127,10 @@ class Acceptances:
 
     def apply(
         self,
-        subjects: Sequence[Subject],
-        baseline: Baseline | None,
+        subjects: Sequence[ComparedKernel],
+        baseline: "Baseline | None",
         factor: float,
-        pins: dict[str, Pin],
+        pins: dict[str, FirstAccepted],
     ) -> list[Acceptance | None]:
         """Return what the entries say of each kernel.
 
@@ -183,8 +188,11 @@ def _pin_key(entry: AcceptEntry) -> str:
 
 
 def _bearers(
-    name: str, namesakes: list[Subject], baseline: Baseline | None, pin: Pin | None
-) -> list[Subject]:
+    name: str,
+    namesakes: list[ComparedKernel],
+    baseline: "Baseline | None",
+    pin: FirstAccepted | None,
+) -> list[ComparedKernel]:
     """Return the kernels that a name stands for. XLA reuses names, so that is one computation."""
     if baseline and (entries := baseline.named(name)):
         return [] if entries[1:] else [s for s in namesakes if entries[0] in s.before]
@@ -193,31 +201,33 @@ def _bearers(
     return same if pin or len(same) == len(namesakes) else []
 
 
-def _pin(subjects: Iterable[Subject]) -> Pin | None:
+def _pin(subjects: Iterable[ComparedKernel]) -> FirstAccepted | None:
     """Nothing says which run the user looked at, so take the one where the kernel did best."""
     settled = [subject for subject in subjects if not subject.is_provisional]
     if not settled:
         return None
-    best = max(settled, key=lambda subject: _mildness(subject.standing))
-    return Pin(ids=list(best.ids), figures=Figures.of([best.standing]))
+    best = max(settled, key=lambda subject: _mildness(subject.severity))
+    return FirstAccepted(ids=list(best.ids), figures=Figures.of([best.severity]))
 
 
-def _mildness(standing: Standing) -> tuple[float, ...]:
-    ranks = (risk_rank(standing.at_risk), _kind_rank(standing.kind), not standing.non_finite)
-    failures = standing.anonymous.comparisons if standing.anonymous else 0
-    return (*ranks, -(standing.max_rel or standing.max_abs or 0.0), -failures)
+def _mildness(severity: Severity) -> tuple[float, ...]:
+    ranks = (risk_rank(severity.at_risk), _kind_rank(severity.kind), not severity.non_finite)
+    failures = severity.anonymous.comparisons if severity.anonymous else 0
+    return (*ranks, -(severity.max_rel or severity.max_abs or 0.0), -failures)
 
 
 def _kind_rank(kind: str) -> int:
     return KIND_ORDER[kind if kind in KIND_ORDER else "undetermined"]
 
 
-def _lapse(entry: AcceptEntry, subject: Subject, pin: Pin | None, factor: float) -> str | None:
+def _lapse(
+    entry: AcceptEntry, subject: ComparedKernel, pin: FirstAccepted | None, factor: float
+) -> str | None:
     """Return why an entry no longer covers its kernel, and how to renew it."""
-    now = subject.standing
+    now = subject.severity
     known = Figures.of([now])
     if subject.before:
-        known = Figures.of([old.standing for old in subject.before])
+        known = Figures.of([old.severity for old in subject.before])
     elif pin:
         known = pin.figures
     if entry.max_rel is not None or entry.max_abs is not None:
@@ -225,12 +235,14 @@ def _lapse(entry: AcceptEntry, subject: Subject, pin: Pin | None, factor: float)
         if not subject.before:  # a bound on the error does not admit NaN
             known = known.model_copy(update={"non_finite": False})
     then = known.model_copy(update=entry.stated())
-    anonymous = then.comparisons and Failures(then.comparisons, frozenset(then.backends or ()))
+    anonymous = then.comparisons and AnonymousFailures(
+        then.comparisons, frozenset(then.backends or ())
+    )
     risk, kind = then.at_risk or now.at_risk, then.verdict or now.kind
     if subject.is_provisional and now.at_risk != "yes":  # better evidence may yet clear it
         risk, kind = now.at_risk, now.kind
     figures = (then.max_rel, then.max_abs, bool(then.non_finite), now.is_assertion)
-    reasons = deteriorations(now, [Standing(kind, *figures, risk, anonymous or None)], factor)
+    reasons = deteriorations(now, [Severity(kind, *figures, risk, anonymous or None)], factor)
     if now.kind == "undetermined" and kind == "rounding":
         reasons.append("its verdict became undetermined (was rounding)")
     if now.at_risk == "yes" == risk and entry.at_risk != "yes":
@@ -241,11 +253,11 @@ def _lapse(entry: AcceptEntry, subject: Subject, pin: Pin | None, factor: float)
     return f"{told[0].upper()}{told[1:]}. To accept it as it is now, state: {as_keys(now)}."
 
 
-def as_keys(standing: Standing) -> str:
+def as_keys(severity: Severity) -> str:
     """Return a kernel's figures as the keys of an entry, in TOML."""
     spelled = {
         name: _rounded_up(value) if isinstance(value, float) else json.dumps(value)
-        for name, value in Figures.of([standing]).stated().items()
+        for name, value in Figures.of([severity]).stated().items()
     }
     return ", ".join(f"{name} = {value}" for name, value in spelled.items())
 
@@ -253,3 +265,17 @@ def as_keys(standing: Standing) -> str:
 def _rounded_up(figure: float) -> str:
     """Give four digits. Rounded down, they would lapse at once under a regression factor of 1."""
     return f"{float(Context(prec=4, rounding=ROUND_CEILING).create_decimal(repr(figure))):.4g}"
+
+
+def read_file(path: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise LogwatchError(f"{path}: {describe(error)}") from error
+
+
+def validated(model: type[Model], data: Any, path: str, what: str) -> Model:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise LogwatchError(f"{path}: not {what}: {problems_of(error)}") from error

@@ -4,23 +4,20 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import Iterable, Mapping
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
-from logwatch.group.agreement import Fingerprint
-from logwatch.group.index import KernelIndex, Traits
+from logwatch.group.fingerprint import Fingerprint
+from logwatch.group.index import KernelIndex, KernelKeys
 from logwatch.group.tally import is_featureless
-from logwatch.judge.regression import Failures, Standing
-from logwatch.model.errors import LogwatchError, problems_of
+from logwatch.judge.acceptance import Acceptances, ComparedKernel, as_keys, read_file, validated
+from logwatch.judge.regression import FACTOR, AnonymousFailures, Severity, trend
+from logwatch.model.changes import Change, Changes
+from logwatch.model.errors import LogwatchError
 from logwatch.model.fields import MergedFields
-from logwatch.model.report import SCHEMA_VERSION
-from logwatch.read.sources import describe
+from logwatch.model.report import SCHEMA_VERSION, Acceptance, Notice, Report
 from logwatch.xla.instruction import without_metadata
-
-Model = TypeVar("Model", bound=BaseModel)
 
 #: What fixes a computation and stays the same between versions of jax: types, sizes and windows.
 _SHAPE = re.compile(r"\b[a-z]\w*\[[\d,]*\]|window=\{[^}]*\}|dim_labels=[\w>-]+|__cu[\w$]+")
@@ -52,7 +49,7 @@ class _Assertion(_Part):
     test: str | None = None
 
 
-class Entry(_Part):
+class BaselineKernel(_Part):
     """A kernel of a report."""
 
     id: str
@@ -70,7 +67,7 @@ class Entry(_Part):
     details: dict[str, list[str]] = {}
 
     @property
-    def standing(self) -> Standing:
+    def severity(self) -> Severity:
         error = self.error
         fields = MergedFields.of_details(self.details)
         non_finite = error.non_finite > 0 or fields.counts_non_finite
@@ -80,27 +77,27 @@ class Entry(_Part):
             # The watcher's report adds up the comparisons of all its runs.
             (most, *_) = self.details.get("comparisons_in_one_run") or [""]
             backends, configs = frozenset(fields.backends), frozenset(fields.configs)
-            anonymous = Failures(
+            anonymous = AnonymousFailures(
                 int(most) if most.isdecimal() else self.comparisons, backends, configs
             )
         is_assertion = self.assertion is not None
-        return Standing(self.verdict.kind, *figures, is_assertion, self.at_risk, anonymous)
+        return Severity(self.verdict.kind, *figures, is_assertion, self.at_risk, anonymous)
 
-    def traits(self) -> Traits:
+    def traits(self) -> KernelKeys:
         if self.assertion:  # known by its id alone: two tests may well share a reference
-            return Traits(self.source, [self.id, *self.aliases], Fingerprint({}, False, None))
+            return KernelKeys(self.source, [self.id, *self.aliases], Fingerprint({}, False, None))
         values = [sample.reference for sample in self.samples]
         by_candidate = is_featureless(values)
         if by_candidate:
             values = [sample.candidate for sample in self.samples]
         indices = [sample.index for sample in self.samples]
         fingerprint = Fingerprint.from_values(indices, values, by_candidate)
-        return Traits(self.source, [self.id, *self.aliases], fingerprint)
+        return KernelKeys(self.source, [self.id, *self.aliases], fingerprint)
 
 
 class _SavedReport(_Part):
     version: int = Field(alias="schema")
-    kernels: list[Entry]
+    kernels: list[BaselineKernel]
 
 
 class Baseline:
@@ -128,11 +125,13 @@ class Baseline:
             if not entry.assertion:
                 self._named[entry.name].append(number)
 
-    def named(self, name: str) -> list[Entry]:
+    def named(self, name: str) -> list[BaselineKernel]:
         """Return the entries of XLA's kernels that have a name."""
         return [self.entries[number] for number in self._named.get(name, ())]
 
-    def find(self, traits: Iterable[Traits], name: str | None, hlo: str | None) -> list[Entry]:
+    def find(
+        self, traits: Iterable[KernelKeys], name: str | None, hlo: str | None
+    ) -> list[BaselineKernel]:
         """Return the entries that are this kernel. Better evidence can have merged several."""
         namesakes = [
             number
@@ -152,15 +151,83 @@ def _shapes(hlo: str) -> list[str]:
     return _SHAPE.findall(without_metadata(hlo))
 
 
-def read_file(path: str) -> bytes:
-    try:
-        return Path(path).read_bytes()
-    except OSError as error:
-        raise LogwatchError(f"{path}: {describe(error)}") from error
+def compare(
+    report: Report,
+    baseline: str | os.PathLike[str] | Baseline,
+    *,
+    factor: float = FACTOR,
+    accepted: Mapping[str, str] | None = None,
+) -> Changes:
+    """Say which of a report's kernels are new, worse, better or gone.
+
+    Args:
+        baseline: the path of a report that ``--format json`` wrote.
+        factor: how many times an error must have grown, or shrunk, to count.
+        accepted: reasons by kernel id or name. Such a kernel is listed, but has not regressed,
+            unless it is at risk or is worse than in the baseline.
+
+    Raises:
+        LogwatchError: the baseline cannot be read, or the factor is below 1.
+    """
+    if not factor >= 1:
+        raise LogwatchError(f"the regression factor must be 1 or more, not {factor}")
+    baseline = baseline if isinstance(baseline, Baseline) else Baseline(baseline)
+    subjects = _subjects(report, baseline)
+    decisions = Acceptances.from_reasons(accepted or {}).apply(subjects, baseline, factor, {})
+    return _changes(subjects, decisions, baseline, factor)
 
 
-def validated(model: type[Model], data: Any, path: str, what: str) -> Model:
-    try:
-        return model.model_validate(data)
-    except ValidationError as error:
-        raise LogwatchError(f"{path}: not {what}: {problems_of(error)}") from error
+def mark_changes(
+    report: Report, baseline: Baseline | None, acceptances: Acceptances | None, factor: float
+) -> None:
+    """Fill in the report's ``changes``, and each kernel's ``acceptance``."""
+    subjects, acceptances = _subjects(report, baseline), acceptances or Acceptances([])
+    decisions = acceptances.apply(subjects, baseline, factor, {})
+    for kernel, subject, decision in zip(report.kernels, subjects, decisions, strict=True):
+        kernel.acceptance = decision
+        if not decision or decision.lapsed or subject.before:
+            continue
+        entries = (e for e in acceptances.entries if e.key in (*subject.ids, subject.name))
+        if any(e.key not in subject.ids or e.leaves_open(subject.severity) for e in entries):
+            message = (
+                f"The entry that covers {kernel.id} may have been meant for a milder kernel, or "
+                "for another of the same name. If it means this one as it is now, state: "
+                f'kernel = "{kernel.id}", {as_keys(subject.severity)}.'
+            )
+            report.notices.append(Notice(message, 1, None))
+    if baseline:
+        report.changes = _changes(subjects, decisions, baseline, factor)
+
+
+def _subjects(report: Report, baseline: Baseline | None) -> list[ComparedKernel]:
+    subjects = []
+    for kernel in map(BaselineKernel.model_validate, report.kernels):
+        before = baseline.find([kernel.traits()], kernel.name, kernel.hlo) if baseline else []
+        subjects.append(
+            ComparedKernel([kernel.id, *kernel.aliases], kernel.name, kernel.severity, before)
+        )
+    return subjects
+
+
+def _changes(
+    subjects: list[ComparedKernel],
+    decisions: list[Acceptance | None],
+    baseline: Baseline,
+    factor: float,
+) -> Changes:
+    changes = Changes(baseline.path, factor, 0, [], [], [], [], [])
+    for subject, decision in zip(subjects, decisions, strict=True):
+        outcome, reason = trend(subject.severity, [old.severity for old in subject.before], factor)
+        excuse = decision.reason if decision and not decision.lapsed else None
+        regressed = outcome in ("new", "worse") and excuse is None
+        changes.regressions += regressed
+        old_ids = [entry.id for entry in subject.before]
+        change = Change(subject.ids[0], subject.name, old_ids, reason, regressed, excuse)
+        getattr(changes, outcome).append(change)
+    matched = {id(entry) for subject in subjects for entry in subject.before}
+    changes.gone = [
+        Change(entry.id, entry.name, [entry.id], "not in these logs", False, None)
+        for entry in baseline.entries
+        if id(entry) not in matched
+    ]
+    return changes

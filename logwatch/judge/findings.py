@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from statistics import median
 
-from logwatch.group.agreement import Fingerprint
+from logwatch.group.fingerprint import Fingerprint
 from logwatch.judge.log_rules.defects import starts_at_tile_edge
 from logwatch.model.clock import seconds_apart
 from logwatch.model.kernel import Kernel

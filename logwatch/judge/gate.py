@@ -28,7 +28,7 @@ class FailOn(StrEnum):
 
 
 @dataclass(frozen=True)
-class Gate:
+class ReportGate:
     """What a report is held against."""
 
     conditions: tuple[FailOn, ...] = ()
@@ -43,7 +43,7 @@ class Gate:
         baseline: str | None,
         accept: str | None,
         factor: float = FACTOR,
-    ) -> "Gate":
+    ) -> "ReportGate":
         """Read both files now, so that a wrong one is not found out after a long job.
 
         Raises:
@@ -65,7 +65,7 @@ class Gate:
     def compare(self, report: Report) -> None:
         """Fill in the report's ``changes``, and each kernel's ``acceptance``."""
         if self.baseline or self.acceptances:
-            from logwatch.judge.changes import mark_changes
+            from logwatch.judge.baseline import mark_changes
 
             mark_changes(report, self.baseline, self.acceptances, self.factor)
 

@@ -12,7 +12,7 @@ FACTOR = 2.0
 Trend = Literal["new", "worse", "better", "unchanged"]
 
 
-class Failures(NamedTuple):
+class AnonymousFailures(NamedTuple):
     """All that tells apart failures with neither a name nor values. They share one id."""
 
     comparisons: int
@@ -20,7 +20,7 @@ class Failures(NamedTuple):
     configs: frozenset[str] = frozenset()
 
 
-class Standing(NamedTuple):
+class Severity(NamedTuple):
     """How bad a kernel is."""
 
     kind: str
@@ -31,10 +31,10 @@ class Standing(NamedTuple):
     is_assertion: bool = False
     at_risk: str = "unknown"
     #: None for a kernel that has a name or values.
-    anonymous: Failures | None = None
+    anonymous: AnonymousFailures | None = None
 
 
-def trend(now: Standing, before: Sequence[Standing], factor: float) -> tuple[Trend, str]:
+def trend(now: Severity, before: Sequence[Severity], factor: float) -> tuple[Trend, str]:
     """Hold a kernel against the worst that was known of it. Return what became of it, and why."""
     if not before:
         return "new", "not seen before"
@@ -54,7 +54,7 @@ def trend(now: Standing, before: Sequence[Standing], factor: float) -> tuple[Tre
     return ("better", "; ".join(better)) if better else ("unchanged", "as before")
 
 
-def deteriorations(now: Standing, before: Sequence[Standing], factor: float) -> list[str]:
+def deteriorations(now: Severity, before: Sequence[Severity], factor: float) -> list[str]:
     """Return each way in which a kernel is worse than it ever was."""
     worse = []
     if risk_rank(now.at_risk) < risk_rank(was := _highest_risk(before)):
@@ -77,11 +77,11 @@ def risk_rank(at_risk: str) -> int:
     return RISK_ORDER[at_risk if at_risk in RISK_ORDER else "unknown"]
 
 
-def _highest_risk(standings: Iterable[Standing]) -> str:
-    return min((standing.at_risk for standing in standings), key=risk_rank)
+def _highest_risk(severities: Iterable[Severity]) -> str:
+    return min((severity.at_risk for severity in severities), key=risk_rank)
 
 
-def _further_failures(now: Failures, before: list[Failures]) -> list[str]:
+def _further_failures(now: AnonymousFailures, before: list[AnonymousFailures]) -> list[str]:
     found = []
     if now.comparisons > (most := max(old.comparisons for old in before)):
         found.append(f"{now.comparisons:,} configurations fail (were {most:,})")
@@ -94,7 +94,7 @@ def _further_failures(now: Failures, before: list[Failures]) -> list[str]:
     return found
 
 
-def _growth(now: Standing, before: Sequence[Standing]) -> tuple[float, str]:
+def _growth(now: Severity, before: Sequence[Severity]) -> tuple[float, str]:
     """Compare relative errors, or absolute ones where a reference of zeros leaves no other."""
     found = []
     relative = _largest(old.max_rel for old in before)

@@ -18,7 +18,7 @@ from logwatch.model.report import KernelReport, Location, Notice
 from logwatch.model.words import Kind, Risk
 
 if TYPE_CHECKING:
-    from logwatch.judge.acceptance import Pin
+    from logwatch.judge.acceptance import FirstAccepted
 
 #: Upper bounds of the histogram of relative errors. The stored state has a count for each.
 BUCKETS = (0.001, 0.01, 0.03, 0.1, 0.15, 0.25, 0.5, 1.0, 2.0, 10.0, 100.0, 1e6)
@@ -33,7 +33,7 @@ Doubt = Literal["provisional", "failed", "thinned"]
 
 
 @dataclass(slots=True)
-class Totals:
+class WatcherTotals:
     comparisons: int = 0
     read_bytes: int = 0
     unparsed_lines: int = 0
@@ -46,7 +46,7 @@ class Totals:
     first_start: float = 0.0
     last_sweep: float = 0.0
     #: What each entry of the accept file was first applied to.
-    pins: dict[str, "Pin"] = field(default_factory=dict)
+    pins: dict[str, "FirstAccepted"] = field(default_factory=dict)
 
     def observe(self, comparison: Comparison, first: int = 0) -> None:
         """Add the relative errors of a comparison's samples, from one on, to the histogram."""
@@ -75,16 +75,16 @@ def _stated_error(comparison: Comparison) -> float | None:
     return error if error is not None and error < float("inf") else None
 
 
-class Verdict(NamedTuple):
+class EvictedKernel(NamedTuple):
     """A forgotten kernel's label, count and report."""
 
     label: str
     comparisons: int
-    summary: "Summary"
+    summary: "KernelSummary"
     report: bytes
 
 
-class Remnant(NamedTuple):
+class EvictedSummary(NamedTuple):
     """What a run's alerts still need of the kernels that are no longer kept."""
 
     #: When one last mismatched, gave NaN or an infinity, and wrote out of bounds. 0 is never.
@@ -93,14 +93,14 @@ class Remnant(NamedTuple):
     out_of_bounds_at: float = 0.0
     #: How many were at risk, and the first of those.
     at_risk: int = 0
-    example: Verdict | None = None
+    example: EvictedKernel | None = None
 
-    def including(self, kernel: "Tracked") -> "Remnant":
+    def including(self, kernel: "TrackedKernel") -> "EvictedSummary":
         when, blocks = kernel.last_mismatch, kernel.blocks.values()
         example = self.example
         if example is None and kernel.summary and kernel.is_at_risk:
-            example = Verdict(kernel.label, kernel.comparisons, kernel.summary, kernel.report)
-        return Remnant(
+            example = EvictedKernel(kernel.label, kernel.comparisons, kernel.summary, kernel.report)
+        return EvictedSummary(
             max(self.last_mismatch, when),
             max(self.non_finite_at, when if any(b.non_finite for b in blocks) else 0.0),
             max(self.out_of_bounds_at, when if any(b.check == "bounds" for b in blocks) else 0.0),
@@ -135,7 +135,7 @@ class RunFacts:
     active: float = 0.0
     #: How far its files' times lagged behind the watcher's clock when one was last seen to grow.
     clock_lag: float = 0.0
-    remnant: Remnant = field(default_factory=Remnant)
+    remnant: EvictedSummary = field(default_factory=EvictedSummary)
     #: When its tests ended, if it ran any and has started no more.
     tests_ended: float | None = None
     #: The notices of slow judging that do not mean that anything was missed.
@@ -159,14 +159,14 @@ class Run:
     def __init__(self, id_: int, facts: RunFacts) -> None:
         self.id = id_
         self.facts = facts
-        self.kernels: dict[str, Tracked] = {}
+        self.kernels: dict[str, TrackedKernel] = {}
         #: The labels of the kernels that the log gives a name.
         self.named: dict[str, list[str]] = {}
         self.tally = Tally(bounded=False)
 
 
 @dataclass(slots=True)
-class TuningFile:
+class AutotuneFile:
     """An autotune log: its inode, size and time when it was last read, and what it has shown."""
 
     id: int
@@ -183,7 +183,7 @@ class TuningFile:
     is_stale: bool = False
 
 
-class Summary(NamedTuple):
+class KernelSummary(NamedTuple):
     """What the metrics need of a kernel's report."""
 
     name: str | None
@@ -195,14 +195,14 @@ class Summary(NamedTuple):
     ids: tuple[str, ...]
 
     @classmethod
-    def of(cls, report: KernelReport) -> "Summary":
+    def of(cls, report: KernelReport) -> "KernelSummary":
         verdict = report.verdict
         words = (verdict.kind, verdict.wrong_side, verdict.evidence, report.at_risk)
         return cls(report.name, *words, (report.id, *report.aliases))
 
 
 @dataclass(slots=True, eq=False, weakref_slot=True)
-class Tracked:
+class TrackedKernel:
     """One kernel in one run."""
 
     id: int
@@ -216,7 +216,7 @@ class Tracked:
     folded: bool
     comparisons: int = 0
     blocks: dict[int, Block] = field(default_factory=dict)
-    summary: Summary | None = None
+    summary: KernelSummary | None = None
     #: Its KernelReport, packed: as objects, ten thousand of them would fill the memory.
     report: bytes = b""
     #: Checksums of the evidence, as it was for the latest quick and slow judging.

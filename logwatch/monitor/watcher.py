@@ -6,15 +6,15 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from logwatch.monitor.ingest.autotune_logs import Tunings
-from logwatch.monitor.ingest.feed import Context
+from logwatch.monitor.ingest.autotune_logs import AutotuneLogs
+from logwatch.monitor.ingest.feed import FeedContext
 from logwatch.monitor.ingest.intake import Intake
 from logwatch.monitor.ingest.ledger import Ledger, Unsaved
 from logwatch.monitor.ingest.naming import Naming
 from logwatch.monitor.judging.regressions import Regressions
-from logwatch.monitor.judging.verdicts import Verdicts
+from logwatch.monitor.judging.verdicts import VerdictUpdater
 from logwatch.monitor.memory import Trimmer
-from logwatch.monitor.records import Totals
+from logwatch.monitor.records import WatcherTotals
 from logwatch.monitor.serve.series import Judged, Series, series_of
 from logwatch.monitor.serve.snapshot import Health, RunViews, Snapshot
 from logwatch.monitor.settings import Settings
@@ -64,7 +64,7 @@ class Watcher:
         self._regressions.pins = saved.totals.pins  # updated in place, and saved with the totals
         drop_stray_text(saved.runs, catalog.anchors)
         self._ledger = Ledger(saved, settings.max_series)
-        context = Context(
+        context = FeedContext(
             catalog,
             self._ledger,
             Naming(settings),
@@ -75,8 +75,8 @@ class Watcher:
         own = [os.path.join(os.path.realpath(state), name) for name in (FILE, LOCK)]
         own += [os.path.realpath(p) for p in (settings.textfile, settings.baseline) if p]
         self.intake = Intake(settings, context, saved.files, pipes or [], own, warn, clock)
-        self._tunings = Tunings(settings, self._ledger, context.naming, warn)
-        self._verdicts = Verdicts(settings, self._ledger, self._tunings, warn)
+        self._tunings = AutotuneLogs(settings, self._ledger, context.naming, warn)
+        self._verdicts = VerdictUpdater(settings, self._ledger, self._tunings, warn)
         self._trimmer = Trimmer()
         self._unsaved_since: float | None = None
         self._commit_at = self._backlog_at = self._offsets_at = self._expire_at = 0.0
@@ -84,11 +84,11 @@ class Watcher:
         self._stale = True
         self._runs = RunViews(settings.max_series, settings.jax_version)
         self._runs.update({run.id: run for run in self._ledger.runs.values()})
-        self.snapshot = Snapshot(Series(), [], [], Totals(), Health(last_poll=clock()))
+        self.snapshot = Snapshot(Series(), [], [], WatcherTotals(), Health(last_poll=clock()))
         self._publish(self._series())
 
     @property
-    def totals(self) -> Totals:
+    def totals(self) -> WatcherTotals:
         return self._ledger.totals
 
     @property

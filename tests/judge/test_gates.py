@@ -5,7 +5,7 @@ import pytest
 import logwatch
 from logwatch.group import tally
 from logwatch.judge.build_report import has_gaps
-from logwatch.judge.gate import FailOn, Gate
+from logwatch.judge.gate import FailOn, ReportGate
 from logwatch.report.forms import render_text
 from logwatch.report.json import render_json
 from logwatch.xla.flags import check_skippers, parsed
@@ -43,7 +43,7 @@ def failures(tmp_path):
         if accept:
             (tmp_path / "accept.toml").write_text(accept)
             accept = tmp_path / "accept.toml"
-        gate = Gate.load(map(FailOn, conditions.split()), baseline, accept)
+        gate = ReportGate.load(map(FailOn, conditions.split()), baseline, accept)
         gate.compare(report := logwatch.explain(paths, quick=True))
         return gate.failures(report)
 

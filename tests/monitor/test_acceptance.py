@@ -6,8 +6,8 @@ import pytest
 
 import logwatch
 from logwatch.judge.acceptance import as_keys
-from logwatch.judge.gate import FailOn, Gate
-from logwatch.judge.regression import Standing
+from logwatch.judge.gate import FailOn, ReportGate
+from logwatch.judge.regression import Severity
 from logwatch.report.forms import render_text
 from logwatch.report.json import render_json
 from tests.monitor.support import append
@@ -48,7 +48,7 @@ def judged(tmp_path, explain_log):
         baseline.write_text("".join(render_json(explain_log(list(earlier), quick=True))))
         accept.write_text(entries)
         report = explain_log(lines, quick=True)
-        Gate.load([FailOn.REGRESSION], baseline, accept).compare(report)
+        ReportGate.load([FailOn.REGRESSION], baseline, accept).compare(report)
         return report
 
     return run
@@ -107,7 +107,7 @@ def test_a_bound_on_the_error_does_not_admit_nan(judged, own_id):
 
 
 def test_the_figures_to_state_are_never_below_the_kernels():
-    keys = as_keys(Standing("bug", 0.123441, 250.0, False))
+    keys = as_keys(Severity("bug", 0.123441, 250.0, False))
     assert "max_rel = 0.1235, max_abs = 250," in keys
 
 

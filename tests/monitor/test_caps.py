@@ -6,7 +6,7 @@ import pytest
 
 from logwatch.judge import stages
 from logwatch.monitor.ingest import ledger
-from logwatch.monitor.judging.worker import Worker
+from logwatch.monitor.judging.worker import JudgeProcess
 from logwatch.monitor.serve import snapshot_report
 from logwatch.monitor.serve.snapshot_report import report_of
 from tests.deploy import logs
@@ -167,7 +167,7 @@ def test_a_kernel_that_only_slow_judging_finds_at_risk_waits_on_disk(rig, monkey
     monkeypatch.setattr(stages, "_has_values", lambda kernel: kernel.origin.line == 23)
     rig.start(max_series=2, quick=False, dump=[str(EXAMPLE_HLO)])
     with monkeypatch.context() as patch:
-        patch.setattr(Worker, "is_busy", True)  # so that nothing is examined during the flood
+        patch.setattr(JudgeProcess, "is_busy", True)  # so that nothing is examined during the flood
         append(rig.log, harmless(range(2)) + wrong_reference + undecided(range(2, 6)))
         while rig.metrics().total() < 7 or rig.watcher.is_behind:
             rig.watcher.step(thorough=True)

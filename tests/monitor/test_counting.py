@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import logwatch
 from logwatch.monitor.ingest import ledger
-from logwatch.monitor.ingest.feed import Progress
-from logwatch.monitor.judging.worker import Worker
+from logwatch.monitor.ingest.feed import FeedState
+from logwatch.monitor.judging.worker import JudgeProcess
 from logwatch.monitor.state import codec
 from logwatch.parse.catalog import load_catalog
 from logwatch.parse.resume import Checkpoint, ResumableParser
@@ -43,7 +43,7 @@ def resumed(data, cuts):
     for start, end in itertools.pairwise([0, *sorted(cuts), len(data)]):
         parser = ResumableParser(load_catalog(), found.append, saved)
         parser.feed(data[start:end])
-        saved = codec.file_from(codec.file_row(None, Progress(parser.checkpoint())))[1].checkpoint
+        saved = codec.file_from(codec.file_row(None, FeedState(parser.checkpoint())))[1].checkpoint
     ResumableParser(load_catalog(), found.append, saved).close()
     return sorted(found, key=lambda comparison: comparison.line), saved
 
@@ -185,7 +185,7 @@ def test_forgotten_kernels_stay_in_the_total(rig, monkeypatch, limit):
 
 def test_nothing_holds_on_to_a_forgotten_kernel(rig, monkeypatch):
     monkeypatch.setattr(ledger, "MIN_BLOCKS", 20)
-    monkeypatch.setattr(Worker, "is_busy", True)  # so that the queue for it only grows
+    monkeypatch.setattr(JudgeProcess, "is_busy", True)  # so that the queue for it only grows
     rig.start(max_series=5, quick=False)
     for number in range(10):
         append(rig.log, b"".join(block(10 * number + n) for n in range(10)))

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import logwatch
-from logwatch.judge.regression import Standing, trend
+from logwatch.judge.regression import Severity, trend
 from logwatch.monitor.serve.snapshot_report import report_of
 from logwatch.report.json import render_json
 from tests.monitor.support import age, append
@@ -75,7 +75,7 @@ def test_a_report_is_no_regression_from_itself(tmp_path, explain_log):
     ],
 )
 def test_trends(now, before, expected):
-    assert trend(Standing(*now), [Standing(*before)], 2)[0] == expected
+    assert trend(Severity(*now), [Severity(*before)], 2)[0] == expected
 
 
 def test_ci_fails_on_a_regression_unless_it_is_accepted(tmp_path, baseline, explain_log):

@@ -20,9 +20,9 @@ from logwatch.model.errors import LogwatchError
 from logwatch.model.failure import AssertionFailure
 from logwatch.model.fields import Fields, parse_fields
 from logwatch.model.kernel import AssertionBlock
-from logwatch.monitor.ingest.feed import Progress
+from logwatch.monitor.ingest.feed import FeedState
 from logwatch.monitor.ingest.ledger import SpilledKernel
-from logwatch.monitor.records import Run, RunFacts, Totals, Tracked, TuningFile
+from logwatch.monitor.records import AutotuneFile, Run, RunFacts, TrackedKernel, WatcherTotals
 from logwatch.monitor.serve.snapshot_report import report_of
 from logwatch.monitor.state import codec, rows
 from logwatch.monitor.state.migration import VERSION
@@ -222,18 +222,18 @@ def test_every_field_of_every_record_is_stored(rig):
     report = rig.watcher._ledger.kernels()[0].report
     make = Filler(report=report, python_state="", errors={"xla": (list(range(13)), 0.5)}).make
 
-    totals = make(Totals)
+    totals = make(WatcherTotals)
     assert codec.totals_from(through_json(codec.totals_row(totals))) == totals
     run = Run(1, make(RunFacts))
     assert codec.run_from(1, through_json(codec.run_row(run))).facts == run.facts
-    tuning = make(TuningFile)
+    tuning = make(AutotuneFile)
     assert codec.tuning_from(tuning.id, through_json(codec.tuning_row(tuning))) == tuning
-    file = make(Position), make(Progress)
+    file = make(Position), make(FeedState)
     assert as_lists(codec.file_from(through_json(codec.file_row(*file)))) == as_lists(file)
     stories = "latest", {"key": make(StreamState)}
     assert stream_rows.load_states(stream_rows.dump_states(*stories)) == stories
 
-    kernel = Filler(run=run, report=report).make(Tracked)
+    kernel = Filler(run=run, report=report).make(TrackedKernel)
     spilled = SpilledKernel(kernel, [*kernel.blocks.values(), make(AssertionBlock)])
     again = codec.spilled_from(kernel.id, through_json(codec.spilled_row(spilled)), run)
     assert as_lists(again.blocks) == as_lists(spilled.blocks)

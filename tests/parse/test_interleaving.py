@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from logwatch.monitor.ingest.feed import Progress
+from logwatch.monitor.ingest.feed import FeedState
 from logwatch.monitor.state import codec
 from logwatch.parse import assemble, partial
 from logwatch.parse.catalog import load_catalog
@@ -226,7 +226,7 @@ def test_a_parser_taken_up_again_among_open_blocks(writers):
     for start in range(0, len(data), 2500):
         parser = ResumableParser(load_catalog(), found.append, saved)
         parser.feed(data[start : start + 2500])
-        saved = codec.file_from(codec.file_row(None, Progress(parser.checkpoint())))[1].checkpoint
+        saved = codec.file_from(codec.file_row(None, FeedState(parser.checkpoint())))[1].checkpoint
     ResumableParser(load_catalog(), found.append, saved).close()
     assert sorted(map(repr, found)) == sorted(map(repr, parse(data)[0]))
 

@@ -134,8 +134,8 @@ def test_the_watchers_judge_runs_a_fusion_once(stage, dump):
 
     def judged(candidate):
         (kernel,) = kernels_of(failures(candidate, RIGHT))
-        case = jobs.Case(1, kernel, Location("job.log", 1))
-        return jobs.Judge([case], [str(dump)], [], [], ReplayOptions()).run().verdicts[1][0]
+        case = jobs.JudgeCase(1, kernel, Location("job.log", 1))
+        return jobs.JudgeJob([case], [str(dump)], [], [], ReplayOptions()).run().verdicts[1][0]
 
     first = judged(HALF)
     assert (first.name, first.evidence) == (NAME, "replay")

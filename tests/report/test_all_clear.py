@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from logwatch.monitor.judging import worker
-from logwatch.monitor.judging.worker import Worker
+from logwatch.monitor.judging.worker import JudgeProcess
 from logwatch.monitor.serve.live import Query, Reports
 from logwatch.monitor.settings import Settings
 from logwatch.report.forms import Form
@@ -91,7 +91,7 @@ def test_while_a_verdict_is_provisional(rig, monkeypatch):
     rig.start(quick=False, dump=[str(dump)])
     assert answer(rig) == "no"
     with monkeypatch.context() as patch:
-        patch.setattr(Worker, "is_busy", True)
+        patch.setattr(JudgeProcess, "is_busy", True)
         append(dump, b"\n")
         for _ in range(4):
             rig.watcher.step(thorough=True)

@@ -5,14 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from logwatch.group.joining import joined
+from logwatch.group.merge import joined
 from logwatch.judge.evidence import KernelEvidence
 from logwatch.judge.hlo_match import to_report
 from logwatch.judge.hlo_match.diagnosis import Diagnosis, diagnose, is_tested
 from logwatch.judge.hlo_match.matching import HloMatch, match_dumped, match_printed
 from logwatch.judge.log_rules.defects import reference_is_corroborated
-from logwatch.judge.stages import JudgedKernel, StageResult
-from logwatch.judge.verdict_cache import VerdictCache
+from logwatch.judge.stages import JudgedKernel, StageResult, VerdictCache
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import Notice
 from logwatch.model.words import Side

@@ -5,7 +5,7 @@ from collections import Counter
 from functools import lru_cache
 from typing import NamedTuple
 
-from logwatch.group.agreement import CANDIDATE_WOBBLE
+from logwatch.group.fingerprint import CANDIDATE_WOBBLE
 from logwatch.model.kernel import Kernel
 from logwatch.numerics.formats import BF16, F8E4M3FN, F16, FORMATS
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 
-from logwatch.group.joining import joined
+from logwatch.group.merge import joined
 from logwatch.judge.evidence import KernelEvidence
 from logwatch.judge.hlo_match.to_report import evidence_from
 from logwatch.judge.recover import Recovery, recover

@@ -10,7 +10,7 @@ from logwatch.judge.gaps import is_gap
 from logwatch.model.comparison import Comparison
 from logwatch.model.kernel import Block
 from logwatch.model.report import Notice
-from logwatch.monitor.judging.jobs import Result, input_of, read_tuning
+from logwatch.monitor.judging.jobs import JobResult, input_of, read_entries
 from logwatch.read.copies import copies_among
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _LOG_ONLY, _WITH_HLO = Analysis(quick=True), Analysis(search=False)
 
 
-class Failure(NamedTuple):
+class AutotuneFailure(NamedTuple):
     """One configuration's mismatch in an autotune log."""
 
     comparison: Comparison
@@ -33,7 +33,7 @@ class Failure(NamedTuple):
 @dataclass(slots=True)
 class FileResult:
     #: By keys that stay the same when the file is written again.
-    failures: dict[str, Failure]
+    failures: dict[str, AutotuneFailure]
     #: What was not read or not understood.
     gaps: list[str]
     unparsed: int
@@ -41,13 +41,13 @@ class FileResult:
 
 
 @dataclass(slots=True)
-class JoinResult(Result):
+class JoinResult(JobResult):
     #: By path, without the files that only repeat another.
     files: dict[str, FileResult] = field(default_factory=dict)
     doubts: list[Notice] = field(default_factory=list)
 
 
-class JoinTunings(NamedTuple):
+class JoinJob(NamedTuple):
     """Say which failures of some autotune logs are not among the blocks of the jobs' logs."""
 
     paths: list[str]
@@ -55,9 +55,9 @@ class JoinTunings(NamedTuple):
     dumps: list[str]
     parsers: list[str]
 
-    def run(self) -> Result:
+    def run(self) -> JobResult:
         copies = copies_among(self.paths)
-        read = {path: read_tuning(path, self.parsers) for path in self.paths if path not in copies}
+        read = {path: read_entries(path, self.parsers) for path in self.paths if path not in copies}
         entries = {input_of(path): tuned for path, (tuned, _, _) in read.items()}
         dumps = tuple(path for path in self.dumps if os.path.exists(path) and path not in read)
         failures = (c for file in entries.values() for t in file for c in t.comparisons.values())
@@ -73,7 +73,7 @@ class JoinTunings(NamedTuple):
                 timing = _timing(one)
                 for key, comparison in one.comparisons.items():
                     is_logged = (input_of(path), key) not in joined.counted
-                    found[key] = Failure(comparison, timing, is_logged)
+                    found[key] = AutotuneFailure(comparison, timing, is_logged)
             gaps = list(filter(is_gap, diagnostics.notices))
             result.files[path] = FileResult(found, gaps, diagnostics.unparsed, error)
         return result

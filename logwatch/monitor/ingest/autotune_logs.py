@@ -10,13 +10,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from logwatch.model.report import Location
-from logwatch.monitor.ingest.autotune_job import FileResult, JoinResult, JoinTunings
+from logwatch.monitor.ingest.autotune_job import FileResult, JoinJob, JoinResult
 from logwatch.monitor.ingest.dump_changes import Stamp, stamp_of
 from logwatch.monitor.ingest.ledger import Ledger
 from logwatch.monitor.ingest.naming import Naming
-from logwatch.monitor.judging.jobs import Result, input_of
-from logwatch.monitor.judging.worker import Worker
-from logwatch.monitor.records import Run, TuningFile
+from logwatch.monitor.judging.jobs import JobResult, input_of
+from logwatch.monitor.judging.worker import JudgeProcess
+from logwatch.monitor.records import AutotuneFile, Run
 from logwatch.monitor.settings import Settings
 from logwatch.read.follow.names import plain_name
 from logwatch.read.sources import Source
@@ -40,7 +40,7 @@ class _Change(NamedTuple):
     is_live: bool = False
 
 
-class Tunings:
+class AutotuneLogs:
     def __init__(
         self, settings: Settings, ledger: Ledger, naming: Naming, warn: Callable[[str], None]
     ) -> None:
@@ -48,7 +48,7 @@ class Tunings:
         self._ledger = ledger
         self._naming = naming
         self._warn = warn
-        self._worker = Worker(settings.judge_cpu)
+        self._worker = JudgeProcess(settings.judge_cpu)
         #: By path: every autotune log as it was last seen, those to read, and those in hand.
         self._seen: dict[str, _Change] = {}
         self._due: dict[str, _Change] = {}
@@ -169,11 +169,9 @@ class Tunings:
         names = [run.facts.name for run in runs if run.kernels]
         patterns = [] if self._settings.quick else self._settings.dump
         dumps = sorted({pattern.replace("{run}", name) for pattern in patterns for name in names})
-        self._worker.submit(
-            JoinTunings(sorted(self._reading), blocks, dumps, self._settings.parsers)
-        )
+        self._worker.submit(JoinJob(sorted(self._reading), blocks, dumps, self._settings.parsers))
 
-    def _take(self, result: Result, now: float) -> None:
+    def _take(self, result: JobResult, now: float) -> None:
         reading, self._reading = self._reading, {}
         joined = result if isinstance(result, JoinResult) else JoinResult()
         for path, change in reading.items():
@@ -221,7 +219,7 @@ class Tunings:
         return run
 
     def _note(
-        self, run: Run, file: TuningFile, gaps: list[str], unparsed: int, when: float
+        self, run: Run, file: AutotuneFile, gaps: list[str], unparsed: int, when: float
     ) -> None:
         """Say what the file lacks now. An entry that was cut off may have been finished since."""
         facts, prefix = run.facts, f"{Source(file.path).shown}: "
@@ -237,7 +235,7 @@ class Tunings:
         facts.environment["autotune_log"] = "yes"
         self._ledger.unsaved.runs[run.id] = run
 
-    def _new_file(self, path: str, stamp: Stamp) -> TuningFile:
+    def _new_file(self, path: str, stamp: Stamp) -> AutotuneFile:
         """What has been counted under another name, before a renaming or gzip, stays counted."""
         keys = [
             key
@@ -261,7 +259,7 @@ class Tunings:
         return self._ledger.run_for(names._replace(run=name or names.run), written, now)
 
 
-def _forget_earlier_job(file: TuningFile, found: FileResult, run: Run, stamp: Stamp) -> None:
+def _forget_earlier_job(file: AutotuneFile, found: FileResult, run: Run, stamp: Stamp) -> None:
     """Keep only the failures that the file still holds, now that another job writes to it.
 
     Those that the new job has tuned again have other run times, and so count again. If the file

@@ -39,7 +39,7 @@ class _Seen:
     restless_since: float | None = None
 
 
-class Dumps:
+class DumpPoller:
     def __init__(
         self,
         patterns: list[str],

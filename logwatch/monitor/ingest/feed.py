@@ -15,7 +15,7 @@ from logwatch.model.comparison import Comparison
 from logwatch.model.report import Location
 from logwatch.monitor.ingest.ledger import Ledger
 from logwatch.monitor.ingest.naming import Naming
-from logwatch.monitor.ingest.timing import Writing, arrival, time_of_end, time_of_line
+from logwatch.monitor.ingest.timing import WriteTime, arrival, time_of_end, time_of_line
 from logwatch.monitor.records import Run, RunFacts
 from logwatch.parse.catalog import Catalog
 from logwatch.parse.diagnostics import Diagnostics
@@ -33,7 +33,7 @@ _TAIL = 4096
 _Counted = dict[tuple[int, str], list[Comparison]]
 
 
-class Context(NamedTuple):
+class FeedContext(NamedTuple):
     """What all feeds share."""
 
     catalog: Catalog
@@ -54,7 +54,7 @@ class _Guess(NamedTuple):
 
 
 @dataclass(slots=True)
-class Progress:
+class FeedState:
     """The part of a feed that is saved."""
 
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
@@ -84,14 +84,14 @@ class Feed:
         "shown",
     )
 
-    def __init__(self, context: Context, shown: str, progress: Progress | None = None) -> None:
+    def __init__(self, context: FeedContext, shown: str, progress: FeedState | None = None) -> None:
         self._context = context
         self.shown = shown
-        self.progress = progress or Progress()
+        self.progress = progress or FeedState()
         self._parser: ResumableParser | None = None
         self._run: Run | None = None
         #: What is known of the latest bytes that were not seen to arrive.
-        self._backlog = Writing(self.progress.arrived)
+        self._backlog = WriteTime(self.progress.arrived)
         #: ``progress.counted``, while the parser is at work.
         self._counted: _Counted = {}
         self._tail = b""
@@ -110,7 +110,7 @@ class Feed:
         """Go on with what another feed left unfinished when its file was rotated away."""
         self.progress, self._parser, self._waiting = previous.progress, None, previous._waiting
         self._backlog = previous._backlog
-        previous.progress, previous._parser, previous._waiting = Progress(), None, None
+        previous.progress, previous._parser, previous._waiting = FeedState(), None, None
         line = self.progress.checkpoint.line
         previous.progress.checkpoint = Checkpoint(line=line, sent_before=line)
         previous.progress.earlier_lines = self.progress.earlier_lines
@@ -119,7 +119,7 @@ class Feed:
             self._finish(now)
         self.progress.earlier_lines = self.progress.checkpoint.line - 1
 
-    def read(self, chunks: Iterator[bytes], writing: Writing, now: float) -> None:
+    def read(self, chunks: Iterator[bytes], writing: WriteTime, now: float) -> None:
         context, progress = self._context, self.progress
         progress.written = writing.until
         parser = self._begin(now)
@@ -246,7 +246,7 @@ class Feed:
             self._tail = (self._tail + chunk[-_TAIL:])[-_TAIL:]
             yield chunk
 
-    def _note_activity(self, facts: RunFacts, writing: Writing) -> None:
+    def _note_activity(self, facts: RunFacts, writing: WriteTime) -> None:
         """Note when the job last wrote, which is what keeps its page going."""
         when, self._guess = self.progress.arrived, None
         if not (writing.is_witnessed or writing.appended):

@@ -9,8 +9,8 @@ from itertools import chain
 from zlib import crc32
 
 from logwatch.model.report import Notice
-from logwatch.monitor.ingest.feed import Context, Feed, Progress
-from logwatch.monitor.ingest.timing import Writing
+from logwatch.monitor.ingest.feed import Feed, FeedContext, FeedState
+from logwatch.monitor.ingest.timing import WriteTime
 from logwatch.monitor.settings import Settings
 from logwatch.parse.reflow import MAX_PASTE, reflowed
 from logwatch.read.chunks import narrowed
@@ -42,7 +42,7 @@ _UNASKED = (
     "another rank's, its mismatches count for this run too."
 )
 
-SavedFile = tuple[Position | None, Progress]
+SavedFile = tuple[Position | None, FeedState]
 
 
 def is_pipe(path: str) -> bool:
@@ -61,7 +61,7 @@ class Intake:
     def __init__(
         self,
         settings: Settings,
-        context: Context,
+        context: FeedContext,
         saved: Mapping[int, SavedFile],
         pipes: list[Pipe],
         own_files: list[str],
@@ -170,7 +170,7 @@ class Intake:
             if cursor or number in self._pipes:
                 yield (
                     number,
-                    (cursor.place if cursor else None, feed.progress if feed else Progress()),
+                    (cursor.place if cursor else None, feed.progress if feed else FeedState()),
                 )
             else:
                 yield number, None
@@ -202,7 +202,7 @@ class Intake:
             if is_new and (is_packed(first) or opens_autotune_log(narrowed(first))):
                 self._note(pipe.path, pipe.path, _NOT_LINES, now, now)
             self._heard_pipes.add(number)
-            feed.read(chain([first], pieces), Writing(now, live=pipe.is_live, piped=True), now)
+            feed.read(chain([first], pieces), WriteTime(now, live=pipe.is_live, piped=True), now)
             self._awake[number] = now
             self._changed.add(number)
         if pipe.has_ended:
@@ -243,7 +243,7 @@ class Intake:
             feed.take_over(previous, first, now)
             self._changed.add(place.follows)
         before = self._totals.comparisons + self._totals.unparsed_lines
-        feed.read(chain([first], filter(None, pieces)), Writing(cursor.modified, *known), now)
+        feed.read(chain([first], filter(None, pieces)), WriteTime(cursor.modified, *known), now)
         self._awake[cursor.id] = now
         if feed.is_waiting or self._totals.comparisons + self._totals.unparsed_lines > before:
             if place.is_document:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from logwatch.group import failures
 from logwatch.group.identity import hlo_key
-from logwatch.group.index import KernelIndex, Traits
+from logwatch.group.index import KernelIndex, KernelKeys
 from logwatch.group.merge import PROOF_BITS
 from logwatch.judge.describe import describe
 from logwatch.model.comparison import Comparison
@@ -18,8 +18,8 @@ from logwatch.model.fields import Fields, parse_fields
 from logwatch.model.kernel import AssertionBlock, Block, Kernel
 from logwatch.model.report import Location
 from logwatch.model.words import RISK_ORDER
-from logwatch.monitor.ingest.naming import Names
-from logwatch.monitor.records import Run, RunFacts, Totals, Tracked, TuningFile
+from logwatch.monitor.ingest.naming import RunNames
+from logwatch.monitor.records import AutotuneFile, Run, RunFacts, TrackedKernel, WatcherTotals
 from logwatch.monitor.serve.cap import SeriesCap
 from logwatch.numerics.measures import largest_errors
 from logwatch.xla.reporting import is_heard
@@ -39,7 +39,7 @@ MAX_SPILLED = 100_000
 class SpilledKernel(NamedTuple):
     """A kernel that had to leave the memory before its slow judging, and so waits on disk."""
 
-    kernel: Tracked
+    kernel: TrackedKernel
     blocks: list[Block]
 
 
@@ -48,10 +48,10 @@ class Unsaved:
     """What has changed since the last commit, by id. None stands for something removed."""
 
     runs: dict[int, Run | None] = field(default_factory=dict)
-    kernels: dict[int, Tracked | None] = field(default_factory=dict)
-    blocks: dict[int, tuple[Tracked, Block] | None] = field(default_factory=dict)
-    reports: dict[int, Tracked | None] = field(default_factory=dict)
-    tunings: dict[int, TuningFile | None] = field(default_factory=dict)
+    kernels: dict[int, TrackedKernel | None] = field(default_factory=dict)
+    blocks: dict[int, tuple[TrackedKernel, Block] | None] = field(default_factory=dict)
+    reports: dict[int, TrackedKernel | None] = field(default_factory=dict)
+    tunings: dict[int, AutotuneFile | None] = field(default_factory=dict)
     spilled: dict[int, SpilledKernel | None] = field(default_factory=dict)
 
 
@@ -59,9 +59,9 @@ class Unsaved:
 class Loaded:
     """A ledger's contents, as they were saved."""
 
-    totals: Totals = field(default_factory=Totals)
+    totals: WatcherTotals = field(default_factory=WatcherTotals)
     runs: list[Run] = field(default_factory=list)
-    tuning_files: list[TuningFile] = field(default_factory=list)
+    tuning_files: list[AutotuneFile] = field(default_factory=list)
     #: The ids of each run's spilled kernels.
     spilled: dict[Run, list[int]] = field(default_factory=dict)
     #: An id that nothing has, nor any higher one.
@@ -75,25 +75,25 @@ class Ledger:
         self.tuning_files = {file.path: file for file in loaded.tuning_files}
         self.unsaved = Unsaved()
         #: Kernels with evidence that has not been judged, oldest first.
-        self.unjudged: dict[Tracked, None] = {}
+        self.unjudged: dict[TrackedKernel, None] = {}
         self._ids = itertools.count(loaded.free_id)
         #: One label for one kernel, in whichever runs it appears.
         self._labels = KernelIndex[str](bits_if_cut=PROOF_BITS)
         self._users: Counter[str] = Counter()
         #: Each block's kernel and number, by the block's address.
-        self._owners: dict[int, tuple[Tracked, int]] = {}
+        self._owners: dict[int, tuple[TrackedKernel, int]] = {}
         self._text = 0
-        self._forgotten: list[Tracked] = []
+        self._forgotten: list[TrackedKernel] = []
         self._spilled = loaded.spilled
         #: The kernels that last came back from disk. They stay until they have been examined.
-        self._recalled: set[Tracked] = set()
+        self._recalled: set[TrackedKernel] = set()
         self._max_blocks = max(MIN_BLOCKS, _BLOCKS_A_SERIES * max_series)
         self._max_kernels = max(MIN_KERNELS, _KERNELS_A_SERIES * max_series)
         for kernel in self.kernels():
             self._users[kernel.label] += 1
             for number, block in kernel.blocks.items():
                 kernel.run.tally.restore(block)
-                self._enter(kernel, number, block, Traits.of(block))
+                self._enter(kernel, number, block, KernelKeys.of(block))
                 # A state of version 1 has this only in its blocks.
                 _note_origin(kernel.run.facts, parse_fields(block.first_fields()))
             self.unjudged[kernel] = None
@@ -107,22 +107,22 @@ class Ledger:
     def spilled(self) -> int:
         return sum(map(len, self._spilled.values()))
 
-    def kernels(self) -> list[Tracked]:
+    def kernels(self) -> list[TrackedKernel]:
         return [kernel for run in self.runs.values() for kernel in run.kernels.values()]
 
-    def holds(self, kernel: Tracked) -> bool:
+    def holds(self, kernel: TrackedKernel) -> bool:
         return kernel.run.kernels.get(kernel.label) is kernel
 
-    def take_forgotten(self) -> list[Tracked]:
+    def take_forgotten(self) -> list[TrackedKernel]:
         """Hand over the kernels forgotten since the last call, for others to let go of too."""
         forgotten, self._forgotten = self._forgotten, []
         return forgotten
 
-    def touch(self, kernel: Tracked) -> None:
+    def touch(self, kernel: TrackedKernel) -> None:
         self.unsaved.kernels[kernel.id] = kernel
         self.unsaved.runs[kernel.run.id] = kernel.run
 
-    def run_for(self, names: Names, written: float, now: float) -> Run:
+    def run_for(self, names: RunNames, written: float, now: float) -> Run:
         """Return a run whose log, last written at some time, is being read."""
         run = self.runs.get(names.run)
         if run is None:
@@ -134,9 +134,9 @@ class Ledger:
         self.unsaved.runs[run.id] = run
         return run
 
-    def tuning_file(self, path: str) -> TuningFile:
+    def tuning_file(self, path: str) -> AutotuneFile:
         """Return the record of an autotune log that is being read."""
-        file = self.tuning_files.get(path) or TuningFile(next(self._ids), path)
+        file = self.tuning_files.get(path) or AutotuneFile(next(self._ids), path)
         self.tuning_files[path] = self.unsaved.tunings[file.id] = file
         return file
 
@@ -145,7 +145,7 @@ class Ledger:
     ) -> None:
         block = self._tally(run, comparison)
         if id(block) not in self._owners:
-            traits = Traits.of(block)
+            traits = KernelKeys.of(block)
             kernel = self._kernel_for(run, block, traits, when, locate(comparison.line))
             self._add_block(kernel, block, traits)
         kernel = self._changed(block)
@@ -176,7 +176,7 @@ class Ledger:
             self._drop_block(stale)
         block = self._tally(run, new)
         if id(block) not in self._owners:
-            self._add_block(kernel, block, Traits.of(block))
+            self._add_block(kernel, block, KernelKeys.of(block))
         if (owner := self._changed(block)) is not kernel:  # its start passed for another kernel
             owner.comparisons += 1
             owner.last_mismatch = max(owner.last_mismatch, kernel.last_mismatch)
@@ -224,10 +224,10 @@ class Ledger:
         judging go to the spilled table.
         """
 
-        def waits(kernel: Tracked) -> bool:
+        def waits(kernel: TrackedKernel) -> bool:
             return spill and kernel.needs_examining
 
-        def worth(kernel: Tracked) -> tuple[bool, bool, int, float, int]:
+        def worth(kernel: TrackedKernel) -> tuple[bool, bool, int, float, int]:
             risk = RISK_ORDER[kernel.summary.at_risk if kernel.summary else "unknown"]
             return not kernel.folded, waits(kernel), -risk, kernel.last_mismatch, kernel.id
 
@@ -276,13 +276,13 @@ class Ledger:
             self._users[old.label] += 1
         for block in spilled.blocks:
             run.tally.restore(block)
-            self._add_block(kernel, block, Traits.of(block))
+            self._add_block(kernel, block, KernelKeys.of(block))
             self._changed(block)
         kernel.comparisons += old.comparisons
         run.facts.forgotten[old.source] -= old.comparisons
         self._recalled.add(kernel)
 
-    def _evict(self, kernel: Tracked) -> None:
+    def _evict(self, kernel: TrackedKernel) -> None:
         facts = kernel.run.facts
         self._cap.fold(kernel)
         facts.forgotten[kernel.source] = facts.forgotten.get(kernel.source, 0) + kernel.comparisons
@@ -299,7 +299,7 @@ class Ledger:
         assert block is not None, "the tally is not bounded"
         return block
 
-    def _changed(self, block: Block) -> Tracked:
+    def _changed(self, block: Block) -> TrackedKernel:
         kernel, number = self._owners[id(block)]
         if number not in self.unsaved.blocks or kernel not in self.unjudged:
             self.unsaved.blocks[number] = (kernel, block)
@@ -308,21 +308,23 @@ class Ledger:
         return kernel
 
     def _kernel_for(
-        self, run: Run, block: Block, traits: Traits, when: float, location: Location
-    ) -> Tracked:
+        self, run: Run, block: Block, traits: KernelKeys, when: float, location: Location
+    ) -> TrackedKernel:
         labels = self._labels.find(traits, run.named.get(hlo_key(block)[1] or "", ()))
         labels.append(traits.ids[0])
         for label in labels:
             if label in run.kernels:
                 return run.kernels[label]
         label = labels[0]
-        kernel = Tracked(next(self._ids), run, label, block.source, location, when, folded=False)
+        kernel = TrackedKernel(
+            next(self._ids), run, label, block.source, location, when, folded=False
+        )
         run.kernels[label] = kernel
         self._users[label] += 1
         self._cap.admit(kernel)
         return kernel
 
-    def _add_block(self, kernel: Tracked, block: Block, traits: Traits) -> None:
+    def _add_block(self, kernel: TrackedKernel, block: Block, traits: KernelKeys) -> None:
         if len(kernel.blocks) >= _MAX_BLOCKS_EACH:
             first, second, *_, worst = sorted(
                 kernel.blocks.values(), key=lambda b: (b.check == "bounds", b.non_finite, b.max_rel)
@@ -337,7 +339,7 @@ class Ledger:
         kernel.blocks[number] = block
         self._enter(kernel, number, block, traits)
 
-    def _enter(self, kernel: Tracked, number: int, block: Block, traits: Traits) -> None:
+    def _enter(self, kernel: TrackedKernel, number: int, block: Block, traits: KernelKeys) -> None:
         self._owners[id(block)] = (kernel, number)
         self._text += len(block.hlo or "")
         self._labels.add(kernel.label, traits)
@@ -352,7 +354,7 @@ class Ledger:
         self._text -= len(block.hlo or "")
         self.unsaved.blocks[number] = None
 
-    def _forget(self, kernel: Tracked) -> None:
+    def _forget(self, kernel: TrackedKernel) -> None:
         for block in list(kernel.blocks.values()):
             kernel.run.named.pop(hlo_key(block)[1] or "", None)
             self._drop_block(block)
@@ -369,7 +371,7 @@ class Ledger:
             self._labels.remove(kernel.label)
 
 
-def _risk_order(kernel: Tracked, block: Block) -> int:
+def _risk_order(kernel: TrackedKernel, block: Block) -> int:
     """Judge one of a kernel's blocks alone, from the log. Lower is worse."""
     alone = Kernel(kernel.label, [], "values", [block])
     return RISK_ORDER[describe(alone, kernel.first_seen).at_risk]

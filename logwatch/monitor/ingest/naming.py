@@ -22,7 +22,7 @@ _EXTENSION = re.compile(r"(?<=.)\.(?:log|out|err|txt|jsonl?)$")
 _PLAIN_FOLDERS = frozenset({"log", "logs", "out", "output", "outputs", "files"})
 
 
-class Names(NamedTuple):
+class RunNames(NamedTuple):
     run: str
     workload: str | None
 
@@ -32,12 +32,12 @@ class Naming:
         self._settings = settings
         self._roots = [os.path.join(_fixed_folder(path), "") for path in settings.paths]
 
-    def of(self, shown: str) -> Names:
+    def of(self, shown: str) -> RunNames:
         """Return the names for a log, by the path under which it was found."""
         settings = self._settings
         if shown == STDIN:
             job = os.environ.get("SLURM_JOB_ID")
-            path, usual = "", Names(f"slurm-{job}" if job else "stdin", None)
+            path, usual = "", RunNames(f"slurm-{job}" if job else "stdin", None)
         else:
             folder, name = os.path.split(os.path.abspath(shown))
             path = os.path.join(folder, name)
@@ -49,9 +49,9 @@ class Naming:
             or _matched(settings.run_pattern, path, "workload", only_named=True)
             or usual.workload
         )
-        return Names(label(run), workload)
+        return RunNames(label(run), workload)
 
-    def _by_place(self, path: str) -> Names:
+    def _by_place(self, path: str) -> RunNames:
         """Name a log by its path from the watched folder on, and by at least one telling folder."""
         parts = path.split(os.sep)[1:]
         depth = min(
@@ -60,7 +60,7 @@ class Naming:
         start = max(0, min(depth - 1 if depth else len(parts), len(parts) - 2))
         while start and parts[start] in _PLAIN_FOLDERS:
             start -= 1
-        return Names(_EXTENSION.sub("", "/".join([*parts[start:-1], stem_of(parts[-1])])), None)
+        return RunNames(_EXTENSION.sub("", "/".join([*parts[start:-1], stem_of(parts[-1])])), None)
 
 
 def label(text: str) -> str:
@@ -77,15 +77,15 @@ def _fixed_folder(pattern: str) -> str:
     return path
 
 
-def _by_layout(path: str) -> Names | None:
+def _by_layout(path: str) -> RunNames | None:
     if found := _POD.search(path) or _CONTAINER.search(path):
-        return Names(f"{found['namespace']}/{found['pod']}", None)
+        return RunNames(f"{found['namespace']}/{found['pod']}", None)
     if jobs := _SLURM.findall(path):
-        return Names(jobs[-1], None)
+        return RunNames(jobs[-1], None)
     if (found := _NAMED_JOB.search(path)) and not re.search(
         r"(?:rank|worker|node|host|task|proc)$", found["workload"]
     ):
-        return Names(found["run"], found["workload"])
+        return RunNames(found["run"], found["workload"])
     return None
 
 

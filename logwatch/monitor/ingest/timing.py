@@ -15,7 +15,7 @@ _DAY, _ZONE_STEP = 86_400.0, 900.0
 _FLUSH_SECONDS = 60.0
 
 
-class Writing(NamedTuple):
+class WriteTime(NamedTuple):
     """What is known of when the bytes being read were written."""
 
     #: Not after the one, nor, as far as is known, before the other.
@@ -34,7 +34,7 @@ class Writing(NamedTuple):
         return self.live and (self.appended or self.piped)
 
 
-def arrival(writing: Writing, now: float, clock_lag: float, watched_until: float) -> float:
+def arrival(writing: WriteTime, now: float, clock_lag: float, watched_until: float) -> float:
     """Return when the last of the bytes were written.
 
     Args:
@@ -50,7 +50,7 @@ def arrival(writing: Writing, now: float, clock_lag: float, watched_until: float
     return min(now, writing.until + clock_lag) if writing.live else writing.until
 
 
-def time_of_line(text: bytes, writing: Writing) -> float:
+def time_of_line(text: bytes, writing: WriteTime) -> float:
     """Return when a line was written that was not seen to arrive."""
     own = timestamp_of(text, writing.until)
     if own is None or (writing.piped and not own.exact):
@@ -65,7 +65,7 @@ def time_of_line(text: bytes, writing: Writing) -> float:
     return min(own.seconds, writing.until)
 
 
-def time_of_end(tail: bytes, writing: Writing) -> float | None:
+def time_of_end(tail: bytes, writing: WriteTime) -> float | None:
     """Return when a backlog's last whole line was written, or None if it does not say.
 
     This tells a running job's log from a fresh copy of an old one, whose file is just as new.

@@ -17,7 +17,7 @@ from logwatch.analysis import Analysis
 from logwatch.model.errors import InputError
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import Location, Notice
-from logwatch.monitor.records import Summary, pack_report
+from logwatch.monitor.records import KernelSummary, pack_report
 from logwatch.parse.catalog import load_catalog
 from logwatch.parse.diagnostics import Diagnostics
 from logwatch.read.log import open_log
@@ -31,32 +31,32 @@ if TYPE_CHECKING:
 _STRETCH_SECONDS = 0.05
 
 
-class Case(NamedTuple):
+class JudgeCase(NamedTuple):
     number: int
     kernel: Kernel
     first_seen: Location
 
 
 @dataclass(slots=True)
-class Result:
+class JobResult:
     #: By the number of each case. Cases that prove to be one kernel get the same.
-    verdicts: dict[int, tuple[Summary, bytes]] = field(default_factory=dict)
+    verdicts: dict[int, tuple[KernelSummary, bytes]] = field(default_factory=dict)
     judge_notices: list[Notice] = field(default_factory=list)
     failure: str | None = None
 
 
-class Judge(NamedTuple):
+class JudgeJob(NamedTuple):
     """Judge some kernels of one run."""
 
-    cases: list[Case]
+    cases: list[JudgeCase]
     dumps: list[str]
     autotune_logs: list[str]
     parsers: list[str]
     replay: ReplayOptions | None = None
 
-    def run(self) -> Result:
+    def run(self) -> JobResult:
         paths = {input_of(path): path for path in self.autotune_logs}
-        entries = {number: read_tuning(path, self.parsers)[0] for number, path in paths.items()}
+        entries = {number: read_entries(path, self.parsers)[0] for number, path in paths.items()}
 
         def locate(number: int, line: int) -> Location:
             return Location(Source(paths[number]).shown if number in paths else "", line)
@@ -65,19 +65,19 @@ class Judge(NamedTuple):
         # A job may not have written its dump yet, or may write none.
         analysis.dumps = list(filter(os.path.exists, self.dumps))
         analysed = analysis.judge([case.kernel for case in self.cases], entries, locate)
-        result = Result(judge_notices=analysed.stage_notices)
+        result = JobResult(judge_notices=analysed.stage_notices)
         case_of = {id(block): case for case in self.cases for block in case.kernel.blocks}
         for one in analysed.kernels + analysed.repeats:
             cases = [case_of[id(block)] for block in one.kernel.blocks]
             # A watched block does not know its file, so the place comes from the oldest case.
             one.report.first_seen = min(cases, key=lambda case: case.number).first_seen
-            verdict = (Summary.of(one.report), pack_report(one.report))
+            verdict = (KernelSummary.of(one.report), pack_report(one.report))
             result.verdicts |= {case.number: verdict for case in cases}
         return result
 
 
-class Job(Protocol):
-    def run(self) -> Result: ...
+class WorkerJob(Protocol):
+    def run(self) -> JobResult: ...
 
 
 def input_of(autotune_log: str) -> int:
@@ -85,7 +85,7 @@ def input_of(autotune_log: str) -> int:
     return -1 - zlib.crc32(os.fsencode(autotune_log))
 
 
-def read_tuning(path: str, parsers: list[str]) -> tuple[list["Tuned"], Diagnostics, str | None]:
+def read_entries(path: str, parsers: list[str]) -> tuple[list["Tuned"], Diagnostics, str | None]:
     from logwatch.parse.xla.autotune_entries import parse_entries
     from logwatch.xla.autotune_log.reader import read_autotune_log
 
@@ -129,7 +129,7 @@ def serve(jobs: BinaryIO, results: BinaryIO) -> None:
         try:
             result = job.run()
         except Exception as error:  # one kernel that trips the judge must not end all judging
-            result = Result(failure=f"judging failed with {type(error).__name__}: {error}")
+            result = JobResult(failure=f"judging failed with {type(error).__name__}: {error}")
         pickle.dump(result, results)
         results.flush()
 

@@ -8,19 +8,19 @@ from typing import Generic, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from logwatch.group.identity import identified_by
-from logwatch.group.index import Traits
-from logwatch.judge.acceptance import Pin, Subject, load_acceptances
-from logwatch.judge.baseline import Baseline, Entry
-from logwatch.judge.regression import Failures, Standing, Trend, trend
+from logwatch.group.index import KernelKeys
+from logwatch.judge.acceptance import ComparedKernel, FirstAccepted, load_acceptances
+from logwatch.judge.baseline import Baseline, BaselineKernel
+from logwatch.judge.regression import AnonymousFailures, Severity, Trend, trend
 from logwatch.model.errors import LogwatchError
 from logwatch.model.report import Acceptance
-from logwatch.monitor.records import Run, Tracked, unpack_report
+from logwatch.monitor.records import Run, TrackedKernel, unpack_report
 from logwatch.monitor.settings import Settings
 
 Loaded = TypeVar("Loaded")
 
 
-class Outcome(NamedTuple):
+class RegressionStatus(NamedTuple):
     """What became of a kernel. The trend is None where there is nothing to compare it with."""
 
     trend: Trend | None
@@ -70,11 +70,13 @@ class Regressions:
         self._factor = settings.regression_factor
         self._is_quick = settings.quick
         #: What each entry of the accept file was first applied to.
-        self.pins: dict[str, Pin] = {}
+        self.pins: dict[str, FirstAccepted] = {}
         self._baseline = _Reloading(settings.baseline, Baseline) if settings.baseline else None
         self._accepted = _Reloading(settings.accept, load_acceptances) if settings.accept else None
         #: Each kernel's entries in the baseline, and the summary for which they were looked up.
-        self._found: WeakKeyDictionary[Tracked, tuple[object, list[Entry]]] = WeakKeyDictionary()
+        self._found: WeakKeyDictionary[TrackedKernel, tuple[object, list[BaselineKernel]]] = (
+            WeakKeyDictionary()
+        )
 
     def refresh(self, warn: Callable[[str], None]) -> bool:
         """Take in edits to the two files. Return whether there were any."""
@@ -83,51 +85,54 @@ class Regressions:
             self._found.clear()
         return any(changed)
 
-    def outcomes(self, runs: Iterable[Run]) -> Iterator[tuple[Tracked, Outcome]]:
+    def outcomes(self, runs: Iterable[Run]) -> Iterator[tuple[TrackedKernel, RegressionStatus]]:
         """Yield every kernel with what became of it."""
         runs = list(runs)
         kernels = [kernel for run in runs for kernel in run.kernels.values()]
         acceptances = self._acceptances(kernels)
-        for kernel, before in self._earlier_standings(runs):
+        for kernel, before in self._earlier_severities(runs):
             acceptance = acceptances.get(kernel)
             if before is None:
-                yield kernel, Outcome(None, "", acceptance) if acceptance else _NOTHING_TO_COMPARE
+                yield (
+                    kernel,
+                    RegressionStatus(None, "", acceptance) if acceptance else _NOTHING_TO_COMPARE,
+                )
                 continue
-            now = standing_of(kernel)
+            now = severity_of(kernel)
             if now.at_risk == "unknown" and before and self._is_provisional(kernel):
                 # The earlier risk may rest on evidence that is still being looked for here.
                 before = [*before, before[0]._replace(at_risk="unknown")]
-            yield kernel, Outcome(*trend(now, before, self._factor), acceptance)
+            yield kernel, RegressionStatus(*trend(now, before, self._factor), acceptance)
 
-    def _earlier_standings(
+    def _earlier_severities(
         self, runs: list[Run]
-    ) -> Iterator[tuple[Tracked, list[Standing] | None]]:
+    ) -> Iterator[tuple[TrackedKernel, list[Severity] | None]]:
         """Yield every kernel with what was known of it, or None if there is nothing to compare."""
         workloads: defaultdict[str | None, list[Run]] = defaultdict(list)
         for run in runs:
             workloads[None if self._baseline else run.facts.workload].append(run)
         for kernel in (k for run in workloads.pop(None, ()) for k in run.kernels.values()):
             entries = self._entries(kernel)
-            yield kernel, None if entries is None else [entry.standing for entry in entries]
+            yield kernel, None if entries is None else [entry.severity for entry in entries]
         for members in workloads.values():
-            history: dict[str, set[Standing]] = {}
+            history: dict[str, set[Severity]] = {}
             for number, run in enumerate(sorted(members, key=_order)):
                 for kernel in run.kernels.values():
                     before = {old for id_ in _ids(kernel) for old in history.get(id_, ())}
                     yield kernel, list(before) if number else None
                 for kernel in run.kernels.values() if number < len(members) - 1 else ():
-                    standing = standing_of(kernel)
+                    severity = severity_of(kernel)
                     for id_ in _ids(kernel):
-                        history.setdefault(id_, set()).add(standing)
+                        history.setdefault(id_, set()).add(severity)
 
-    def _acceptances(self, kernels: list[Tracked]) -> dict[Tracked, Acceptance | None]:
+    def _acceptances(self, kernels: list[TrackedKernel]) -> dict[TrackedKernel, Acceptance | None]:
         if self._accepted is None:
             return {}
         subjects = [
-            Subject(
+            ComparedKernel(
                 _ids(kernel),
                 kernel.summary.name if kernel.summary else None,
-                standing_of(kernel),
+                severity_of(kernel),
                 self._entries(kernel) or (),
                 self._is_provisional(kernel),
             )
@@ -137,17 +142,17 @@ class Regressions:
         found = self._accepted.value.apply(subjects, baseline, self._factor, self.pins)
         return dict(zip(kernels, found, strict=True))
 
-    def _is_provisional(self, kernel: Tracked) -> bool:
+    def _is_provisional(self, kernel: TrackedKernel) -> bool:
         is_assertion = any(block.is_assertion for block in kernel.blocks.values())
         is_examined = self._is_quick or is_assertion or kernel.examined == kernel.judged
         return kernel.summary is None or not is_examined
 
-    def _entries(self, kernel: Tracked) -> list[Entry] | None:
+    def _entries(self, kernel: TrackedKernel) -> list[BaselineKernel] | None:
         if self._baseline is None:
             return None
         summary, entries = self._found.get(kernel, (None, None))
         if entries is None or summary is not kernel.summary:
-            traits = [Traits.of(block) for block in kernel.blocks.values()]
+            traits = [KernelKeys.of(block) for block in kernel.blocks.values()]
             traits[0].ids = [*traits[0].ids, *_ids(kernel)]
             name = kernel.summary.name if kernel.summary else None
             hlo = unpack_report(kernel.report).hlo if name else None
@@ -156,10 +161,10 @@ class Regressions:
         return entries
 
 
-_NOTHING_TO_COMPARE = Outcome(None, "", None)
+_NOTHING_TO_COMPARE = RegressionStatus(None, "", None)
 
 
-def standing_of(kernel: Tracked) -> Standing:
+def severity_of(kernel: TrackedKernel) -> Severity:
     blocks, summary = list(kernel.blocks.values()), kernel.summary
     relative = max(block.max_rel for block in blocks)
     absolute = max(block.max_abs for block in blocks)
@@ -167,8 +172,8 @@ def standing_of(kernel: Tracked) -> Standing:
     if identified_by(blocks) == "nothing":
         backends = frozenset(name for block in blocks for name in block.fields.backends)
         configs = frozenset(name for block in blocks for name in block.fields.configs)
-        anonymous = Failures(kernel.comparisons, backends, configs)
-    return Standing(
+        anonymous = AnonymousFailures(kernel.comparisons, backends, configs)
+    return Severity(
         kind=summary.kind if summary else "undetermined",
         max_rel=relative if relative >= 0 else None,
         max_abs=absolute if absolute >= 0 else None,
@@ -179,7 +184,7 @@ def standing_of(kernel: Tracked) -> Standing:
     )
 
 
-def _ids(kernel: Tracked) -> tuple[str, ...]:
+def _ids(kernel: TrackedKernel) -> tuple[str, ...]:
     return (kernel.label, *(kernel.summary.ids if kernel.summary else ()))
 
 

@@ -7,12 +7,12 @@ from typing import get_args
 
 from logwatch.analysis import Analysis
 from logwatch.model.words import Evidence
-from logwatch.monitor.ingest.autotune_logs import Tunings
-from logwatch.monitor.ingest.dump_changes import Dumps
+from logwatch.monitor.ingest.autotune_logs import AutotuneLogs
+from logwatch.monitor.ingest.dump_changes import DumpPoller
 from logwatch.monitor.ingest.ledger import Ledger
-from logwatch.monitor.judging.jobs import Case, Judge, Result
-from logwatch.monitor.judging.worker import Worker
-from logwatch.monitor.records import Doubt, Run, Summary, Tracked, pack_report
+from logwatch.monitor.judging.jobs import JobResult, JudgeCase, JudgeJob
+from logwatch.monitor.judging.worker import JudgeProcess
+from logwatch.monitor.records import Doubt, KernelSummary, Run, TrackedKernel, pack_report
 from logwatch.monitor.settings import Settings
 
 _QUICK_SECONDS = 0.05
@@ -26,23 +26,23 @@ _LULL_SECONDS, _MAX_WAIT_SECONDS = 0.5, 5.0
 _EVIDENCE = get_args(Evidence)
 
 
-class Verdicts:
+class VerdictUpdater:
     def __init__(
-        self, settings: Settings, ledger: Ledger, tunings: Tunings, warn: Callable[[str], None]
+        self, settings: Settings, ledger: Ledger, tunings: AutotuneLogs, warn: Callable[[str], None]
     ) -> None:
         self._tunings = tunings
-        self.dumps = Dumps(settings.dump, ledger, self._judge_again, tunings.notice)
+        self.dumps = DumpPoller(settings.dump, ledger, self._judge_again, tunings.notice)
         self._settings = settings
         self._ledger = ledger
         self._warn = warn
         self._from_log = Analysis(quick=True)
         self._renew_at = 0.0
-        self._worker = None if settings.quick else Worker(settings.judge_cpu)
+        self._worker = None if settings.quick else JudgeProcess(settings.judge_cpu)
         #: The kernels that wait for slow judging, by run, and the first and last time one came.
-        self._queue: dict[Run, dict[Tracked, None]] = {}
+        self._queue: dict[Run, dict[TrackedKernel, None]] = {}
         self._arrivals: dict[Run, tuple[float, float]] = {}
         #: The kernels of the job in hand, each with its evidence as it was sent.
-        self._sent: dict[int, tuple[Tracked, int | None]] = {}
+        self._sent: dict[int, tuple[TrackedKernel, int | None]] = {}
         for kernel in ledger.kernels():
             if kernel.judge_failed:  # a restart tries again
                 kernel.examined = None
@@ -74,7 +74,7 @@ class Verdicts:
         for kernel in list(self._ledger.unjudged):
             self._judge(kernel)
 
-    def doubt(self, kernel: Tracked) -> Doubt | None:
+    def doubt(self, kernel: TrackedKernel) -> Doubt | None:
         """Say why a kernel's verdict is not the last word, if it is not."""
         has_news = kernel in self._ledger.unjudged and kernel.evidence_sum() != kernel.judged
         if has_news or (self.examines and kernel.needs_examining):
@@ -100,7 +100,7 @@ class Verdicts:
                 break
             self._judge(kernel)
 
-    def _judge(self, kernel: Tracked) -> None:
+    def _judge(self, kernel: TrackedKernel) -> None:
         """Judge a kernel from the log, and queue it for slow judging."""
         del self._ledger.unjudged[kernel]
         evidence = kernel.evidence_sum()
@@ -109,7 +109,7 @@ class Verdicts:
             self._ledger.touch(kernel)
             report = self._from_log.judge([kernel.as_kernel()]).kernels[0].report
             report.first_seen = kernel.first_seen
-            summary, old = Summary.of(report), kernel.summary
+            summary, old = KernelSummary.of(report), kernel.summary
             if not old or old.evidence == "log":
                 replaces = True
             elif self._worker:  # which will renew the better-founded verdict
@@ -129,12 +129,12 @@ class Verdicts:
             self._ledger.unjudged[kernel] = None
             self._ledger.touch(kernel)
 
-    def _set(self, kernel: Tracked, summary: Summary, report: bytes) -> None:
+    def _set(self, kernel: TrackedKernel, summary: KernelSummary, report: bytes) -> None:
         kernel.summary, kernel.report, kernel.inherited = summary, report, False
         self._ledger.unsaved.reports[kernel.id] = kernel
         self._ledger.touch(kernel)
 
-    def _enqueue(self, kernel: Tracked) -> None:
+    def _enqueue(self, kernel: TrackedKernel) -> None:
         now = time.monotonic()
         self._queue.setdefault(kernel.run, {})[kernel] = None
         self._arrivals[kernel.run] = (self._arrivals.get(kernel.run, (now,))[0], now)
@@ -150,7 +150,7 @@ class Verdicts:
         newest = max((run.facts.written for run in ready), default=0.0)
         return next((run for run in ready if run.facts.written > newest - 600), None)
 
-    def _job(self, run: Run) -> Judge:
+    def _job(self, run: Run) -> JudgeJob:
         queue, arrivals = self._queue.pop(run), self._arrivals.pop(run)
         waiting = sorted(queue, key=lambda kernel: kernel.folded)
         if rest := waiting[_BATCH:]:
@@ -159,12 +159,12 @@ class Verdicts:
         done = [k for k in run.kernels.values() if first and k not in queue and k.summary]
         near = sorted(done, key=lambda kernel: abs(kernel.id - (first or 0)))[:_NEIGHBOURS]
         self._sent = {kernel.id: (kernel, kernel.judged) for kernel in waiting[:_BATCH] + near}
-        cases = [Case(n, k.as_kernel(), k.first_seen) for n, (k, _) in self._sent.items()]
+        cases = [JudgeCase(n, k.as_kernel(), k.first_seen) for n, (k, _) in self._sent.items()]
         dumps, autotune_logs = self.dumps.paths_of(run), self._tunings.files_of(run)
         settings = self._settings
-        return Judge(cases, dumps, autotune_logs, settings.parsers, settings.replay_options)
+        return JudgeJob(cases, dumps, autotune_logs, settings.parsers, settings.replay_options)
 
-    def _take(self, result: Result) -> None:
+    def _take(self, result: JobResult) -> None:
         sent, self._sent = self._sent, {}
         if result.failure:
             self._warn(f"{result.failure}. {len(sent)} kernels keep the verdicts that they have.")
@@ -181,7 +181,7 @@ class Verdicts:
             for notice in result.judge_notices:
                 kernel.run.facts.note_from_judge(notice)
 
-    def _keeps_alarm(self, kernel: Tracked, evidence: int | None, new: Summary) -> bool:
+    def _keeps_alarm(self, kernel: TrackedKernel, evidence: int | None, new: KernelSummary) -> bool:
         """Say whether a kernel stays at risk, because a new verdict rests on less than the old."""
         if not (kernel.summary and kernel.is_at_risk):
             return False
@@ -197,7 +197,7 @@ class Verdicts:
         return evidence != "hlo" or any(map(os.path.exists, self.dumps.paths_of(run)))
 
 
-def _loses_alarm(old: Summary, new: Summary) -> bool:
+def _loses_alarm(old: KernelSummary, new: KernelSummary) -> bool:
     """Say whether a verdict would end a page for want of evidence: a deleted dump, say."""
     is_weaker = _EVIDENCE.index(new.evidence) < _EVIDENCE.index(old.evidence)
     return old.at_risk == "yes" and new.at_risk == "unknown" and is_weaker

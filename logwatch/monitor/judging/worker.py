@@ -8,7 +8,7 @@ import threading
 import time
 from contextlib import suppress
 
-from logwatch.monitor.judging.jobs import Job, Result
+from logwatch.monitor.judging.jobs import JobResult, WorkerJob
 
 _IDLE_SECONDS = 30.0
 #: What the search remembers would grow to more than the watcher itself takes.
@@ -18,12 +18,12 @@ _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM
 _COMMAND = [sys.executable, "-P", "-c", "from logwatch.monitor.judging.jobs import main; main()"]
 
 
-class Worker:
+class JudgeProcess:
     def __init__(self, cpu_share: float) -> None:
         self._command = [*_COMMAND, str(cpu_share)]
         self._process: subprocess.Popen[bytes] | None = None
         self._thread: threading.Thread | None = None
-        self._result: Result | None = None
+        self._result: JobResult | None = None
         self._last_used = 0.0
         self._jobs = 0
 
@@ -31,13 +31,13 @@ class Worker:
     def is_busy(self) -> bool:
         return self._thread is not None
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: WorkerJob) -> None:
         # Pickled here: the blocks go on changing while the thread waits for the child.
         request = pickle.dumps(job)
         self._thread = threading.Thread(target=self._run, args=[request], daemon=True)
         self._thread.start()
 
-    def result(self) -> Result | None:
+    def result(self) -> JobResult | None:
         """Return the result of the job in hand, once it is there."""
         if self._thread is None or self._thread.is_alive():
             return None
@@ -78,7 +78,7 @@ class Worker:
         except (OSError, EOFError, pickle.UnpicklingError) as error:
             status = self._end_process()
             cause = error if status is None else f"exit status {status}"
-            self._result = Result(failure=f"the judging process failed ({cause})")
+            self._result = JobResult(failure=f"the judging process failed ({cause})")
 
     def _end_process(self) -> int | None:
         process, self._process = self._process, None

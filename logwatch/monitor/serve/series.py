@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from logwatch.model.words import KIND_ORDER, RISK_ORDER
-from logwatch.monitor.judging.regressions import Outcome
-from logwatch.monitor.records import Doubt, Run, RunFacts, Summary, Tracked
+from logwatch.monitor.judging.regressions import RegressionStatus
+from logwatch.monitor.records import Doubt, KernelSummary, Run, RunFacts, TrackedKernel
 
 #: The label of the kernels, and of the runs, that are past the cap.
 OTHER = "other"
@@ -16,12 +16,12 @@ OTHERS_AT_RISK = "other-at-risk"
 #: An overflow series has the figures of the kernels that mismatched this close to the latest of
 #: them. It is the alerts' window, so that an old NaN raises no ticket with a new mismatch.
 _RECENT_SECONDS = 1800.0
-_UNKNOWN = Summary(None, "undetermined", "unknown", "log", "unknown", ())
+_UNKNOWN = KernelSummary(None, "undetermined", "unknown", "log", "unknown", ())
 
 
 class Judged(NamedTuple):
-    kernel: Tracked
-    outcome: Outcome
+    kernel: TrackedKernel
+    outcome: RegressionStatus
     doubt: Doubt | None
 
 
@@ -37,15 +37,15 @@ class KernelSeries(NamedTuple):
     out_of_bounds: bool
     regressed: bool
     accepted: bool
-    summary: Summary
+    summary: KernelSummary
 
 
 class ReportRow(NamedTuple):
     run: str
     kernel: str
     comparisons: int
-    summary: Summary
-    outcome: Outcome
+    summary: KernelSummary
+    outcome: RegressionStatus
     report: bytes
     doubt: Doubt | None
 
@@ -86,7 +86,7 @@ def series_of(runs: Collection[Run], kernels: Iterable[Judged], limit: int) -> S
             told = (
                 example.comparisons,
                 example.summary,
-                Outcome(None, "", None),
+                RegressionStatus(None, "", None),
                 example.report,
                 None,
             )
@@ -100,7 +100,7 @@ def series_of(runs: Collection[Run], kernels: Iterable[Judged], limit: int) -> S
     return series
 
 
-def gravity(summary: Summary) -> tuple[int, int]:
+def gravity(summary: KernelSummary) -> tuple[int, int]:
     """Lower is worse."""
     return RISK_ORDER[summary.at_risk], KIND_ORDER[summary.kind]
 
@@ -139,7 +139,7 @@ def _unaccepted(members: list[Judged]) -> list[Judged]:
     return [member for member in members if member.outcome.accepted is None]
 
 
-def _summary(member: Judged) -> Summary:
+def _summary(member: Judged) -> KernelSummary:
     """Return a kernel's verdict. One that left out some of its blocks does not clear it."""
     summary = member.kernel.summary or _UNKNOWN
     is_partial = member.kernel.thinned and summary.at_risk == "no"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from logwatch.monitor.ingest.naming import label
-from logwatch.monitor.records import Run, RunFacts, Totals
+from logwatch.monitor.records import Run, RunFacts, WatcherTotals
 from logwatch.monitor.serve.series import OTHERS_AT_RISK, Series
 from logwatch.xla.reporting import would_report
 
@@ -40,7 +40,7 @@ class Snapshot(NamedTuple):
     series: Series
     runs: list[RunSeries]
     facts: list[RunFacts]
-    totals: Totals
+    totals: WatcherTotals
     health: Health
 
 

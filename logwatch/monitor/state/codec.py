@@ -9,22 +9,22 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable
 from functools import partial
 
-from logwatch.judge.acceptance import Figures, Pin
+from logwatch.judge.acceptance import Figures, FirstAccepted
 from logwatch.model.comparison import Comparison, Element
 from logwatch.model.fields import MergedFields, parse_fields
 from logwatch.model.kernel import AssertionBlock, Block, Origin
 from logwatch.model.report import Location
-from logwatch.monitor.ingest.feed import Progress
+from logwatch.monitor.ingest.feed import FeedState
 from logwatch.monitor.ingest.ledger import SpilledKernel
 from logwatch.monitor.records import (
-    Remnant,
+    AutotuneFile,
+    EvictedKernel,
+    EvictedSummary,
+    KernelSummary,
     Run,
     RunFacts,
-    Summary,
-    Totals,
-    Tracked,
-    TuningFile,
-    Verdict,
+    TrackedKernel,
+    WatcherTotals,
     unpack_report,
 )
 from logwatch.monitor.state import rows
@@ -32,7 +32,7 @@ from logwatch.parse.resume import Checkpoint
 from logwatch.read.follow.cursor import Position
 
 
-def totals_row(totals: Totals) -> rows.TotalsRow:
+def totals_row(totals: WatcherTotals) -> rows.TotalsRow:
     return rows.TotalsRow(
         comparisons=totals.comparisons,
         read_bytes=totals.read_bytes,
@@ -47,8 +47,8 @@ def totals_row(totals: Totals) -> rows.TotalsRow:
     )
 
 
-def totals_from(row: rows.TotalsRow) -> Totals:
-    return Totals(
+def totals_from(row: rows.TotalsRow) -> WatcherTotals:
+    return WatcherTotals(
         comparisons=row.comparisons,
         read_bytes=row.read_bytes,
         unparsed_lines=row.unparsed_lines,
@@ -62,7 +62,7 @@ def totals_from(row: rows.TotalsRow) -> Totals:
     )
 
 
-def _pin_row(pin: Pin) -> rows.PinRow:
+def _pin_row(pin: FirstAccepted) -> rows.PinRow:
     return rows.PinRow(
         ids=pin.ids,
         at_risk=pin.figures.at_risk,
@@ -75,7 +75,7 @@ def _pin_row(pin: Pin) -> rows.PinRow:
     )
 
 
-def _pin_from(row: rows.PinRow) -> Pin:
+def _pin_from(row: rows.PinRow) -> FirstAccepted:
     figures = Figures(
         at_risk=row.at_risk,
         verdict=row.verdict,
@@ -85,7 +85,7 @@ def _pin_from(row: rows.PinRow) -> Pin:
         comparisons=row.comparisons,
         backends=row.backends,
     )
-    return Pin(ids=row.ids, figures=figures)
+    return FirstAccepted(ids=row.ids, figures=figures)
 
 
 def run_row(run: Run) -> rows.RunRow:
@@ -140,7 +140,7 @@ def run_from(number: int, row: rows.RunRow) -> Run:
     return Run(number, facts)
 
 
-def _remnant_row(remnant: Remnant) -> rows.RemnantRow:
+def _remnant_row(remnant: EvictedSummary) -> rows.RemnantRow:
     example = None
     if kernel := remnant.example:
         report = _report_row(kernel.summary, kernel.report)
@@ -154,14 +154,14 @@ def _remnant_row(remnant: Remnant) -> rows.RemnantRow:
     )
 
 
-def _remnant_from(row: rows.RemnantRow) -> Remnant:
+def _remnant_from(row: rows.RemnantRow) -> EvictedSummary:
     example = None
     if kernel := row.example:
         summary, report = report_from(kernel.report)
-        example = Verdict(
+        example = EvictedKernel(
             label=kernel.label, comparisons=kernel.comparisons, summary=summary, report=report
         )
-    return Remnant(
+    return EvictedSummary(
         last_mismatch=row.last_mismatch,
         non_finite_at=row.non_finite_at,
         out_of_bounds_at=row.out_of_bounds_at,
@@ -170,7 +170,7 @@ def _remnant_from(row: rows.RemnantRow) -> Remnant:
     )
 
 
-def kernel_row(kernel: Tracked) -> rows.KernelRow:
+def kernel_row(kernel: TrackedKernel) -> rows.KernelRow:
     seen = kernel.first_seen
     return rows.KernelRow(
         run=kernel.run.id,
@@ -188,10 +188,10 @@ def kernel_row(kernel: Tracked) -> rows.KernelRow:
     )
 
 
-def kernel_from(number: int, row: rows.KernelRow, run: Run) -> Tracked:
+def kernel_from(number: int, row: rows.KernelRow, run: Run) -> TrackedKernel:
     """Return a kernel without its blocks and its report, which have rows of their own."""
     seen = row.first_seen
-    return Tracked(
+    return TrackedKernel(
         id=number,
         run=run,
         label=row.label,
@@ -208,12 +208,12 @@ def kernel_from(number: int, row: rows.KernelRow, run: Run) -> Tracked:
     )
 
 
-def report_row(kernel: Tracked) -> rows.ReportRow:
+def report_row(kernel: TrackedKernel) -> rows.ReportRow:
     assert kernel.summary
     return _report_row(kernel.summary, kernel.report)
 
 
-def _report_row(summary: Summary, report: bytes) -> rows.ReportRow:
+def _report_row(summary: KernelSummary, report: bytes) -> rows.ReportRow:
     return rows.ReportRow(
         name=summary.name,
         kind=summary.kind,
@@ -225,10 +225,10 @@ def _report_row(summary: Summary, report: bytes) -> rows.ReportRow:
     )
 
 
-def report_from(row: rows.ReportRow) -> tuple[Summary, bytes]:
+def report_from(row: rows.ReportRow) -> tuple[KernelSummary, bytes]:
     report = b64decode(row.report)
     unpack_report(report)  # only to check it: it stays packed until a page needs it
-    summary = Summary(
+    summary = KernelSummary(
         name=row.name,
         kind=row.kind,
         wrong_side=row.wrong_side,
@@ -239,7 +239,7 @@ def report_from(row: rows.ReportRow) -> tuple[Summary, bytes]:
     return summary, report
 
 
-def block_row(kernel: Tracked, block: Block) -> rows.BlockRow:
+def block_row(kernel: TrackedKernel, block: Block) -> rows.BlockRow:
     origin = block.origin
     return rows.BlockRow(
         kernel=kernel.id,
@@ -326,7 +326,7 @@ def spilled_from(number: int, row: rows.SpilledRow, run: Run) -> SpilledKernel:
     return SpilledKernel(kernel=kernel_from(number, row.kernel, run), blocks=blocks)
 
 
-def tuning_row(file: TuningFile) -> rows.TuningRow:
+def tuning_row(file: AutotuneFile) -> rows.TuningRow:
     return rows.TuningRow(
         path=file.path,
         run=file.run,
@@ -339,8 +339,8 @@ def tuning_row(file: TuningFile) -> rows.TuningRow:
     )
 
 
-def tuning_from(number: int, row: rows.TuningRow) -> TuningFile:
-    return TuningFile(
+def tuning_from(number: int, row: rows.TuningRow) -> AutotuneFile:
+    return AutotuneFile(
         id=number,
         path=row.path,
         run=row.run,
@@ -353,7 +353,7 @@ def tuning_from(number: int, row: rows.TuningRow) -> TuningFile:
     )
 
 
-def file_row(place: Position | None, progress: Progress) -> rows.FileRow:
+def file_row(place: Position | None, progress: FeedState) -> rows.FileRow:
     return rows.FileRow(
         place=_place_row(place) if place else None,
         checkpoint=_checkpoint_row(progress.checkpoint),
@@ -365,8 +365,8 @@ def file_row(place: Position | None, progress: Progress) -> rows.FileRow:
     )
 
 
-def file_from(row: rows.FileRow) -> tuple[Position | None, Progress]:
-    progress = Progress(
+def file_from(row: rows.FileRow) -> tuple[Position | None, FeedState]:
+    progress = FeedState(
         checkpoint=_checkpoint_from(row.checkpoint),
         earlier_lines=row.earlier_lines,
         live_from=row.live_from,

@@ -14,9 +14,9 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from logwatch.model.errors import LogwatchError
-from logwatch.monitor.ingest.feed import Progress
+from logwatch.monitor.ingest.feed import FeedState
 from logwatch.monitor.ingest.ledger import Loaded, SpilledKernel, Unsaved
-from logwatch.monitor.records import Run, Totals, Tracked
+from logwatch.monitor.records import Run, TrackedKernel, WatcherTotals
 from logwatch.monitor.state import codec, rows
 from logwatch.monitor.state.migration import VERSION, Json, migrated
 from logwatch.read.follow.cursor import Position
@@ -39,7 +39,7 @@ class SaveError(Exception):
 
 @dataclass(slots=True)
 class Saved(Loaded):
-    files: dict[int, tuple[Position | None, Progress]] = field(default_factory=dict)
+    files: dict[int, tuple[Position | None, FeedState]] = field(default_factory=dict)
 
 
 class Store:
@@ -74,9 +74,9 @@ class Store:
 
     def save(
         self,
-        totals: Totals,
+        totals: WatcherTotals,
         unsaved: Unsaved,
-        files: Iterable[tuple[int, tuple[Position | None, Progress] | None]],
+        files: Iterable[tuple[int, tuple[Position | None, FeedState] | None]],
     ) -> None:
         """Write everything in one transaction.
 
@@ -208,7 +208,7 @@ class Store:
     def _read_tables(self) -> Saved:
         saved = Saved()
         runs: dict[int, Run] = {}
-        kernels: dict[int, Tracked] = {}
+        kernels: dict[int, TrackedKernel] = {}
 
         def add_totals(_: int, row: rows.TotalsRow) -> None:
             saved.totals = codec.totals_from(row)

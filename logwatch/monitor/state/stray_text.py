@@ -6,7 +6,7 @@ The rules are those that the parser applies now, so a later state stays as it is
 from collections.abc import Iterable
 
 from logwatch.model.kernel import Block
-from logwatch.monitor.records import Run, Tracked, pack_report, unpack_report
+from logwatch.monitor.records import Run, TrackedKernel, pack_report, unpack_report
 from logwatch.parse.diagnostics import MAX_SHOWN_LENGTH
 from logwatch.parse.message_ends import own_value, unparsed_text
 from logwatch.parse.plain_words import is_plain, naming_words
@@ -51,7 +51,7 @@ def _clean(block: Block) -> dict[str, str]:
     return changes
 
 
-def _change_report(kernel: Tracked, changes: dict[str, str]) -> None:
+def _change_report(kernel: TrackedKernel, changes: dict[str, str]) -> None:
     assert kernel.summary
     report = unpack_report(kernel.report)
     if report.name in changes:
