@@ -1,7 +1,7 @@
 """How the verdicts on planted faults compare with what was planted.
 
 ``python -m tests.evidence_table [SEEDS_WITH_HLO [SEEDS_WITHOUT]]`` prints the tables of
-docs/evidence.md.
+docs/accuracy.md.
 """
 
 import sys

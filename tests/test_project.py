@@ -4,7 +4,9 @@ import ast
 import re
 
 import pytest
+import typer
 
+from logwatch.cli import app
 from logwatch.parse.catalog import load_catalog
 from logwatch.parse.scrub import SIGNS
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
@@ -47,17 +49,37 @@ def test_the_readme_shows_the_real_output():
 
 def test_the_python_example_runs(monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
-    exec(fenced("docs/usage.md", "python")[0], {})
+    exec(fenced("docs/reports.md", "python")[0], {})
     assert capsys.readouterr().out.endswith(" bug unknown 0.248942\n")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https:)([^)#]+)(?:#([^)]+))?\)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)(?:#([^)]+))?\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
         if anchor:
-            headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w ]", "", h.lower()).replace(" ", "-") for h in headings]
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"^\| \[.*\]\((docs/.*\.md)\)", PAGES[0].read_text(), re.MULTILINE)
+    assert sorted(ROOT / name for name in listed) == PAGES[1:]
+
+
+def test_the_docs_name_every_option():
+    named = set(re.findall(r"--[\w-]+", "\n".join(page.read_text() for page in PAGES)))
+    for command in typer.main.get_command(app).commands.values():
+        options = {name for param in command.params for name in param.opts if name[:2] == "--"}
+        assert options <= named, command.name
+
+
+def test_the_docs_name_every_metric():
+    pinned = "".join(file.read_text() for file in (ROOT / "tests/golden/expected").glob("*.prom"))
+    metrics = set(re.findall(r"^# TYPE logwatch_(\w+)", pinned, re.MULTILINE))
+    assert metrics
+    assert metrics <= set(re.findall(r"`(\w+)`", (ROOT / "docs/watch.md").read_text()))
 
 
 def test_the_stated_number_of_anchors():

@@ -133,7 +133,7 @@ def test_the_sidecar_sees_that_its_job_reports(wrapper, servers, tmp_path):
 
 def test_the_manuals_preamble_shows_that_a_job_reports(servers, tmp_path):
     page = (ROOT / "docs" / "deploy.md").read_text()
-    preamble = re.search(r"## Jobs\n.*?```sh\n(.*?)```", page, re.DOTALL)[1]
+    preamble = re.search(r"## Prepare the jobs\n.*?```sh\n(.*?)```", page, re.DOTALL)[1]
     path = f"{BIN}{os.pathsep}{os.environ['PATH']}"
     printed = attempt("sh", "-c", preamble, cwd=ROOT, env=ENVIRONMENT | {"PATH": path}).stderr
     logs.append(tmp_path / "job.log", printed.splitlines())

@@ -19,7 +19,7 @@ _SLOW = "attention"
 
 
 def check_rows(kernels):
-    page = (ROOT / "docs" / "verify.md").read_text()
+    page = (ROOT / "docs" / "accuracy.md").read_text()
     for kernel in kernels:
         table.check(kernel, page)
 

@@ -1,4 +1,4 @@
-"""Print the table in docs/verify.md, or with ``layers`` or ``everyday``, a count after it."""
+"""Print the table in docs/accuracy.md, or with ``layers`` or ``everyday``, a count after it."""
 
 import sys
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The table of docs/verify.md, as far as NumPy alone goes. The rest is in frameworks.py."""
+"""The table of docs/accuracy.md, as far as NumPy alone goes. The rest is in frameworks.py."""
 
 import pytest
 
@@ -6,7 +6,7 @@ from logwatch.model.verification import GATES
 from tests.support import ROOT
 from tests.verification import table, zoo
 
-PAGE = (ROOT / "docs" / "verify.md").read_text()
+PAGE = (ROOT / "docs" / "accuracy.md").read_text()
 #: These take PyTorch or JAX.
 ELSEWHERE = {"CMP-02", "RES-01"}
 

@@ -1,4 +1,4 @@
-"""Kernels for the table in docs/verify.md: faulty ones that pass allclose, and correct ones."""
+"""Kernels for the table in docs/accuracy.md: faulty ones that pass allclose, and correct ones."""
 
 from collections.abc import Callable
 from types import SimpleNamespace

@@ -1,4 +1,4 @@
-"""A snapshot as Prometheus metrics. docs/metrics.md describes each."""
+"""A snapshot as Prometheus metrics. docs/watch.md describes each."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
