@@ -4,17 +4,21 @@ import math
 from collections.abc import Sequence
 
 from logwatch.judge.assertions.gradients import is_gradient_check
+from logwatch.judge.assertions.measurements import Measurements
 from logwatch.judge.assertions.printed_values import is_ordinary
-from logwatch.judge.assertions.reading import Reading
-from logwatch.judge.assertions.rounding import REORDERED_SUM
+from logwatch.judge.assertions.rounding import REORDERED_SUM_STEPS
 from logwatch.judge.log_rules.observation import Observation
 from logwatch.model.report import Tolerance
 
-#: Other inputs give other errors. A narrow type has little room between its rounding and a fault.
-WIDE_MARGIN, NARROW_MARGIN = 4.0, 1.5
-#: A suggestion allows at least so many steps at the outputs' scale.
-WIDE_STEPS, NARROW_STEPS = REORDERED_SUM, 2.0
-_ROUND = (1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0, 10.0)
+#: Other inputs give other errors, so a suggestion allows this many times the largest one. A narrow
+#: type gets less, because it has little room between its rounding and a fault. Empirical.
+_WIDE_MARGIN, _NARROW_MARGIN = 4.0, 1.5
+#: A suggestion allows at least a reordered sum, or in a narrow type one last place.
+_WIDE_STEPS, _NARROW_STEPS = REORDERED_SUM_STEPS, 2.0
+#: The maxima are printed to a few digits, so two figures that should agree can differ by this.
+_PRINTING_MARGIN = 1.01
+#: A suggestion is rounded up to one of these times a power of ten.
+_ROUND_NUMBERS = (1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0, 10.0, 15.0)
 
 VERIFY = (
     "Settle it: `logwatch verify MODULE:NAME` runs the kernel and its reference over many inputs, "
@@ -48,53 +52,55 @@ REPORT_CONFIG = "Keep the accuracy check on, and report the failing configuratio
 FULL_INPUTS = "If the kernel has to meet the f32 gates, do not round its inputs."
 
 
-def suggest(readings: Sequence[Reading]) -> Tolerance | None:
-    """Return a tolerance that passes all of a kernel's failures, and whatever passed before."""
-    usable = [seen for seen in readings if seen.max_abs and is_ordinary(seen.max_abs)]
+def suggest_tolerance(failures: Sequence[Measurements]) -> Tolerance | None:
+    """Return a tolerance that passes all of a kernel's failures, and is no tighter than its own."""
+    usable = [one for one in failures if one.max_abs and is_ordinary(one.max_abs)]
     if not usable:
         return None
-    own = [seen.tolerance for seen in usable if seen.tolerance]
+    own = [one.tolerance for one in usable if one.tolerance]
     rtol, atol = max((t.rtol for t in own), default=0.0), max((t.atol for t in own), default=0.0)
-    if all(map(_is_relative, usable)):
-        needed = max(max((s.max_rel or 0) * _margin(s), _steps(s) * s.unit) for s in usable)
-        rtol = max(rtol, _round_up(needed))
+    if all(map(_suits_rtol, usable)):
+        rtol = max(rtol, _round_up(max(_needed(one, one.max_rel, 1.0) for one in usable)))
     else:
-        floors = [_steps(seen) * seen.unit * (seen.scale or 0.0) for seen in usable]
-        atol = max(atol, _round_up(max(*floors, *((s.max_abs or 0) * _margin(s) for s in usable))))
+        atol = max(atol, _round_up(max(_needed(one, one.max_abs, one.scale) for one in usable)))
     return Tolerance(rtol, atol)
 
 
-def _is_relative(seen: Reading) -> bool:
-    """Outputs of both signs come near zero, where only an absolute tolerance helps."""
-    crosses = len({pair.reference > 0 for pair in seen.pairs if pair.reference}) > 1
+def _suits_rtol(measured: Measurements) -> bool:
+    """Say whether a small rtol would pass a failure. Otherwise it needs an atol."""
+    pairs, relative = measured.pairs, measured.max_rel
     # NumPy's relative error leaves out the elements whose reference is 0.
-    covered = (seen.max_abs or 0.0) <= (seen.max_rel or 0.0) * (seen.scale or 0.0) * 1.01
-    if seen.pairs and (not covered or any(pair.reference == 0 for pair in seen.pairs)):
+    explained = (relative or 0.0) * (measured.scale or 0.0) * _PRINTING_MARGIN
+    is_explained = (measured.max_abs or 0.0) <= explained
+    if pairs and (not is_explained or any(pair.reference == 0 for pair in pairs)):
         return False
-    is_small = (seen.max_rel or math.inf) <= REORDERED_SUM * seen.unit
-    return is_small and (seen.is_narrow or not crosses)
+    is_small = (relative or math.inf) <= REORDERED_SUM_STEPS * measured.step
+    # With other inputs, outputs of both signs come near zero, where only an atol helps.
+    return is_small and (measured.is_narrow or not measured.has_both_signs)
 
 
-def _margin(seen: Reading) -> float:
-    return NARROW_MARGIN if seen.is_narrow else WIDE_MARGIN
-
-
-def _steps(seen: Reading) -> float:
-    return NARROW_STEPS if seen.is_narrow else WIDE_STEPS
+def _needed(measured: Measurements, error: float | None, scale: float | None) -> float:
+    """Return the tolerance that an error in values of some scale calls for."""
+    margin = _NARROW_MARGIN if measured.is_narrow else _WIDE_MARGIN
+    steps = _NARROW_STEPS if measured.is_narrow else _WIDE_STEPS
+    return max(steps * measured.step * (scale or 0.0), (error or 0.0) * margin)
 
 
 def _round_up(value: float) -> float:
     power = math.floor(math.log10(value))
-    return next(x for digits in (*_ROUND, 15.0) if (x := float(f"{digits}e{power}")) >= value)
+    return next(x for digits in _ROUND_NUMBERS if (x := float(f"{digits}e{power}")) >= value)
 
 
-def loosen(what: str, tolerance: Tolerance) -> str:
+def _loosen(what: str, tolerance: Tolerance) -> str:
     return f"Loosen {what} to rtol={tolerance.rtol:g}, atol={tolerance.atol:g}"
 
 
-def next_steps(seen: Reading, found: Observation, what: str, wanted: Tolerance | None) -> list[str]:
-    fields = seen.failure.fields
-    steps = [DOUBLE_GRADIENTS] if is_gradient_check(seen) and found.kind != "bug" else []
+def next_steps(
+    measured: Measurements, found: Observation, what: str, wanted: Tolerance | None
+) -> list[str]:
+    """Return the advice for a verdict on the check ``what``, given the suggested tolerance."""
+    fields = measured.fields
+    steps = [DOUBLE_GRADIENTS] if is_gradient_check(measured) and found.kind != "bug" else []
     if found.kind == "rounding":
         if fields.decimal is not None or fields.is_exact:
             call = "assert_close" if fields.source == "torch" else "assert_allclose"
@@ -102,8 +108,8 @@ def next_steps(seen: Reading, found: Observation, what: str, wanted: Tolerance |
         steps += [FULL_INPUTS] if found.pattern == "rounded_inputs" else []
         steps += [WIDEN] if found.pattern == "running_sum" else []
         if wanted and steps:  # this rounding is coarse enough to hide a fault
-            return [*steps, f"If the wider type passes, l{loosen(what, wanted)[1:]}"]
-        return [loosen(what, wanted)] if wanted else steps
+            return [*steps, f"If the wider type passes, l{_loosen(what, wanted)[1:]}"]
+        return [_loosen(what, wanted)] if wanted else steps
     if found.kind == "bug":
         is_tuner = fields.source in ("inductor", "helion")
         return [REPORT_CONFIG if is_tuner else FIND_THE_FAULT]
@@ -111,10 +117,10 @@ def next_steps(seen: Reading, found: Observation, what: str, wanted: Tolerance |
         steps.append(PRINT_VALUES)
     elif found.pattern == "no_values":
         steps.append(PRINT_NUMBERS)
-    elif seen.is_narrow and found.pattern in ("between", "no_scale"):
+    elif measured.is_narrow and found.pattern in ("between", "no_scale"):
         steps.append(WIDEN)
     elif found.pattern == "no_scale" and fields.source == "torch":
         steps.append(PRINT_VALUES)
-    elif found.pattern == "between" and seen.dtype == "f32":
+    elif found.pattern == "between" and measured.dtype == "f32":
         steps.append(FULL_PRECISION)
     return [*steps, VERIFY]

@@ -1,108 +1,136 @@
-"""When a failed assertion is put down to rounding.
+"""The rules that attribute a failed assertion to rounding.
 
-An error of rounding's size is not enough in bf16 or f16: a wrong activation, epsilon or divisor
-moves the values by a last place or two as well. So each rule here needs evidence that the sides
-agreed to about one part in a million before they were stored, or that one is the other, rounded.
-The exception is a cumulative sum, which is put down to rounding but never cleared.
+In bf16 or f16, an error of rounding's size is not enough: a wrong activation, epsilon or divisor
+also moves the values by only a last place or two. So each rule needs evidence that the sides agreed
+to about one part in a million before they were stored, or that one side is the other, rounded. The
+exception is a cumulative sum, which is attributed to rounding but whose risk stays unknown.
+
+No rule can see a fault that is smaller than the rounding of f32.
 """
 
 import math
 
+from logwatch.judge.assertions.measurements import Measurements, ValuePair
 from logwatch.judge.assertions.printed_values import is_ordinary
-from logwatch.judge.assertions.reading import Pair, Reading
 from logwatch.judge.log_rules.observation import Observation
 from logwatch.model.words import Side
 from logwatch.numerics.formats import F32, F64
 from logwatch.numerics.grids import is_on, odd_part, roundoff
 
-#: Two units in the last place of f32 or f64, in steps. Two right results of any operation can be
-#: this far apart, so no more evidence is asked for.
-LAST_PLACES = 4.0
-#: What reordering a sum of some thousand terms costs, in steps: one part in a million in f32. An
-#: epsilon of 1e-5 for 1e-6 under a root costs 75.
-REORDERED_SUM = 16.0
-#: So many errors that all point one way are taken for a bias. Chance does that once in four times.
-_BIASED = 4
-#: A difference of two values has no more significant bits than it has last places.
-_FEW_LAST_PLACES = 32
-#: Noise has a far larger relative error near zero than in large elements. A wrong factor has not.
+#: Two units in the last place of f32 or f64. Two right results of any operation can be this far
+#: apart, so no more evidence is needed.
+LAST_PLACE_STEPS = 4.0
+#: What reordering a sum of some thousand terms costs: one part in a million in f32. For comparison,
+#: an epsilon of 1e-5 instead of 1e-6 under a root costs 75 steps.
+REORDERED_SUM_STEPS = 16.0
+#: This many errors that all point one way are taken for a bias. Chance does that once in four
+#: times, which is acceptable because a bias only withholds the verdict "rounding".
+_MIN_BIASED = 4
+
+# One side is the other, rounded.
+#: A fault of d steps takes a share 0.36 * d**2 of the stored values past one step. With d**2 equal
+#: to this over the number of elements, five such values are expected, and so hardly ever none.
+_DETECTION_FACTOR = 14
+#: The smallest fault that a check must be able to show: n - 1 instead of n in a norm of 4,096
+#: elements. That takes 224 failing elements in f16, and 14,336 in bf16.
+_SMALLEST_FAULT = 2.0**-13
+#: An output that is not shown may be this many times the largest that is. Empirical.
+_UNSHOWN_FACTOR = 2
+
+# A few values of a narrow type differ by one last place.
+#: An atol hides no differences that matter if the largest error is this many times it. Empirical.
+_NEGLIGIBLE_ATOL = 256
+#: Fewer differences may be a fault that reaches only the largest values, such as a cap. Empirical.
+_MIN_FLIPS = 32
+
+# A cumulative sum in a narrow type.
+#: A sum that rounds at each of n terms is off by about the root of n steps. This allows 64 terms.
+_RUNNING_SUM_STEPS = 8.0
+#: That error is a random walk, so only its tail fails. A lost or shifted term fails most elements.
+#: The share is empirical.
+_RUNNING_SUM_FAILING_SHARE = 0.025
+
+# Noise in the f32 elements that are nearest to zero, without printed values.
+#: The largest error may be this many last places, and this many times atol. Empirical.
+_MAX_LAST_PLACES = 32
+#: Noise has a far larger relative error near zero than in large elements, and a wrong factor does
+#: not. It must be this many times larger. Empirical.
 _NEAR_ZERO_GAIN = 128
 #: The largest relative error among n noisy elements is about n times the typical one. This allows
 #: for an element that lies twice as near to zero as expected.
-_TYPICAL_STEPS = 2 * REORDERED_SUM
-#: An absolute tolerance hides no differences to speak of if the largest is so many times it.
-_NEGLIGIBLE_ATOL = 256
-#: Fewer differences than this may be a fault that reaches only the largest values, such as a cap.
-_MIN_FLIPS = 32
-#: A fault of d steps takes 0.36 d**2 of the stored values past one step. Five such are expected,
-#: and so hardly ever none, if d is the root of this over the number of elements.
-_TO_STAND_OUT = 14
-#: The least that a check must be able to show: n - 1 for n in a norm of 4,096 elements.
-_SMALLEST_FAULT = 2.0**-13
-#: A sum that rounds at each of n steps is about the root of n steps off. This allows for 64 terms.
-_RUNNING_SUM_STEPS = 8.0
-#: That is a random walk, so only its tail fails. A lost or shifted term fails most elements.
-_TAIL_SHARE = 0.025
+_TYPICAL_STEPS = 2 * REORDERED_SUM_STEPS
+#: If one element in this many passes so tight an rtol, the typical error is f32's. Empirical.
+_ELEMENTS_PER_PASS = 3
+
 _TOO_TIGHT = "The tolerance is too tight for the type."
 
 
-def by_rounding(seen: Reading) -> Observation | None:
-    if seen.is_integer or not seen.max_abs or not is_ordinary(seen.max_abs):
+def by_rounding(measured: Measurements) -> Observation | None:
+    if measured.is_integer or not measured.max_abs or not is_ordinary(measured.max_abs):
         return None
-    if not _covers_every_failure(seen):
+    if not _covers_every_failure(measured):
         return None
-    if found := _rounded_copy(seen):
+    if found := _rounded_copy(measured):
         return found
-    if is_biased(seen):
+    if is_biased(measured):
         return None
-    if seen.is_narrow:
-        return _rare_flips(seen) or _running_sum(seen)
-    return _small_noise(seen) if seen.pairs else _last_places(seen) or _noise_near_zero(seen)
+    if measured.is_narrow:
+        return _rare_flips(measured) or _running_sum(measured)
+    if measured.pairs:
+        return _small_noise(measured)
+    return _last_places(measured) or _noise_near_zero(measured)
 
 
-def _covers_every_failure(seen: Reading) -> bool:
-    """A message that was cut before its maxima shows the first errors, and not the largest."""
-    failure = seen.failure
-    failing = failure.fields.failing or 1
-    is_stated = failure.fields.max_abs is not None or bool(failure.extremes)
-    return not seen.is_chunk and (is_stated or failing <= len(seen.exact))
+def _covers_every_failure(measured: Measurements) -> bool:
+    """Say whether the largest error is known.
+
+    A message that was cut before its maxima shows the first errors, and not the largest.
+    """
+    fields = measured.fields
+    is_stated = fields.max_abs is not None or bool(measured.failure.extremes)
+    return not fields.is_partial and (is_stated or (fields.failing or 1) <= len(measured.exact))
 
 
-def is_biased(seen: Reading) -> bool:
+def is_biased(measured: Measurements) -> bool:
     """Say whether the candidate is always the higher, the lower, the larger or the smaller."""
-    # The failing elements count on their own too, as noise in the others can hide their bias.
-    groups = (_differing(seen.exact), _differing(seen.pairs))
-    return any(len(pairs) >= _BIASED and not go_both_ways(pairs) for pairs in groups)
+    # The failing elements are also tested alone, because noise in the others can hide their bias.
+    groups = (_differing(measured.exact), _differing(measured.pairs))
+    return any(len(pairs) >= _MIN_BIASED and not go_both_ways(pairs) for pairs in groups)
 
 
-def _differing(pairs: list[Pair]) -> list[Pair]:
-    return list({pair.reference: pair for pair in pairs if pair.sure_gap}.values())
+def _differing(pairs: list[ValuePair]) -> list[ValuePair]:
+    """Return the pairs that surely differ, with one pair for each reference value."""
+    return list({pair.reference: pair for pair in pairs if pair.least_error}.values())
 
 
-def go_both_ways(pairs: list[Pair]) -> bool:
-    higher = {pair.gap > 0 for pair in pairs}
+def go_both_ways(pairs: list[ValuePair]) -> bool:
+    """Say whether errors point both up and down, and both towards zero and away from it."""
+    higher = {pair.error > 0 for pair in pairs}
     larger = {abs(pair.candidate) > abs(pair.reference) for pair in pairs}
     return len(higher) == len(larger) == 2
 
 
-def _rounded_copy(seen: Reading) -> Observation | None:
-    """One side has the narrower type, and is nowhere further off than storing it there makes it."""
-    ours, theirs = seen.sides
+def _rounded_copy(measured: Measurements) -> Observation | None:
+    """Find a side of a narrower type that is no further off than storing it there makes it."""
+    ours, theirs = measured.side_formats
     if not ours or not theirs or ours is theirs or not {ours, theirs} & {F32, F64}:
         return None
-    grid = min(ours, theirs, key=lambda one: one.precision)
+    narrower = min(ours, theirs, key=lambda one: one.precision)
     # Before it was stored in 16 bits, the value had the noise of f32.
-    limit = roundoff(grid) + (REORDERED_SUM * roundoff(F32) if seen.is_narrow else 0.0)
-    if grid is not seen.grid or (seen.max_rel or math.inf) > limit or _hides_a_zero(seen):
+    noise = REORDERED_SUM_STEPS * roundoff(F32) if measured.is_narrow else 0.0
+    limit = roundoff(narrower) + noise
+    if narrower is not measured.format or (measured.max_rel or math.inf) > limit:
         return None
-    for pair in seen.pairs:
-        if pair.sure_gap > grid.spacing(pair.reference) / 2 * limit / roundoff(grid):
+    if _may_be_wrong_at_zero(measured):
+        return None
+    for pair in measured.pairs:
+        if pair.least_error > narrower.spacing(pair.reference) / 2 * limit / roundoff(narrower):
             return None
-    side = _less_precise(seen)
-    reason = f"The {side} is the other side rounded to {grid.name}"
-    if seen.is_narrow:
-        failing, _ = seen.failure.counts or (1, 1)
-        hidden = roundoff(grid) * math.sqrt(_TO_STAND_OUT / max(1, failing))
+    side = _less_precise_side(measured)
+    reason = f"The {side} is the other side rounded to {narrower.name}"
+    if measured.is_narrow:
+        failing, _ = measured.failure.counts or (1, 1)
+        hidden = roundoff(narrower) * math.sqrt(_DETECTION_FACTOR / max(1, failing))
         if hidden > _SMALLEST_FAULT:
             reason += f", or has a fault of up to {100 * hidden:.1g}% that this hides."
             return Observation("between", "undetermined", "unknown", reason)
@@ -111,89 +139,102 @@ def _rounded_copy(seen: Reading) -> Observation | None:
     return Observation("within_rounding", "rounding", side, reason)
 
 
-def _hides_a_zero(seen: Reading) -> bool:
-    """NumPy's relative error leaves out the elements whose reference is 0."""
-    covered = 2 * (seen.max_rel or 0.0) * seen.reach
-    return (seen.max_abs or 0.0) > covered and any(not pair.reference for pair in seen.pairs)
+def _may_be_wrong_at_zero(measured: Measurements) -> bool:
+    """Say whether the largest error may be at a reference of 0, which NumPy's max_rel omits."""
+    explained = _UNSHOWN_FACTOR * (measured.max_rel or 0.0) * measured.largest_output
+    has_zero = any(not pair.reference for pair in measured.pairs)
+    return has_zero and (measured.max_abs or 0.0) > explained
 
 
-def _small_noise(seen: Reading) -> Observation | None:
-    if (steps := seen.steps) is None or (seen.grid is None and not seen.shown):
+def _small_noise(measured: Measurements) -> Observation | None:
+    """Clear a wide type's error of a few steps. Errors that go both ways are allowed more."""
+    steps, pairs = measured.error_in_steps, measured.pairs
+    if steps is None or (measured.format is None and not measured.shown):
         return None
-    # The stated maximum leaves out the elements that pass.
-    shown = max(pair.sure_gap for pair in seen.pairs) / (seen.scale or math.inf) / seen.unit
-    if max(steps, shown) > (REORDERED_SUM if go_both_ways(_differing(seen.pairs)) else LAST_PLACES):
+    # The stated maximum leaves out the elements that pass, so those shown are measured too.
+    shown = max(pair.least_error for pair in pairs) / (measured.scale or math.inf) / measured.step
+    limit = REORDERED_SUM_STEPS if go_both_ways(_differing(pairs)) else LAST_PLACE_STEPS
+    if max(steps, shown) > limit:
         return None
-    reason = f"{size_in_steps(seen)}, which rounding explains. {_TOO_TIGHT}"
-    return Observation("within_rounding", "rounding", _less_precise(seen), reason)
+    reason = f"{steps_sentence(measured)}, which rounding explains. {_TOO_TIGHT}"
+    return Observation("within_rounding", "rounding", _less_precise_side(measured), reason)
 
 
-def size_in_steps(seen: Reading) -> str:
+def steps_sentence(measured: Measurements) -> str:
     return (
-        f"The largest error is {seen.steps:.3g} rounding steps of {seen.type_name} "
-        f"at the outputs' scale of {seen.scale:.3g}"
+        f"The largest error is {measured.error_in_steps:.3g} rounding steps of "
+        f"{measured.type_name} at the outputs' scale of {measured.scale:.3g}"
     )
 
 
-def _last_places(seen: Reading) -> Observation | None:
-    steps = (seen.max_rel or math.inf) / seen.unit
-    if steps > LAST_PLACES:
+def _last_places(measured: Measurements) -> Observation | None:
+    steps = (measured.max_rel or math.inf) / measured.step
+    if steps > LAST_PLACE_STEPS:
         return None
-    reason = f"No element is off by more than {steps:.3g} rounding steps of {seen.type_name}."
+    reason = f"No element is off by more than {steps:.3g} rounding steps of {measured.type_name}."
     return Observation("last_place", "rounding", "unknown", f"{reason} {_TOO_TIGHT}")
 
 
-def _rare_flips(seen: Reading) -> Observation | None:
-    """Values that were a hundredth of a last place apart are stored differently once in a hundred.
+def _rare_flips(measured: Measurements) -> Observation | None:
+    """Clear a narrow type's differences of one last place, if they are rare enough.
 
-    So where the check fails every difference, the failing share measures the error before storing.
+    Values that were a hundredth of a last place apart are stored differently once in a hundred
+    times. So if the check fails every difference, the failing share measures the error before
+    storing. That of a reordered f32 sum flips 0.1% of the elements in f16, and 0.012% in bf16.
     """
-    counts, tolerance, error = seen.failure.counts, seen.tolerance, seen.max_abs or 0.0
-    last_place = 2 * seen.unit
-    if not counts or not tolerance or (seen.max_rel or math.inf) > last_place:
+    counts, tolerance, error = measured.failure.counts, measured.tolerance, measured.max_abs or 0.0
+    last_place = 2 * measured.step
+    if not counts or not tolerance or (measured.max_rel or math.inf) > last_place:
         return None
     fails_every_flip = (
-        tolerance.rtol <= seen.unit / 2 and error >= _NEGLIGIBLE_ATOL * tolerance.atol
+        tolerance.rtol <= measured.step / 2 and error >= _NEGLIGIBLE_ATOL * tolerance.atol
     )
     failing, elements = counts
-    most = elements * REORDERED_SUM * roundoff(F32) / last_place
+    most = elements * REORDERED_SUM_STEPS * roundoff(F32) / last_place
     if not fails_every_flip or not _MIN_FLIPS <= failing <= most:
         return None
     reason = (
         f"Only {failing:,} of {elements:,} elements differ, each by one last place of "
-        f"{seen.type_name}, as when results that agree in f32 are rounded. {_TOO_TIGHT}"
+        f"{measured.type_name}, as when results that agree in f32 are rounded. {_TOO_TIGHT}"
     )
     return Observation("last_place", "rounding", "unknown", reason)
 
 
-def _running_sum(seen: Reading) -> Observation | None:
-    """A cumulative sum in a narrow type rounds at every step, where its reference rounds once."""
-    counts, steps = seen.failure.counts, (seen.max_rel or math.inf) / seen.unit
-    if not seen.is_running_sum or not counts or steps > _RUNNING_SUM_STEPS:
+def _running_sum(measured: Measurements) -> Observation | None:
+    """A cumulative sum in a narrow type rounds at every term, while its reference rounds once.
+
+    A factor within 1% of 1 can print the same figures, which is why this never clears the risk.
+    """
+    counts, steps = measured.failure.counts, (measured.max_rel or math.inf) / measured.step
+    if not measured.is_running_sum or not counts or steps > _RUNNING_SUM_STEPS:
         return None
     failing, elements = counts
-    if failing > _TAIL_SHARE * elements:
+    if failing > _RUNNING_SUM_FAILING_SHARE * elements:
         return None
     reason = (
-        f"By its name this is a cumulative sum, which in {seen.type_name} rounds at every step. "
-        f"Only {failing:,} of {elements:,} elements fail, by at most {steps:.2g} rounding steps, "
-        "as that gives."
+        f"By its name this is a cumulative sum, which in {measured.type_name} rounds at every "
+        f"step. Only {failing:,} of {elements:,} elements fail, by at most {steps:.2g} rounding "
+        "steps, as that gives."
     )
     return Observation("running_sum", "rounding", "unknown", reason)
 
 
-def _noise_near_zero(seen: Reading) -> Observation | None:
-    """A sum that cancels keeps the absolute error of its terms, and so fails a relative check."""
-    counts, tolerance, error = seen.failure.counts, seen.tolerance, seen.max_abs or 0.0
-    if not counts or not tolerance or seen.grid is not F32 or not is_on(F32, error):
+def _noise_near_zero(measured: Measurements) -> Observation | None:
+    """A sum that cancels keeps the absolute error of its terms, and so fails a relative check.
+
+    A wrong factor would have the same relative error everywhere, and an offset a far larger one.
+    """
+    counts, tolerance, error = measured.failure.counts, measured.tolerance, measured.max_abs or 0.0
+    if not counts or not tolerance or measured.format is not F32 or not is_on(F32, error):
         return None
     failing, elements = counts
-    places, steps = odd_part(error), (seen.max_rel or math.inf) / seen.unit
-    # With a third of the elements inside so tight a tolerance, the typical error is f32's.
-    is_tight = tolerance.rtol <= _TYPICAL_STEPS * seen.unit and 3 * failing <= 2 * elements
-    is_small = places <= _FEW_LAST_PLACES and error <= _FEW_LAST_PLACES * tolerance.atol
-    is_near_zero = _NEAR_ZERO_GAIN * _FEW_LAST_PLACES <= steps <= _TYPICAL_STEPS * elements
-    if not (is_tight and is_small and is_near_zero):
+    # A difference of n last places has an odd part of at most n.
+    last_places, steps = odd_part(error), (measured.max_rel or math.inf) / measured.step
+    is_tight = tolerance.rtol <= _TYPICAL_STEPS * measured.step
+    many_pass = _ELEMENTS_PER_PASS * (elements - failing) >= elements
+    is_small = last_places <= _MAX_LAST_PLACES and error <= _MAX_LAST_PLACES * tolerance.atol
+    is_near_zero = _NEAR_ZERO_GAIN * _MAX_LAST_PLACES <= steps <= _TYPICAL_STEPS * elements
+    if not (is_tight and many_pass and is_small and is_near_zero):
         return None
     reason = (
         "The largest error is a few units in the last place of a sum in f32, and the relative "
@@ -202,9 +243,9 @@ def _noise_near_zero(seen: Reading) -> Observation | None:
     return Observation("near_zero", "rounding", "unknown", reason)
 
 
-def _less_precise(seen: Reading) -> Side:
-    """Only a side whose values show a narrower type than the other's is known to be."""
-    ours, theirs = seen.sides
+def _less_precise_side(measured: Measurements) -> Side:
+    """Return the side whose values show a narrower type than the other's, if one does."""
+    ours, theirs = measured.side_formats
     if not ours or not theirs or ours is theirs:
         return "unknown"
     return "candidate" if ours.precision < theirs.precision else "reference"

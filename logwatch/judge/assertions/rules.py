@@ -1,24 +1,34 @@
-"""The verdict on one failure. docs/assertions.md gives each rule."""
+"""The verdict on one failure."""
 
-from logwatch.judge.assertions import figures, gradients, harnesses, rounding, signatures, sizes
-from logwatch.judge.assertions.reading import Reading
+from logwatch.judge.assertions import (
+    gradients,
+    magnitude,
+    patterns,
+    printouts,
+    rounding,
+    verifier_rows,
+    without_values,
+)
+from logwatch.judge.assertions.measurements import Measurements
 from logwatch.judge.log_rules.observation import Observation
 
-#: The first that speaks decides.
+#: The first rule that returns an observation decides. Patterns come before the size of the error,
+#: because a regular error is a bug even when it is as small as rounding.
 _RULES = (
-    signatures.shapes,
-    harnesses.gates,
-    signatures.non_finite,
-    signatures.integers,
-    signatures.one_way,
-    signatures.sign_flip,
-    gradients.gradient,
-    signatures.zeros,
-    signatures.constant_offset,
-    signatures.constant_ratio,
-    harnesses.printout,
+    patterns.shape_mismatch,
+    verifier_rows.by_failed_gates,
+    patterns.non_finite,
+    patterns.integers,
+    patterns.one_way,
+    patterns.sign_flip,
+    gradients.by_finite_difference,
+    patterns.zeros,
+    patterns.constant_offset,
+    patterns.constant_ratio,
+    printouts.by_first_value,
     rounding.by_rounding,
-    sizes.by_size,
+    magnitude.by_magnitude,
+    without_values.by_maxima,
 )
 NO_NUMBERS = Observation(
     "no_values",
@@ -39,7 +49,7 @@ _NO_SCALE = Observation(
     "The log gives the errors but not the size of the outputs, and the figures fit both rounding "
     "in large outputs and a bug in small ones.",
 )
-_CHUNK = Observation(
+_ONE_CHUNK = Observation(
     "no_scale",
     "undetermined",
     "unknown",
@@ -54,22 +64,21 @@ _FP8_BITS = Observation(
 )
 
 
-def observe(seen: Reading) -> Observation:
-    found = next(filter(None, (rule(seen) for rule in _RULES)), None)
-    if found is None and not seen.pairs:
-        found = figures.by_figures(seen)
-    if found is None and seen.is_chunk:
-        return _CHUNK
-    if found or seen.max_abs is not None or seen.max_rel is not None:
-        return found or _without_scale(seen)
-    if seen.failure.fields.is_bitwise:
-        return _FP8_BITS
-    return _NO_MAXIMA if seen.pairs else NO_NUMBERS
+def observe(measured: Measurements) -> Observation:
+    """Return what the first rule that applies says, or else what the log lacks for a verdict."""
+    return next(filter(None, (rule(measured) for rule in _RULES)), None) or _lacking(measured)
 
 
-def _without_scale(seen: Reading) -> Observation:
-    if seen.is_narrow and seen.max_rel and seen.max_rel <= rounding.REORDERED_SUM * seen.unit:
-        reason = f"No failing element is off by more than {seen.max_rel / seen.unit:.3g} rounding "
-        reason += f"steps. {sizes.either_in_narrow(seen)}"
+def _lacking(measured: Measurements) -> Observation:
+    if measured.fields.is_partial:
+        return _ONE_CHUNK
+    if measured.max_abs is None and measured.max_rel is None:
+        if measured.fields.is_bitwise:
+            return _FP8_BITS
+        return _NO_MAXIMA if measured.pairs else NO_NUMBERS
+    relative, step = measured.max_rel, measured.step
+    if measured.is_narrow and relative and relative <= rounding.REORDERED_SUM_STEPS * step:
+        reason = f"No failing element is off by more than {relative / step:.3g} rounding "
+        reason += f"steps. {magnitude.ambiguity_in_narrow_type(measured)}"
         return Observation("between", "undetermined", "unknown", reason)
     return _NO_SCALE
