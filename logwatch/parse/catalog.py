@@ -4,8 +4,10 @@ import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property, lru_cache
+from importlib import import_module
 from importlib.resources import files
 from importlib.resources.abc import Traversable
+from importlib.util import find_spec
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple, get_args
@@ -97,6 +99,8 @@ class Rule:
             problem = f"needs all of the groups {', '.join(ELEMENT_GROUPS)}"
         elif self.role in ("detail", "extreme") and not self.spec.group:
             problem = "needs a group"
+        elif self.owner.decoder and not _is_decoder(self.owner.decoder):
+            problem = f"names the decoder {self.owner.decoder!r}, which logwatch does not have"
         elif self.owner.decoder and self.role not in _DECODED_ROLES:
             problem = f"cannot go with a decoder, which takes {', '.join(_DECODED_ROLES)}"
         elif self.role == "quoted" and not self.owner.decoder:
@@ -108,6 +112,11 @@ class Rule:
                 problem = f"must set {name} to one of {', '.join(words)}"
         if problem:
             raise FormatError(f"{self.file}: the {self.role} line {self.spec.pattern!r} {problem}")
+
+
+def _is_decoder(name: str) -> bool:
+    module = f"logwatch.parse.decoders.{name}"
+    return find_spec(module) is not None and hasattr(import_module(module), "DECODER")
 
 
 class LineMatch(NamedTuple):

@@ -10,12 +10,12 @@ from logwatch.parse.assemble import Assembler
 from logwatch.parse.catalog import Catalog
 from logwatch.parse.diagnostics import Diagnostics
 from logwatch.parse.numbering import Numbering, count_lines
-from logwatch.parse.parallel_scan import relay
+from logwatch.parse.parallel_scan import process_in_order
 from logwatch.parse.partial import Joiner
 from logwatch.parse.reflow import MAX_PASTE, reflowed
-from logwatch.parse.scan import START, TUNING_BYTES, scanner_for
+from logwatch.parse.scan import scanner_for
 from logwatch.parse.scrub import scrubbed
-from logwatch.parse.search import Hits
+from logwatch.parse.search import Hits, hit_start
 from logwatch.parse.xla.fast_path import BlockReader, block_reader
 from logwatch.parse.xla.pairing import WINDOW_LINES
 from logwatch.read.chunks import peek, sliced
@@ -51,7 +51,6 @@ class Parser:
         self._offset = 0
         self._catalog = catalog
         self._scanner = scanner_for(catalog)
-        self._tuned = False
         self._assembler = Assembler(catalog, send)
         self._joiner = Joiner(lambda line, message: self.diagnostics.add_notice(line, message))
         #: The unfinished line, and its number.
@@ -85,10 +84,7 @@ class Parser:
         for chunk in islice(chunks, _CHUNKS_BEFORE_THREADS):
             self.feed(chunk)
         if (more := next(chunks, None)) is not None:
-            if not self._tuned and len(more) >= TUNING_BYTES:
-                self._tuned = True
-                self._scanner.tune(more)
-            relay(chain([more], chunks), self._scanner.survey, self._take)
+            process_in_order(chain([more], chunks), self._scanner.survey, self._take)
 
     def close(self, *, truncated: bool = False) -> None:
         """End the log. If it is ``truncated``, its last line may stop inside a number."""
@@ -219,5 +215,5 @@ class Parser:
 
 
 def _next_hit(hits: Hits, at: int, end: int) -> int:
-    number = bisect_left(hits, at, key=START)
+    number = bisect_left(hits, at, key=hit_start)
     return hits[number][1] if number < len(hits) else end

@@ -1,23 +1,17 @@
-"""Find the few lines worth reading without looking at the others."""
+"""Find the few lines of a log that hold an anchor or a cue, so that only those are parsed."""
 
-import time
 from functools import lru_cache
-from operator import itemgetter
 
 from logwatch.parse import scrub
-from logwatch.parse.buckets import arranged
 from logwatch.parse.catalog import Catalog
-from logwatch.parse.search import Hits, Search, searcher
+from logwatch.parse.search import Hits, merged, passes, searcher
 
-START = itemgetter(1)
-_LITERAL = itemgetter(0)
-TUNING_BYTES = 128 << 10
 #: Parts of the lines that divide pytest's report. They are only searched for inside one.
 _REPORT_MARKS = (b"_ ", b"== ", b"- Captured ", b" failed", b" passed")
 
 
 class Scanner:
-    """The searches for one catalog. Safe to share between threads."""
+    """The searches for one catalog's literals. Threads can share it."""
 
     def __init__(self, catalog: Catalog) -> None:
         literals = [literal.encode() for literal in catalog.literals]
@@ -25,29 +19,17 @@ class Scanner:
         self.search_details = searcher([literal.encode() for literal in catalog.detail_literals])
         self.search_decoded = searcher([literal.encode() for literal in catalog.decoded_literals])
         self.search_report = searcher(_REPORT_MARKS)
-        self._literals = literals
-        self._search_all = searcher([*scrub.SIGNS, *literals])
-
-    def tune(self, sample: bytes) -> None:
-        """Put the literals in an order that suits a long log. The hits stay the same."""
-        sample = sample[:TUNING_BYTES]
-        order = arranged(scrub.SIGNS, self._literals, sample)
-        searches = [self._search_all, searcher([*scrub.SIGNS, *order])]
-        self._search_all = min(searches, key=lambda search: _seconds(search, sample))
+        # The signs of a text that needs scrubbing share the first pass, which saves one.
+        self._first_pass, *self._later_passes = passes([*scrub.SIGNS, *literals])
 
     def survey(self, data: bytes) -> Hits | None:
         """Return where the literals are, or None if the chunk has to be scrubbed first."""
-        hits = None if scrub.plainly_needed(data) else self._search_all(data)
-        return None if hits and min(map(_LITERAL, hits)) < len(scrub.SIGNS) else hits
-
-
-def _seconds(search: Search, sample: bytes) -> float:
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        search(sample)
-        times.append(time.perf_counter() - start)
-    return min(times)
+        if scrub.plainly_needed(data):
+            return None
+        first = self._first_pass(data)
+        if first and min(first)[0] < len(scrub.SIGNS):
+            return None
+        return merged([first, *(search(data) for search in self._later_passes)])
 
 
 @lru_cache(maxsize=4)

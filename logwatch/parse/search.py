@@ -1,59 +1,51 @@
-"""Searches for many literals at once, with ahocorasick_rs where it is installed."""
+"""Search for many literals at once."""
 
-import re
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from operator import itemgetter
 
-#: Literal number, start and end of every hit, left to right.
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
+
+#: For each hit, from left to right: the literal's number within its pass, its start and its end.
 Hits = Sequence[tuple[int, int, int]]
 Search = Callable[[bytes], Hits]
+hit_start = itemgetter(1)
 
-#: The library uses vector instructions for at most this many literals.
-FAST_LITERALS = 64
-#: In a longer text, listing every hit could take much memory.
-_SHORT = 4096
+#: The library's fastest SIMD search takes this many literals, so more take several passes. A pass
+#: costs about 0.09 CPU seconds a GB, where a single search for 66 literals costs over 2.
+_LITERALS_PER_PASS = 32
+#: In a text with more characters than this, a list of every hit could take much memory.
+_MAX_LISTED_TEXT = 4096
 
 
 def searcher(literals: Sequence[bytes]) -> Search:
-    """Return a search for all the literals at once."""
-    try:
-        from ahocorasick_rs import BytesAhoCorasick, MatchKind
-    except ImportError:  # it has no wheels for musl
-        pattern = re.compile(b"|".join(map(re.escape, literals)))
-        numbers = {literal: number for number, literal in enumerate(literals)}
-        return lambda data: [(numbers[hit[0]], *hit.span()) for hit in pattern.finditer(data)]
-    build = partial(BytesAhoCorasick, matchkind=MatchKind.LeftmostFirst)
-    if not FAST_LITERALS < len(literals) <= 2 * FAST_LITERALS:
-        return build(literals).find_matches_as_indexes
-    # Two fast passes take less time than one slow one.
-    half = len(literals) // 2
-    first, second = (
-        build(part).find_matches_as_indexes for part in (literals[:half], literals[half:])
-    )
+    """Return a search for any number of literals. Of two that overlap, it may give only one."""
+    searches = passes(literals)
+    return lambda data: merged([search(data) for search in searches])
 
-    def both(data: bytes) -> Hits:
-        later = [(half + number, start, end) for number, start, end in second(data)]
-        return sorted(first(data) + later, key=itemgetter(1))
 
-    return both
+def passes(literals: Sequence[bytes]) -> list[Search]:
+    """Split the literals, in order, among as few fast searches as will hold them."""
+    return [
+        BytesAhoCorasick(
+            literals[first : first + _LITERALS_PER_PASS], matchkind=MatchKind.LeftmostFirst
+        ).find_matches_as_indexes
+        for first in range(0, len(literals), _LITERALS_PER_PASS)
+    ]
+
+
+def merged(hits_by_pass: Iterable[Hits]) -> Hits:
+    return sorted(chain.from_iterable(hits_by_pass), key=hit_start)
 
 
 def presence(literals: list[str]) -> Callable[[str], tuple[str, ...]]:
     """Return a function that gives the literals that occur in a text, overlapping or not."""
-
-    def plainly(text: str) -> tuple[str, ...]:
-        return tuple(filter(text.__contains__, literals))
-
-    try:
-        from ahocorasick_rs import BytesAhoCorasick
-    except ImportError:
-        return plainly
     search = BytesAhoCorasick([literal.encode() for literal in literals]).find_matches_as_indexes
 
     def present(text: str) -> tuple[str, ...]:
-        if len(text) > _SHORT:
-            return plainly(text)
-        return tuple([literals[hit[0]] for hit in search(text.encode(errors="ignore"), True)])
+        if len(text) > _MAX_LISTED_TEXT:
+            return tuple(literal for literal in literals if literal in text)
+        hits = search(text.encode(errors="ignore"), overlapping=True)
+        return tuple([literals[hit[0]] for hit in hits])
 
     return present

@@ -5,10 +5,6 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 Role = Literal["sample", "closes", "opens", "detail", "extreme", "context", "quoted"]
-#: Each is a module of ``logwatch.parse.decoders``.
-DecoderName = Literal[
-    "plain", "numpy", "torch", "inductor", "helion", "kernelbench", "verifier", "printout"
-]
 Scope = Literal["thread", "record", "file"]
 #: Shorter ones hit too many lines, and slow the search for all the others.
 Literal4 = Annotated[str, Field(min_length=4, pattern=r"^[^\r\n]+$")]
@@ -43,7 +39,8 @@ class FormatSpec(_Table):
     version: Literal[1]
     source: str
     description: str = ""
-    decoder: DecoderName | None = None
+    #: The name of a module in ``logwatch.parse.decoders``.
+    decoder: Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")] | None = None
     anchors: list[Literal4]
     cues: list[Literal4] = []
     line: list[LineSpec] = Field(min_length=1)

@@ -4,12 +4,12 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from benchmarks import make_log
 from logwatch import FormatError
 from logwatch.cli.check_format import check_format_command
 from logwatch.parse import catalog as catalog_module
 from logwatch.parse.catalog import load_catalog
 from logwatch.parse.examples import differences
-from logwatch.parse.scrub import SIGNS
 from tests.support import ROOT
 
 pytestmark = pytest.mark.usefixtures("no_search")
@@ -41,8 +41,10 @@ def test_every_format_has_examples_and_sound_rules():
         rule.check()
 
 
-def test_literals_fit_the_fast_search():
-    assert len(CATALOG.literals) + len(SIGNS) <= 64
+def test_ordinary_training_output_holds_no_literal():
+    """Each hit sends its line to the parser, so an everyday phrase as a cue slows every log."""
+    noise = "".join(make_log.NOISE)
+    assert [literal for literal in CATALOG.literals if literal in noise] == []
 
 
 @pytest.fixture
@@ -81,7 +83,9 @@ def test_the_documented_format_reads_its_log(add_format, explain_log):
         ('"sample"', '"detail"', "needs a group"),
         ('"sample"', '"quoted"', "needs a decoder"),
         ("anchors =", 'decoder = "plain"\nanchors =', "cannot go with a decoder"),
-        ("anchors =", 'decoder = "os"\nanchors =', "decoder"),
+        ("anchors =", 'decoder = "os"\nanchors =', "decoder 'os', which logwatch does not have"),
+        ("anchors =", 'decoder = "array_repr"\nanchors =', "does not have"),
+        ("anchors =", 'decoder = "..os"\nanchors =', "decoder"),
     ],
 )
 def test_a_wrong_format_file_is_named_with_the_cause(add_format, old, new, cause):

@@ -4,10 +4,9 @@ from functools import cache
 from importlib import import_module
 
 from logwatch.parse.python.message import Decoder
-from logwatch.parse.spec import DecoderName
 
 
 @cache
-def decoder_named(name: DecoderName) -> Decoder:
+def decoder_named(name: str) -> Decoder:
     decoder: Decoder = import_module(f"{__name__}.{name}").DECODER
     return decoder
