@@ -16,9 +16,8 @@ from logwatch.group.tally import DRAWN
 from logwatch.model.comparison import Comparison
 from logwatch.model.kernel import Block, Kernel
 from logwatch.parse.xla.autotune_entries import Tuned
-from logwatch.xla.autotune_log.entries import result_shape
 from logwatch.xla.autotune_log.records import AutotuneEntry
-from logwatch.xla.instruction import parse_instruction
+from logwatch.xla.instruction import parse_instruction, result_shape
 
 #: The entries of autotune logs, by the number of their input.
 Entries = Mapping[int, Sequence[Tuned]]

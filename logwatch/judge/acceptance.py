@@ -2,12 +2,10 @@
 
 import json
 import os
-import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
@@ -16,7 +14,7 @@ from logwatch.judge.regression import AnonymousFailures, Severity, deterioration
 from logwatch.model.errors import LogwatchError, problems_of
 from logwatch.model.report import Acceptance
 from logwatch.model.words import KIND_ORDER, Kind, Risk
-from logwatch.read.sources import describe
+from logwatch.read.files import read_toml
 
 if TYPE_CHECKING:
     from logwatch.judge.baseline import Baseline, BaselineKernel
@@ -175,10 +173,7 @@ _ANOTHER_COMPUTATION = (
 def load_acceptances(path: str | os.PathLike[str]) -> Acceptances:
     """Raises LogwatchError if the file cannot be read, or an entry lacks its kernel or reason."""
     path = os.fsdecode(path)
-    try:
-        data = tomllib.loads(read_file(path).decode("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise LogwatchError(f"{path}: not valid TOML in UTF-8: {error}") from error
+    data = read_toml(path)
     return Acceptances(validated(_AcceptFile, data, path, "a list of [[accept]] tables").accept)
 
 
@@ -265,13 +260,6 @@ def as_keys(severity: Severity) -> str:
 def _rounded_up(figure: float) -> str:
     """Give four digits. Rounded down, they would lapse at once under a regression factor of 1."""
     return f"{float(Context(prec=4, rounding=ROUND_CEILING).create_decimal(repr(figure))):.4g}"
-
-
-def read_file(path: str) -> bytes:
-    try:
-        return Path(path).read_bytes()
-    except OSError as error:
-        raise LogwatchError(f"{path}: {describe(error)}") from error
 
 
 def validated(model: type[Model], data: Any, path: str, what: str) -> Model:

@@ -11,12 +11,13 @@ from pydantic import BaseModel, ConfigDict, Field
 from logwatch.group.fingerprint import Fingerprint
 from logwatch.group.index import KernelIndex, KernelKeys
 from logwatch.group.tally import is_featureless
-from logwatch.judge.acceptance import Acceptances, ComparedKernel, as_keys, read_file, validated
+from logwatch.judge.acceptance import Acceptances, ComparedKernel, as_keys, validated
 from logwatch.judge.regression import FACTOR, AnonymousFailures, Severity, trend
 from logwatch.model.changes import Change, Changes
 from logwatch.model.errors import LogwatchError
 from logwatch.model.fields import MergedFields
 from logwatch.model.report import SCHEMA_VERSION, Acceptance, Notice, Report
+from logwatch.read.files import read_file
 from logwatch.xla.instruction import without_metadata
 
 #: What fixes a computation and stays the same between versions of jax: types, sizes and windows.

@@ -5,10 +5,8 @@ import os
 import re
 import sys
 import time
-import tomllib
 from collections.abc import Mapping
 from datetime import datetime
-from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -23,7 +21,8 @@ from pydantic import (
 
 from logwatch.judge.regression import FACTOR
 from logwatch.model.errors import LogwatchError, problems_of
-from logwatch.read.sources import STDIN, describe
+from logwatch.read.files import read_toml
+from logwatch.read.sources import STDIN
 from logwatch.replay.options import TIMEOUT, ReplayOptions
 
 DEFAULT_PORT = 9877
@@ -184,12 +183,7 @@ def _from_environment() -> dict[str, Any]:
 
 
 def _from_file(path: str) -> dict[str, Any]:
-    try:
-        table = tomllib.loads(Path(path).read_bytes().decode("utf-8-sig"))
-    except OSError as error:
-        raise LogwatchError(f"{path}: {describe(error)}") from error
-    except (ValueError, RecursionError) as error:
-        raise LogwatchError(f"{path}: not valid TOML in UTF-8: {error}") from error
+    table = read_toml(path)
     values = {name.replace("-", "_"): value for name, value in table.items()}
     for name in values.keys() & _PATHS:
         many = name in _LISTS and isinstance(values[name], list)

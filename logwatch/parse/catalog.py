@@ -1,7 +1,6 @@
 """Load the format files, and find their patterns in a piece of text."""
 
 import os
-import tomllib
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property, lru_cache
 from importlib import import_module
@@ -16,12 +15,12 @@ import regex
 from pydantic import ValidationError
 
 from logwatch.model.comparison import Element
-from logwatch.model.errors import FormatError, problems_of
+from logwatch.model.errors import FormatError, LogwatchError, problems_of
 from logwatch.model.words import KeptSide
 from logwatch.parse.message_ends import own_value
 from logwatch.parse.search import presence
 from logwatch.parse.spec import FormatSpec, LineSpec
-from logwatch.read.sources import describe
+from logwatch.read.files import read_toml
 
 #: Seconds that one pattern may spend on one line, since users supply some of them.
 PATTERN_TIMEOUT = 1.0
@@ -286,13 +285,11 @@ def _built_in() -> Catalog:
 
 def load_format(path: Traversable) -> FormatSpec:
     try:
-        spec = FormatSpec.model_validate(tomllib.loads(path.read_bytes().decode("utf-8-sig")))
-    except OSError as error:
-        raise FormatError(f"{path}: {describe(error)}") from error
+        spec = FormatSpec.model_validate(read_toml(path))
+    except LogwatchError as error:
+        raise FormatError(str(error)) from error
     except ValidationError as error:
         raise FormatError(f"{path}: {problems_of(error)}") from error
-    except ValueError as error:
-        raise FormatError(f"{path}: not valid TOML in UTF-8: {error}") from error
     if not all(literals_of(spec, line) or line.role == "quoted" for line in spec.line):
         raise FormatError(f"{path}: a file with no anchors needs a cue on every line")
     return spec

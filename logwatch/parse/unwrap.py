@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain
 
+from logwatch.model import ansi
 from logwatch.parse.prefixes import writer_label
 from logwatch.read.entries import leaves, message_of, writer_of
 
@@ -16,7 +17,7 @@ _STRING_LINE = re.compile(r'\s*+(?:"[^"]*+"\s*+:\s*+)?("(?:[^"\\]++|\\.)*+")\s*+
 _MAX_NESTING = 4
 #: Colour codes, raw or spelled out by a logger, and characters that show as nothing.
 _INVISIBLE = re.compile(
-    r"(?:\x1b|\\u001[bB]|\\x1[bB]|\\033|#033|\^\[|\u241b)\[[0-?]*[A-Za-z]"
+    rf"(?:\x1b|\\u001[bB]|\\x1[bB]|\\033|#033|\^\[|\u241b){ansi.CODE}"
     r"|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b\ufeff\ufffd]"
 )
 #: Line breaks, also as syslog and the repr of a string spell them. HLO metadata has its own

@@ -12,8 +12,9 @@ from itertools import accumulate, chain, pairwise
 from typing import Any
 
 from logwatch.model.errors import InputError
-from logwatch.read.chunks import gathered, narrowed, peek, sliced
+from logwatch.read.chunks import gathered, peek, sliced
 from logwatch.read.entries import is_result, message_of, time_of
+from logwatch.read.wide_text import narrowed
 
 MAX_NOTEBOOK = 256 << 20
 MAX_EXPORT = 64 << 20

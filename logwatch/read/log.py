@@ -10,10 +10,11 @@ from functools import partial
 from typing import BinaryIO
 
 from logwatch.model.errors import InputError
-from logwatch.read.chunks import CHUNK, gathered, in_utf8, narrowed, peek, wide_codec
+from logwatch.read.chunks import CHUNK, gathered, peek
 from logwatch.read.compression import decompressed
 from logwatch.read.documents import Document, open_document
 from logwatch.read.sources import STDIN, describe
+from logwatch.read.wide_text import in_utf8, narrowed, wide_codec
 
 _HEAD = 64 << 10
 _HLO = re.compile(rb"(?://[^\n]*+\n|\s)*+HloModule ")

@@ -19,8 +19,8 @@ from logwatch.replay.fusion_index import FusionIndex, ReplayTarget
 from logwatch.replay.options import ReplayError, ReplayOptions, UnavailableError
 from logwatch.replay.replayer import Replayer, came_back
 from logwatch.replay.sides import failed_tile, has_two_sides
-from logwatch.xla.autotune_log.entries import result_shape
 from logwatch.xla.hlo import HloError, Operation, operations_in
+from logwatch.xla.instruction import result_shape
 
 #: The worst kernels of one call are replayed, as each takes some seconds of a GPU.
 MAX_KERNELS = 16

@@ -10,6 +10,7 @@ import zlib
 from collections import deque
 from pathlib import Path
 
+from logwatch.model import ansi
 from logwatch.parse.catalog import Catalog
 from logwatch.parse.numbering import count_lines
 from logwatch.parse.scan import scanner_for
@@ -26,7 +27,7 @@ PATIENCE = 5.0
 _STRETCH = 256 << 10
 _LONGEST_LINE = 1 << 20
 #: What colours and cursor moves are spelled with, NUL, and both kinds of space.
-_DECORATION = b"\x1b[(?;0123456789mKABCDGHJhl\0 \xc2\xa0"
+_DECORATION = ansi.COMMON_BYTES + b"\0 " + ansi.NO_BREAK_SPACE
 _FLUSH_SECONDS = 5.0
 _GZIP = 31
 _NOTHING = b"Nothing in this output concerned XLA's autotuner.\n"

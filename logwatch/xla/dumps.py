@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import json
 import os
 import re
 import stat
@@ -30,11 +31,12 @@ _REPORT_NAME = re.compile(
     r"|flagfile|passes)[\w\-]*\.txt"
 )
 _HLO_START = re.compile(
-    rb"(?:\xef\xbb\xbf)?(?:\s*+//[^\n]*+)*+\s*+"
-    rb"(?:HloModule|ENTRY |%|[\w.\-]+ (?:= |\(|\{\s+(?:ROOT )?\S+ = )|\(?\w+\[[\d,]*\])"
+    r"(?:\s*+//[^\n]*+)*+\s*+"
+    r"(?:HloModule|ENTRY |%|[\w.\-]+ (?:= |\(|\{\s+(?:ROOT )?\S+ = )|\(?\w+\[[\d,]*\])",
+    re.ASCII,
 )
 #: Autotune logs and results have a reader of their own.
-_AUTOTUNE_START = re.compile(rb"\s*(?:logs|results|entries|instruction_profiles|device|version)\b")
+_AUTOTUNE_START = re.compile(r"\s*(?:logs|results|entries|instruction_profiles|device|version)\b")
 
 
 class Skipped(NamedTuple):
@@ -162,15 +164,20 @@ def _text(path: str, *, named: bool) -> str | None:
     is_report = _REPORT_NAME.search(os.path.basename(path))
     with gzip.open(path) if path.endswith(".gz") else open(path, "rb") as stream:
         head = stream.read(_HEAD_BYTES)
-        is_hlo = head.startswith(b"HloModule") if is_report else _HLO_START.match(head)
-        if not is_hlo or b"\0" in head:
-            if (is_report and not named) or _AUTOTUNE_START.match(head):
+        # HLO starts with ASCII as JSON does, so this gives UTF-8, UTF-16 or UTF-32 for it too.
+        codec = json.detect_encoding(head)
+        start = head.decode(codec, errors="replace")
+        if not (start.startswith("HloModule") if is_report else _HLO_START.match(start)):
+            if (is_report and not named) or _AUTOTUNE_START.match(start):
                 return None
             raise HloError("it is not HLO" if head else "it is empty")
         data = head + stream.read(MAX_FILE_BYTES) if len(head) == _HEAD_BYTES else head
     if len(data) > MAX_FILE_BYTES:
         raise HloError(f"it is larger than {MAX_FILE_BYTES >> 20} MB")
-    return data.decode("utf-8-sig", errors="replace")
+    text = data.decode(codec, errors="replace")
+    if "\0" in text:  # a crash leaves NULs where the lost operations were
+        raise HloError("it is not HLO")
+    return text
 
 
 def _cause(error: Exception) -> str:

@@ -13,7 +13,6 @@ from logwatch.monitor.ingest.feed import Feed, FeedContext, FeedState
 from logwatch.monitor.ingest.timing import WriteTime
 from logwatch.monitor.settings import Settings
 from logwatch.parse.reflow import MAX_PASTE, reflowed
-from logwatch.read.chunks import narrowed
 from logwatch.read.compression import is_packed
 from logwatch.read.copies import ALIKE
 from logwatch.read.documents import opens_document
@@ -22,6 +21,7 @@ from logwatch.read.follow.cursors import OPEN_SECONDS, Cursors
 from logwatch.read.follow.follower import TURN_SECONDS, Follower
 from logwatch.read.follow.pipe import Pipe
 from logwatch.read.sources import STDIN, Source
+from logwatch.read.wide_text import narrowed
 from logwatch.xla.autotune_log.find import opens_autotune_log
 
 #: After this long, the files that are still due wait for the next step.

@@ -10,12 +10,12 @@ from functools import partial
 from zlib import crc32
 
 from logwatch.model.errors import InputError
-from logwatch.read.chunks import as_utf8, wide_codec
 from logwatch.read.compression import decompressed, is_packed
 from logwatch.read.copies import raw_chunks
 from logwatch.read.follow import marks
 from logwatch.read.follow.cursor import Cursor, Position
 from logwatch.read.follow.marks import HOLE, SPAN
+from logwatch.read.wide_text import as_utf8, wide_codec
 
 #: NFS shows pages that another host has not yet sent as NULs. They get this long to be filled in.
 HOLE_SECONDS = 3.0

@@ -1,13 +1,12 @@
 """The three forms in which XLA has written an entry, read into one record."""
 
-import re
 import sys
 
 from logwatch.model.autotune import Reason
 from logwatch.xla.autotune_log.instructions import describe_packed
 from logwatch.xla.autotune_log.records import AutotuneEntry, Config
 from logwatch.xla.autotune_log.textproto import ProtoMessage
-from logwatch.xla.instruction import parse_instruction
+from logwatch.xla.instruction import parse_instruction, result_shape
 
 #: An ``AutotuneResult`` names no back end, but each has a field of its own for its settings.
 _BACKENDS = {
@@ -32,8 +31,6 @@ _LEGACY_MISMATCH = "Results do not match the reference"
 _OVERRUN = "kernel wrote past its allocated buffer"
 #: An entry without any of these holds no mismatch.
 MISMATCH_SIGNS = (b"WRONG_RESULT", b"REDZONE_", _LEGACY_MISMATCH.encode(), _OVERRUN.encode())
-_RESULT_SHAPE = re.compile(r"\s*(?:(?:ROOT )?\S+ = )?(\(.*?\)|\w+\[\S*) [a-z][a-z\-]*\(")
-_MAX_SHAPE = 4096
 _MAX_INSTRUCTION = 1 << 16
 
 
@@ -79,12 +76,6 @@ def from_profiles(message: ProtoMessage, line: int, device: str | None) -> Autot
         fingerprint=message.text("hlo_fingerprint") or None,
         device=device,
     )
-
-
-def result_shape(hlo: str) -> str | None:
-    """Return the shape of an instruction's result, as printed."""
-    found = _RESULT_SHAPE.match(hlo[:_MAX_SHAPE])
-    return found[1] if found else None
 
 
 def _result(result: ProtoMessage, legacy: bool) -> Config:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Literal, NamedTuple
 
+from logwatch.model import ansi
 from logwatch.xla.autotune_log.textproto import GAP, MAX_DEPTH, STRING, WORD
 
 #: A longer entry counts as damaged. One of 10,000 configurations takes about half of this.
@@ -20,7 +21,6 @@ ENTRY_FIELDS = (
 )
 _READ = (b"logs", b"instruction_profiles", b"device")
 _LOOK_AHEAD = 256
-_COLOUR = re.compile(rb"\x1b\[[\d;]{0,40}[mK]")
 _GAP = re.compile(rb"%b(?:%b%b)*+" % (GAP, BOM, GAP))
 #: A writer that was killed leaves half a line, to which the next one appends.
 _RESUME = re.compile(ENTRY_START + rb'|device: "')
@@ -45,11 +45,7 @@ class Gap(NamedTuple):
 
 def cleaned(data: bytes) -> bytes:
     """Take out what terminals and web pages add. XLA escapes these bytes, so none is its own."""
-    if b"\x1b" in data:
-        data = _COLOUR.sub(b"", data)
-    if b"\xc2" in data:
-        data = data.replace("\N{NO-BREAK SPACE}".encode(), b" ")
-    return data.replace(b"\0", b"")
+    return ansi.plain_text(data).replace(b"\0", b"")
 
 
 @cache
@@ -81,7 +77,10 @@ class _Window:
                 chunk = next(self._chunks, None)
                 self.ended = chunk is None
                 data += chunk or b""
-            self.data, self.at = cleaned(bytes(data)), 0
+            # An escape sequence near the end may be unfinished. The next fill cleans it.
+            escape = -1 if self.ended else data.rfind(b"\x1b", -_LOOK_AHEAD)
+            whole = len(data) if escape < 0 else escape
+            self.data, self.at = cleaned(bytes(data[:whole])) + data[whole:], 0
         return self.at < len(self.data)
 
     def advance(self, to: int) -> None:

@@ -6,16 +6,13 @@ from typing import NamedTuple
 
 from logwatch.xla.hlo.errors import HloError
 from logwatch.xla.hlo.shapes import ARRAY
-from logwatch.xla.hlo.syntax import NAME
-from logwatch.xla.instruction import STRING
+from logwatch.xla.instruction import ASSIGNMENT, NAME, origin_of
 
 _HEADER = re.compile(rf"([ \t]*+)(ENTRY +)?%?({NAME})?(?: ?\(.*\) -> .*)? ?\{{")
 _OPENS = re.compile(r"\{[ \t]*+\n")
 _CLOSES = re.compile(r"\n([ \t]*+)\}(?:, [^\n]*)?[ \t]*+(?=\n|\Z)")
 _CALLEE = re.compile(rf"(?:calls|to_apply)=%?({NAME})")
-_DEFINITION = re.compile(rf"\n[ \t]*+(?:ROOT )?%?({NAME}) = ({ARRAY})")
-_OP_NAME = re.compile(rf"op_name=({STRING})")
-_IN_PLACE = re.compile(rf"source_file=({STRING}) source_line=(\d+)")
+_DEFINITION = re.compile(rf"\n[ \t]*+{ASSIGNMENT}({ARRAY})")
 _FRAME = re.compile(r"stack_frame_id=(\d+)")
 _FRAME_ROW = re.compile(r"file_location_id=(\d+) parent_frame_id=(\d+)")
 _LOCATION_ROW = re.compile(r"file_name_id=(\d+) function_name_id=\d+ line=(\d+)")
@@ -80,14 +77,11 @@ class Module:
 
     def origin(self, line: str) -> tuple[str | None, str | None]:
         """Return the JAX operation and the Python line that an instruction came from."""
-        start = max(line.find("metadata={"), 0)
-        op_name, in_place = _OP_NAME.search(line, start), _IN_PLACE.search(line, start)
-        source = None
-        if in_place:
-            source = f"{in_place[1][1:-1]}:{in_place[2]}"
-        elif frame := _FRAME.search(line, start):
+        metadata = line[max(line.find("metadata={"), 0) :]
+        op_name, source = origin_of(metadata)
+        if source is None and (frame := _FRAME.search(metadata)):
             source = self._frame_line(frame[1])
-        return op_name[1][1:-1] if op_name else None, source
+        return op_name, source
 
     def _frame_line(self, frame: str) -> str | None:
         """Look up a frame's own line. JAX has left out library frames, so no parent is needed."""

@@ -10,16 +10,16 @@ from logwatch.xla.hlo.graph import Program
 from logwatch.xla.hlo.lowering import program_of
 from logwatch.xla.hlo.module import Computation, Module
 from logwatch.xla.hlo.shapes import Shape, parse_shape
-from logwatch.xla.hlo.syntax import HEAD, NAME, parse_statement
+from logwatch.xla.hlo.syntax import HEAD, parse_statement
+from logwatch.xla.instruction import ASSIGNMENT, NAME, call_target
 
 #: "gemm" and "conv" are library calls. "bare" is a dot, a convolution or a whole small program
 #: from before fusion: XLA tests what it makes of it later, which may compute more.
 Role = Literal["fusion", "gemm", "conv", "bare"]
 
 _TESTED = re.compile(r" (?:fusion|custom-call|dot|convolution)\(")
-_NEXT = re.compile(rf"\n[ \t]*+(?://|(?:ROOT )?%?{NAME} = )")
+_NEXT = re.compile(rf"\n[ \t]*+(?://|{ASSIGNMENT})")
 _SUMS = re.compile(r"(?:dot|convolution)\(")
-_LIBRARY = re.compile(r'custom_call_target="(__cu(blas|dnn)\$[^"]*)"')
 _CALLS = re.compile(rf"calls=%?({NAME})")
 _NOT_ONE_KERNEL = re.compile(r" (?:fusion|custom-call|while|conditional)\(")
 #: A longer program is never one fusion.
@@ -142,10 +142,10 @@ def _tested(
 
 def _role(opcode: str, line: str) -> Role | None:
     if opcode == "custom-call":
-        target = _LIBRARY.search(line)
-        if target and target[2] == "blas":
+        target = call_target(line) or ""
+        if target.startswith("__cublas$"):
             return "gemm"
-        is_conv = target and target[1].startswith("__cudnn$conv") and "Reorder" not in target[1]
+        is_conv = target.startswith("__cudnn$conv") and "Reorder" not in target
         return "conv" if is_conv else None
     if opcode == "fusion":
         return "fusion"

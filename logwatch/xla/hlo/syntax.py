@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 from logwatch.xla.hlo.errors import HloError
 from logwatch.xla.hlo.shapes import ARRAY, Shape, parse_shape
-from logwatch.xla.instruction import STRING, without_metadata
+from logwatch.xla.instruction import ASSIGNMENT, NAME, STRING, without_metadata
 
-NAME = r"[\w.\-]+"
 #: A tuple's shape ends at the first bracket that an opcode follows.
 HEAD = re.compile(
     rf"[ \t]*+(?P<root>ROOT )?(?:%?(?P<name>{NAME}) = )?"
     rf"(?P<shape>{ARRAY}|\(.*?\)) (?P<opcode>[a-z][a-z\d\-]*)\("
 )
-_STARTS = re.compile(rf"[ \t]*+(?:ROOT )?%?{NAME} = ")
+_STARTS = re.compile(rf"[ \t]*+{ASSIGNMENT}")
 _SHORT = 4096
 _CLOSED_QUOTES = re.compile(rf'(?:[^"]++|{STRING})*+')
 _COMMENT = re.compile(r"/\*[^*]*+\*/")
