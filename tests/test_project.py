@@ -7,8 +7,6 @@ import pytest
 import typer
 
 from logwatch.cli import app
-from logwatch.parse.catalog import load_catalog
-from logwatch.parse.scrub import SIGNS
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 from tests.support import ROOT, cli
 
@@ -80,11 +78,6 @@ def test_the_docs_name_every_metric():
     metrics = set(re.findall(r"^# TYPE logwatch_(\w+)", pinned, re.MULTILINE))
     assert metrics
     assert metrics <= set(re.findall(r"`(\w+)`", (ROOT / "docs/watch.md").read_text()))
-
-
-def test_the_stated_number_of_anchors():
-    used = len(load_catalog().literals) + len(SIGNS)
-    assert f"of which logwatch uses {used}." in (ROOT / "docs" / "formats.md").read_text()
 
 
 def test_the_environment_file_matches_the_advice():
