@@ -1,51 +1,99 @@
-"""A fault that might explain the side that is off."""
+"""What a simulation yields, and what is reported when one matches."""
 
-from collections.abc import Callable, Mapping, Sequence
+import pkgutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import islice
+from typing import NamedTuple, Self
 
+from logwatch.faults.registry import Fault, Simulation
 from logwatch.faults.target import Target
 from logwatch.model.words import Kind
 from logwatch.xla.hlo.evaluator import Override
 from logwatch.xla.hlo.graph import Node
 from logwatch.xla.hlo.places import Indices, Values
 
-#: Faults that give the true values of a sibling in the same model: the backward pass's matmul, the
-#: same one without its bias, scale or activation, or the one that reads a tensor's first slice.
-_OF_A_SIBLING = ("_transposed", "_missing", "slice_offset_ignored")
+#: The most hypotheses that are taken from one simulation. It bounds the work on a large fusion.
+MAX_HYPOTHESES = 24
+
+Penalty = Sequence[float] | Values | float
 
 
 @dataclass
 class FaultHypothesis:
-    """One fault in one or more versions, such as the places at which a sum may have stopped."""
+    """One fault in one or more variants, such as the places at which a sum may have stopped."""
 
     target: Target
-    fault: str
-    #: Gives the output at any indices, with one row for each version.
+    fault: Fault
+    #: Returns the output at any flat indices, as [variant, element].
     predict: Callable[[Indices], Values]
-    #: Says what a version did, as the rest of a sentence that starts "It ".
-    tell: Callable[[int], str]
-    #: The bits that each version has to earn back, for being one of many.
-    price: Sequence[float] | Values | float = 1.0
-    kind: Kind = "bug"
-    #: Whether a version's values are also the true ones of a likely operation, for which the
-    #: other side would be the faulty one.
-    is_reversible: Callable[[int], bool] = lambda _: False
+    #: What a variant did, as the rest of a sentence that starts "It ": a text, or a function of the
+    #: variant's number. By default it is the fault's own description.
+    description: str | Callable[[int], str] | None = None
+    #: The multiple-comparison penalty in bits, for all variants or for each: about 1 + log2 of the
+    #: number of equally likely variants. It does not depend on which other faults are registered.
+    penalty_bits: Penalty = 1.0
+    #: Marks single variants as reversible, where ``Fault.is_reversible`` does not hold for all.
+    is_variant_reversible: Callable[[int], bool] = lambda _: False
 
-    @property
-    def is_made(self) -> bool:
-        return "predicted" in vars(self)
+    @classmethod
+    def overriding(
+        cls,
+        target: Target,
+        fault: Fault,
+        overrides: Mapping[Node, Override],
+        description: str | Callable[[int], str] | None = None,
+        penalty_bits: Penalty = 1.0,
+    ) -> Self:
+        """Return the hypothesis that some nodes of the operation are computed in another way."""
+        return cls(target, fault, partial(target.evaluate, overrides), description, penalty_bits)
 
     @cached_property
     def predicted(self) -> Values:
+        """The prediction for the target's own elements."""
         return self.predict(self.target.indices)
 
+    @property
+    def is_evaluated(self) -> bool:
+        """Whether ``predicted`` is cached, and so costs no more work."""
+        return "predicted" in vars(self)
 
-def changed(
-    target: Target, fault: str, overrides: Mapping[Node, Override], story: str, price: float = 1.0
-) -> FaultHypothesis:
-    """Return a guess of one version, in which some nodes are computed otherwise."""
-    predict, reversible = partial(target.evaluate, overrides), fault.endswith(_OF_A_SIBLING)
-    return FaultHypothesis(
-        target, fault, predict, lambda _: story, price, "bug", lambda _: reversible
-    )
+    def explanation(self, variant: int) -> "Explanation":
+        fault, text = self.fault, self.description
+        description = text(variant) if callable(text) else text or fault.description
+        is_reversible = fault.is_reversible or self.is_variant_reversible(variant)
+        return Explanation(fault, fault.kind, description, is_reversible=is_reversible)
+
+
+class Explanation(NamedTuple):
+    """Why one side's values are off."""
+
+    #: None where the values show no particular fault.
+    fault: Fault | None
+    kind: Kind
+    #: What the side did, as the rest of a sentence that starts "It ".
+    description: str
+    #: The log2 likelihood ratio of a simulation that matches, less its penalty. Otherwise 0.
+    bits: float = 0.0
+    #: The part of ``bits`` that is for how the values vary, and not for their size.
+    pattern_bits: float = 0.0
+    #: See ``Fault.is_reversible``.
+    is_reversible: bool = False
+
+    @classmethod
+    def of(cls, fault: Fault, description: str | None = None) -> Self:
+        return cls(fault, fault.kind, description or fault.description)
+
+    @property
+    def name(self) -> str | None:
+        return self.fault.name if self.fault else None
+
+
+def simulate(
+    simulation: Simulation, target: Target, values: Sequence[float]
+) -> Iterator[FaultHypothesis]:
+    """Return a simulation's hypotheses for a side that has ``values`` at the target's elements."""
+    function = pkgutil.resolve_name(simulation.function)
+    hypotheses = function(target, values) if simulation.takes_values else function(target)
+    return islice(hypotheses, MAX_HYPOTHESES)

@@ -12,7 +12,7 @@ from functools import cache, partial
 import numpy as np
 
 from logwatch.checks.problem import Operands, Positions, TrueValues
-from logwatch.faults.accumulators import narrow_sums
+from logwatch.faults.simulations.precision import narrow_sums
 from logwatch.replay.error_bounds import elementwise_layers, flushable, rounded, summed
 from logwatch.replay.jax_source import operand_number
 from logwatch.xla.hlo import UnsupportedError, elementwise, movement

@@ -1,20 +1,21 @@
-"""Hold the faults that ``explain`` knows against a kernel's output, and name one that gives it."""
+"""Name the registered fault that reproduces a kernel's output on the caller's own inputs.
+
+``FaultMatcher`` counts its evidence by the statistics of the autotuner's inputs, which do not hold
+here. The same simulations are therefore judged by how much of the error they leave unexplained.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from logwatch.checks.errors import rms
-from logwatch.faults.accumulators import accumulators
-from logwatch.faults.hypothesis import FaultHypothesis
-from logwatch.faults.matcher import MAX_TERMS, Explanation
-from logwatch.faults.partial_sums import partial_sums
-from logwatch.faults.placement import Surroundings
-from logwatch.faults.structure import structural
-from logwatch.faults.target import Target
+from logwatch.faults import registry
+from logwatch.faults.hypothesis import Explanation, FaultHypothesis, simulate
+from logwatch.faults.target import MAX_TERMS, Target
 from logwatch.numerics.arrays import Floats, round_to
-from logwatch.numerics.formats import FORMATS
+from logwatch.numerics.formats import F64
 from logwatch.verification.calls import UserCodeError
 from logwatch.verification.operation import MatmulModel
 from logwatch.verification.trial import TrialRun
@@ -25,16 +26,23 @@ from logwatch.xla.hlo.graph import ComparedBuffer, Node
 from logwatch.xla.hlo.places import Indices
 from logwatch.xla.hlo.shapes import row_major
 
+#: How many of the failing elements are simulated.
 _SAMPLE = 32
-#: A simulation must leave less than this share of the error unexplained.
-_FIT = 0.1
-#: Fewer values than this could be hit by one of thousands of versions, so a second seed must agree.
-_TELLING = 8
-#: The caller's epilogue is applied to no more values than this, over all versions of a fault.
-_MAX_FINISHED = 1 << 24
+#: A simulation must leave less than this share of the error unexplained: an empirical choice.
+_MAX_RESIDUAL = 0.1
+#: One of thousands of variants could hit fewer values by chance, so those must match more closely.
+_ENOUGH_VALUES = 8
+_MAX_RESIDUAL_OF_FEW = 1e-3
+#: The caller's epilogue is applied to at most this many values for one hypothesis. Each call counts
+#: as at least _EPILOGUE_CALL_COST values.
+_MAX_EPILOGUE_VALUES = 1 << 24
+_EPILOGUE_CALL_COST = 1 << 14
 
-#: A fault's name, kind and story, and the values that it gives at the sampled positions.
-_Simulated = tuple[Explanation, Floats]
+
+class _Prediction(NamedTuple):
+    explanation: Explanation
+    #: At the sampled positions.
+    values: Floats
 
 
 def fault_in(operation: MatmulModel, trial: TrialRun, values: Floats) -> Explanation | None:
@@ -44,107 +52,126 @@ def fault_in(operation: MatmulModel, trial: TrialRun, values: Floats) -> Explana
         return None
     error = np.nan_to_num(np.abs(values - true), nan=np.inf)
     floor = trial.storage_error(values)
+    failing, strict_bound = trial.strict_check
     # Where both sides are within the bound, the larger errors show how one of them rounds.
-    off = np.flatnonzero(
-        trial.strict_check[0] if trial.strict_check[0].any() else error > 2 * floor
-    )
+    off = np.flatnonzero(failing if failing.any() else error > 2 * floor)
     if not off.size:
         return None
     if np.isnan(values[off]).all() and np.isfinite(true).all() and _is_tail(off, np.isnan(values)):
-        return Explanation("unwritten_nan", "bug", "is NaN there, as output never written is", 0)
+        return Explanation.of(registry.UNWRITTEN_NAN)
     at = off[np.unique(np.linspace(0, off.size - 1, _SAMPLE).astype(int))]
     seen, true = values[at], true[at]
     if not seen.any() and not operation.relu and _is_tail(off, values == 0):
-        return Explanation("unwritten_zero", "bug", "is 0 there, as output never written is", 0)
+        return Explanation.of(registry.UNWRITTEN_ZERO)
     if not np.isfinite(seen).all():
         return None
     best: tuple[float, Explanation] | None = None
-    bound = np.maximum(trial.strict_check[1], trial.typical_bound) + 4 * floor
-    # One value of a narrow type is matched by chance, so few values must be matched closely.
-    limit = _FIT if at.size >= _TELLING else 1e-3
-    for fault, predicted in _simulated(operation, trial.inputs, at, seen):
+    bound = np.maximum(strict_bound, trial.typical_bound) + 4 * floor
+    has_enough = at.size >= _ENOUGH_VALUES
+    limit = _MAX_RESIDUAL if has_enough else _MAX_RESIDUAL_OF_FEW
+    for explanation, predicted in _predictions(operation, trial.inputs, at, seen):
         gaps = np.abs(predicted - seen)
-        left = rms(np.maximum(0, gaps - floor[at]) if at.size >= _TELLING else gaps)
-        left /= rms(seen - true)
-        is_whole = fault.kind == "rounding" or bool((gaps <= bound[at]).all())
-        is_better = best is None or left < best[0] / 2
-        if np.isfinite(predicted).all() and left <= limit and is_whole and is_better:
-            best = left, fault
+        residual = rms(np.maximum(0, gaps - floor[at]) if has_enough else gaps) / rms(seen - true)
+        # A bug must leave nothing but rounding. The order of a narrow sum is not known that well.
+        is_complete = explanation.kind == "rounding" or bool((gaps <= bound[at]).all())
+        # Simpler faults come first, and give way only to one that is clearly better.
+        is_better = best is None or residual < best[0] / 2
+        if np.isfinite(predicted).all() and residual <= limit and is_complete and is_better:
+            best = residual, explanation
     return best[1] if best else None
 
 
-def _is_tail(off: Indices, blank: Floats) -> bool:
+def counts_against_reference(operation: MatmulModel, found: Explanation) -> bool:
+    """Say whether a reference that differs from ``operation`` in this way must be the wrong side.
+
+    It could also be meant to compute something else, unless the caller has stated the epilogue.
+    """
+    if operation.epilogue and found.fault in (registry.EPILOGUE_MISSING, registry.EPILOGUE_TWICE):
+        return True
+    return bool(found.fault and found.fault.is_never_intended)
+
+
+def _is_tail(off: Indices, is_blank: Floats) -> bool:
     """Output that was never written is many elements, and ends with the last."""
-    return bool(off.size >= _TELLING and blank[-1])
+    return bool(off.size >= _ENOUGH_VALUES and is_blank[-1])
 
 
-def _simulated(
+def _predictions(
     operation: MatmulModel, inputs: KernelInputs, at: Indices, seen: Floats
-) -> Iterator[_Simulated]:
+) -> Iterator[_Prediction]:
     sums = operation.product(inputs)
     if operation.epilogue:
-        yield from _epilogue_faults(operation, inputs, sums, at)
+        yield from _callers_epilogue(operation, inputs, sums, at)
     if not operation.factors:
         return
     left, right = operation.factors([tensor.values for tensor in inputs.tensors])
     if left.shape[-1] * at.size > MAX_TERMS or at.max() >= sums.size:
         return
     target = Target(ComparedBuffer(_graph(operation, inputs, left, right)), at.tolist())
-    guesses = [*structural(target), *partial_sums(target), *accumulators(target)]
-    if not operation.epilogue:
-        guesses += Surroundings(target).misplacements(seen.tolist())
-    for guess in [*guesses, *accumulators(target, split=True)]:
-        with suppress(UnsupportedError, UserCodeError, ValueError):
-            yield _closest(guess, operation, inputs, sums, seen)
+    # Simulations that are fitted to the values match more easily, so they follow the others.
+    ordered = sorted(registry.simulations(), key=lambda one: (one.last_resort, one.takes_values))
+    for simulation in ordered:
+        # The graph ends before the caller's epilogue, so its values are not those that were seen.
+        if simulation.takes_values and operation.epilogue:
+            continue
+        for hypothesis in simulate(simulation, target, seen.tolist()):
+            with suppress(UnsupportedError, UserCodeError, ValueError):
+                yield _closest_variant(hypothesis, operation, inputs, sums, seen)
+    # The graph is in float64, to which the registered simulation of TF32 does not apply.
     for grid, how in (("tf32", "rounded"), ("tf32_truncated", "truncated")):
         with suppress(UserCodeError):
             narrow = operation.finish(round_to(left, grid) @ round_to(right, grid), inputs)
-            story = f"{how} its f32 inputs to TF32, or to the same bits of f16"
-            yield Explanation("tf32_inputs", "rounding", story, 0), narrow.ravel()[at]
+            description = f"{how} its f32 inputs to TF32, or to the same bits of f16"
+            yield _Prediction(Explanation.of(registry.TF32_INPUTS, description), narrow.ravel()[at])
 
 
-def _epilogue_faults(
+def _callers_epilogue(
     operation: MatmulModel, inputs: KernelInputs, sums: Floats, at: Indices
-) -> Iterator[_Simulated]:
+) -> Iterator[_Prediction]:
+    """Leave out or repeat the caller's epilogue, which is a Python function and has no graph."""
+
     def finish(values: Floats) -> Floats:
         return operation.finish(values, inputs).reshape(sums.shape)
 
-    twice = "applied the epilogue twice"
-    early = f"{twice}, to the accumulator's initial zero and again to the sum"
+    twice = registry.EPILOGUE_TWICE
+    early = f"{twice.description}, to the accumulator's initial zero and again to the sum"
     with suppress(UserCodeError, ValueError):
-        yield Explanation("epilogue_missing", "bug", "left out the epilogue", 0), sums.ravel()[at]
-        yield Explanation("epilogue_twice", "bug", twice, 0), finish(finish(sums)).ravel()[at]
+        yield _Prediction(Explanation.of(registry.EPILOGUE_MISSING), sums.ravel()[at])
+        yield _Prediction(Explanation.of(twice), finish(finish(sums)).ravel()[at])
         started = finish(np.zeros(sums.shape)) + sums
-        yield Explanation("epilogue_twice", "bug", early, 0), finish(started).ravel()[at]
+        yield _Prediction(Explanation.of(twice, early), finish(started).ravel()[at])
 
 
-def _closest(
-    guess: FaultHypothesis, operation: MatmulModel, inputs: KernelInputs, sums: Floats, seen: Floats
-) -> _Simulated:
-    predicted, at = guess.predicted, guess.target.indices
-    versions = np.argsort(np.broadcast_to(guess.price, len(predicted)), kind="stable")
+def _closest_variant(
+    hypothesis: FaultHypothesis,
+    operation: MatmulModel,
+    inputs: KernelInputs,
+    sums: Floats,
+    seen: Floats,
+) -> _Prediction:
+    predicted, at = hypothesis.predicted, hypothesis.target.indices
+    variants = np.argsort(np.broadcast_to(hypothesis.penalty_bits, len(predicted)), kind="stable")
     if operation.epilogue:
-        versions = versions[: max(1, _MAX_FINISHED // max(sums.size, 1 << 14))]
+        variants = variants[: max(1, _MAX_EPILOGUE_VALUES // max(sums.size, _EPILOGUE_CALL_COST))]
         predicted = predicted.copy()
-        for version in versions:
+        for variant in variants:
             changed = sums.copy()
-            changed.flat[at] = predicted[version]
-            predicted[version] = operation.finish(changed, inputs).ravel()[at]
-    misses = np.nan_to_num(np.abs(predicted[versions] - seen).max(axis=-1), nan=np.inf)
-    best = int(versions[misses.argmin()])
+            changed.flat[at] = predicted[variant]
+            predicted[variant] = operation.finish(changed, inputs).ravel()[at]
+    misses = np.nan_to_num(np.abs(predicted[variants] - seen).max(axis=-1), nan=np.inf)
+    best = int(variants[misses.argmin()])
+    found = hypothesis.explanation(best)
     # The graph's type is that of the simulation, not the kernel's.
-    story = guess.tell(best).replace(" f64[", " of shape [")
-    return Explanation(guess.fault, guess.kind, story, 0, guess.is_reversible(best)), predicted[
-        best
-    ]
+    description = found.description.replace(" f64[", " of shape [")
+    return _Prediction(found._replace(description=description), predicted[best])
 
 
 def _graph(operation: MatmulModel, inputs: KernelInputs, left: Floats, right: Floats) -> Node:
-    """Write the operation as the nodes that the faults are defined on."""
+    """Write the operation as HLO nodes, on which the faults are defined."""
     batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     axes, dims = tuple(range(len(batch))), (*batch, left.shape[-2], right.shape[-1])
     operands = [_constant(np.broadcast_to(one, batch + one.shape[-2:])) for one in (left, right)]
-    shape = row_major(FORMATS["f64"].name, dims)
+    shape = row_major(F64.name, dims)
     node = graph.dot(shape, operands, (axes, axes), ((len(batch) + 1,), (len(batch),)))
     if operation.scale != 1:
         node = Node("multiply", shape, (node, graph.splat(operation.scale, shape)))
@@ -155,4 +182,4 @@ def _graph(operation: MatmulModel, inputs: KernelInputs, left: Floats, right: Fl
 
 
 def _constant(values: Floats) -> Node:
-    return Node("constant", row_major("f64", values.shape), (), values.ravel())
+    return Node("constant", row_major(F64.name, values.shape), (), values.ravel())

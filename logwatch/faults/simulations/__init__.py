@@ -1,0 +1,1 @@
+"""The functions that the registry names: each yields hypotheses for a target."""

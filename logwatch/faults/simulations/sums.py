@@ -1,0 +1,111 @@
+"""Faults in which terms a sum takes: the tail of K, or one part of a split K, is left out."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from logwatch.faults import registry
+from logwatch.faults.hypothesis import FaultHypothesis
+from logwatch.faults.target import MAX_TERMS, Target, stack_variants
+from logwatch.xla.hlo.evaluator import Evaluator, Override
+from logwatch.xla.hlo.graph import Node
+from logwatch.xla.hlo.places import Place, Values
+
+#: Only the main sums of a fusion are tried, which bounds the work.
+_MAX_SUMS = 3
+#: A longer sum is cut only at the multiples of a power of two that leaves this many places.
+_MAX_CUTS = 4096
+#: The usual split-K factors.
+_SPLITS = (2, 3, 4, 8, 16)
+#: A part is one stretch of K, or every n-th tile of one of these usual sizes.
+_TILES = (16, 32, 64)
+
+
+def override_sum(node: Node, add_up: Callable[[Values], Values]) -> Override:
+    """Return an override that takes a sum in another way.
+
+    ``add_up`` turns terms [element, term] into sums [variant, element].
+    """
+
+    def total(evaluator: Evaluator, place: Place) -> Values:
+        if place.size * node.terms > MAX_TERMS:
+            return np.array(np.nan)
+        terms = np.concatenate(list(evaluator.terms(node, place)), axis=-1)
+        sums = add_up(terms.reshape(-1, node.terms))
+        return stack_variants(sums.reshape(len(sums), *terms.shape[:-1]), place)
+
+    return total
+
+
+def dropped_terms(target: Target) -> Iterator[FaultHypothesis]:
+    for node in target.buffer.sums[:_MAX_SUMS]:
+        if node.terms > 1:
+            yield _dropped_tail(target, node)
+            yield _dropped_part(target, node)
+
+
+def _dropped_tail(target: Target, node: Node) -> FaultHypothesis:
+    count = node.terms
+    # Each variant has to be carried through all the sums around this one, so those allow fewer.
+    outer = math.prod(other.terms for other in target.buffer.sums if other.depth > node.depth)
+    step = 1 << (count * min(outer, _MAX_CUTS) // _MAX_CUTS).bit_length()
+    cuts = np.arange(step, count, step) if step < count else np.array([count // 2])
+    # Kernels stop at a multiple of a power of two or a simple fraction of K: those cost the least.
+    roundness = np.maximum(np.gcd(cuts, 1 << 20), np.gcd(cuts, count))
+    # XLA writes a split K as a reduction over a short leading dimension of the dot's output.
+    is_split = node.opcode == "reduce" and node is not target.buffer.sums[0]
+    unit = "parts" if is_split else "terms"
+    return FaultHypothesis.overriding(
+        target,
+        registry.SPLIT_K_PART_DROPPED if is_split else registry.K_TAIL_DROPPED,
+        {node: override_sum(node, lambda terms: np.cumsum(terms, axis=-1)[:, cuts - 1].T)},
+        lambda variant: f"summed only the first {cuts[variant]:,} of the {count:,} {unit}",
+        penalty_bits=1 + np.log2(count / roundness),
+    )
+
+
+class _Part(NamedTuple):
+    """One part of a split sum: every ``splits``-th tile, from the tile ``number`` on."""
+
+    splits: int
+    tile: int
+    number: int
+    #: Whether it is the only part that is kept, rather than the one that is dropped.
+    is_kept: bool
+
+
+def _dropped_part(target: Target, node: Node) -> FaultHypothesis:
+    count = node.terms
+    parts = [
+        _Part(splits, tile, number, is_kept)
+        for splits in _SPLITS
+        for tile in (-(-count // splits), *(tile for tile in _TILES if tile * splits < count))
+        for number in range(splits)
+        for is_kept in (False, True)
+        # To keep one of two parts is to drop the other.
+        if number * tile < count and not (is_kept and splits == 2)
+    ]
+
+    def add_up(terms: Values) -> Values:
+        tile_sums = {
+            tile: np.add.reduceat(terms, np.arange(0, count, tile), axis=-1)
+            for tile in {part.tile for part in parts}
+        }
+        sums = np.array([tile_sums[p.tile][:, p.number :: p.splits].sum(axis=-1) for p in parts])
+        return np.where([[part.is_kept] for part in parts], sums, terms.sum(axis=-1) - sums)
+
+    def describe(variant: int) -> str:
+        splits, _, number, is_kept = parts[variant]
+        did = "kept only" if is_kept else "dropped"
+        return f"{did} part {number + 1} of a sum of {count:,} terms split {splits} ways"
+
+    return FaultHypothesis.overriding(
+        target,
+        registry.SPLIT_K_PART_DROPPED,
+        {node: override_sum(node, add_up)},
+        describe,
+        # About 16 ways to split, and then the choice of the part.
+        penalty_bits=[4 + math.log2(part.splits) for part in parts],
+    )
