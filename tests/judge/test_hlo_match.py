@@ -11,7 +11,7 @@ import logwatch
 from logwatch.analysis import Analysis
 from logwatch.group.merge import group
 from logwatch.group.tally import Tally
-from logwatch.judge.hlo_match import diagnose
+from logwatch.judge.hlo_match.diagnosis import diagnose
 from logwatch.model.report import Report
 from logwatch.report.forms import render_text
 from logwatch.xla.hlo import operations_in

@@ -1,6 +1,5 @@
-"""Hold a kernel's logged values against the true values of an operation, and name the fault."""
+"""Judge a kernel against the true values of an HLO operation (evidence ``hlo``).
 
-from logwatch.judge.hlo_match.choice import settle
-from logwatch.judge.hlo_match.diagnosis import Diagnosis, diagnose
-
-__all__ = ["Diagnosis", "diagnose", "settle"]
+``stage`` is the entry. ``screen`` shortlists a dump's operations, ``matching`` diagnoses each, and
+``choice`` picks among them. ``diagnosis`` combines what ``blame`` finds in each block.
+"""

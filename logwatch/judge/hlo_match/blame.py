@@ -1,134 +1,136 @@
-"""Judge the comparisons of one block against the truth."""
+"""Judge the comparisons of one block against the true values: which side is off, and why."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from logwatch.faults.matcher import NAMING_BITS, Explanation, Faults
-from logwatch.faults.passing_elements import tolerance
+from logwatch.faults import registry
+from logwatch.faults.hypothesis import Explanation
+from logwatch.faults.matcher import STRONG_BITS, FaultMatcher
+from logwatch.faults.passing_elements import xla_measure
 from logwatch.faults.target import Target
-from logwatch.judge.hlo_match.doubt import Doubt, Standing, doubt
-from logwatch.judge.hlo_match.missing_step import is_fuller
+from logwatch.judge.hlo_match.ambiguity import Ambiguity, Certainty, ambiguity, has_extra_step
 from logwatch.judge.hlo_match.unexplained import is_sparse, unexplained, unwritten
 from logwatch.judge.log_rules.observation import Observation, RuleInput
 from logwatch.judge.log_rules.verdict import observe
 from logwatch.model.kernel import Block, Trial
 from logwatch.model.words import KIND_ORDER, Side
+from logwatch.xla.autotuners import TOLERANCES
 
 #: Of two sides within tolerance, one is the less precise if its error is this many times larger.
 _LESS_PRECISE = 2.0
-#: A tolerance that everything passes. With both sides off, silence says nothing of either.
-_NO_SILENCE = 2.0
-_FULLER = Explanation(None, "bug", "is the same with a bias, a scale or a mask applied", 0.0)
-_TIE = Explanation(None, "rounding", "", 0.0)
+#: Logs round their values, so a failure can seem to fall this much short of the tolerance.
+_PRINTING_MARGIN = 1.001
+_EXTRA_STEP = Explanation(None, "bug", "is the same with a bias, a scale or a mask applied")
+_FARTHER_OFF = Explanation(None, "rounding", "is within what rounding allows, but farther off")
+_TIE = Explanation(None, "rounding", "")
 
 
 class ComparisonVerdict(NamedTuple):
     """What one comparison shows."""
 
-    #: The side that is off, and the side that can be blamed for it.
+    #: The side whose values are not the true ones.
     off: Side
+    #: The same side if it can be blamed, and otherwise "unknown".
     side: Side
-    fault: Explanation
-    #: The bits by which the other side is right.
+    explanation: Explanation
+    #: The evidence that the other side is correct.
     bits: float
-    #: Whether each side is right, or reproduced by a fault.
+    #: Whether each side is correct, or reproduced by a fault.
     accounted: bool
-    #: Whether the side that is off is the true result of an operation with one more step.
-    superseded: bool = False
+    #: Whether the side that is off is the true result of this operation with one more step.
+    has_extra_step: bool = False
     #: Why the side that is off cannot be blamed.
-    doubt: Doubt | None = None
+    ambiguity: Ambiguity | None = None
 
 
-class Examiner:
+class BlockJudge:
+    """Holds one block against one operation. ``is_printed`` says that the log prints that."""
+
     def __init__(
-        self, target: Target, block: Block, standing: Standing, inputs: int, *, is_printed: bool
+        self, target: Target, block: Block, certainty: Certainty, *, is_printed: bool
     ) -> None:
-        """``is_printed`` says that the log itself prints the operation."""
-        self._is_printed = is_printed
         self.target = target
         self._block = block
-        self._standing = standing
-        self._inputs = inputs
-        self._faults = Faults(target, inputs)
-        self._explained: dict[bytes, Explanation | None] = {}
-        self.reference = target.fit(block.reference)
+        self._certainty = certainty
+        self._is_printed = is_printed
+        self._matcher = FaultMatcher(target)
+        self._explained: dict[tuple[bytes, float | None], Explanation | None] = {}
+        self._reference_fit = target.fit(block.reference)
         self._trials = [(trial, target.fit(trial.candidate)) for trial in block.trials()]
-        fits = [fit for fit in (self.reference, *(fit for _, fit in self._trials)) if fit]
-        #: The bits by which some side is right, or None if none is.
-        self.bits = max(fits)[0] if fits else None
+        fits = [fit for fit in (self._reference_fit, *(fit for _, fit in self._trials)) if fit]
+        #: The evidence that some side is correct, or None if none is.
+        self.bits: float | None = None
         if fits:
-            target.arithmetic = max(fits)[1]
+            self.bits, target.arithmetic = max(fits)
 
-    def outcomes(self, *, search: bool) -> list[ComparisonVerdict]:
-        """Judge each comparison. Without ``search``, no fault is simulated."""
-        return [self._outcome(trial, fit and fit[0], search) for trial, fit in self._trials]
+    def verdicts(self, *, simulate: bool) -> list[ComparisonVerdict]:
+        """Judge each comparison. Without ``simulate``, the sides are only measured."""
+        return [self._verdict(trial, fit and fit[0], simulate) for trial, fit in self._trials]
 
     def both_wrong(self) -> list[ComparisonVerdict]:
-        """Explain comparisons in which neither side is right, if faults reproduce them.
+        """Explain the comparisons in which neither side is correct, if faults reproduce them.
 
-        Unless the log prints the operation, both must be rounding or unwritten: what looks like a
-        bug could as well be the right side of an operation that is not in the dump.
+        Unless the log prints the operation, each side must be imprecise or unwritten: what looks
+        like a bug could as well be the true result of an operation that is not in the dump.
         """
         found = []
-        is_sure = self._is_printed
         for trial, _ in self._trials:
-            faults = []
-            for side in (trial.candidate, trial.reference):
-                fault = unwritten(self.target, side)
-                faults.append(
-                    fault or self._faults.find(side, _NO_SILENCE, only_rounding=not is_sure)
+            explanations = []
+            for values in (trial.candidate, trial.reference):
+                explanation = unwritten(self.target, values) or self._matcher.find(
+                    values, None, kind=None if self._is_printed else "rounding"
                 )
-                if not (is_sure or faults[-1]):
+                explanations.append(explanation)
+                if not (self._is_printed or explanation):
                     break
-            best = max((fault.bits for fault in faults if fault), default=0.0)
-            if best >= 2 * NAMING_BITS and (is_sure or all(faults)):
-                found.append(self._both(trial, faults)._replace(bits=best))
+            best = max((one.bits for one in explanations if one), default=0.0)
+            if best >= STRONG_BITS and (self._is_printed or all(explanations)):
+                found.append(self._both(trial, explanations)._replace(bits=best))
         return found
 
-    def _outcome(
-        self, trial: Trial, candidate_bits: float | None, search: bool
+    def _verdict(
+        self, trial: Trial, candidate_bits: float | None, simulate: bool
     ) -> ComparisonVerdict:
-        if self.reference is None and candidate_bits is None:
+        reference_fit = self._reference_fit
+        if reference_fit is None and candidate_bits is None:
+            # When both sides are wrong, unlisted elements are no evidence: they get no tolerance.
             sides = (trial.candidate, trial.reference)
-            return self._both(trial, [self._explain(side, _NO_SILENCE, search) for side in sides])
-        bits = max(candidate_bits or 0.0, self.reference[0] if self.reference else 0.0)
-        off: Side = "reference" if self.reference is None else "candidate"
-        both_fit = self.reference is not None and candidate_bits is not None
+            return self._both(trial, [self._explain(side, None, simulate) for side in sides])
+        bits = max(candidate_bits or 0.0, reference_fit[0] if reference_fit else 0.0)
+        off: Side = "reference" if reference_fit is None else "candidate"
+        both_fit = reference_fit is not None and candidate_bits is not None
         if both_fit:
             off = self._less_precise(trial)
             if off == "unknown":
-                return ComparisonVerdict(off, off, _TIE, bits, True)
+                return ComparisonVerdict(off, off, _TIE, bits, accounted=True)
         values = trial.candidate if off == "candidate" else trial.reference
-        fault = self._explain(values, tolerance(self._block, trial), search)
-        if not (fault and fault.bits) and self._is_superseded(values):
+        explanation = self._explain(values, _tolerance(self._block, trial), simulate)
+        is_simulated = bool(explanation and explanation.bits)
+        if not (is_simulated or self._is_printed) and has_extra_step(self.target, values):
             return ComparisonVerdict(
-                off, "unknown", _FULLER, bits, False, superseded=True, doubt="result"
+                off, "unknown", _EXTRA_STEP, bits, False, has_extra_step=True, ambiguity="result"
             )
-        if fault is None and both_fit and is_sparse(self.target):
-            fault = Explanation(
-                None, "rounding", "is within what rounding allows, but farther off", 0
-            )
-        seen = observe(RuleInput.of(self._block, trial, self.target.dtype))
-        accounted = fault is not None
-        fault = fault or self._unexplained(values, off, seen)
-        # The log's own rules name a side only if its values are no result of anything.
-        is_plain = both_fit or any(one.side == off for one in seen)
-        why = None if is_plain else doubt(self.target, self._standing, fault, values)
-        return ComparisonVerdict(off, "unknown" if why else off, fault, bits, accounted, doubt=why)
-
-    def _is_superseded(self, values: Sequence[float]) -> bool:
-        return not self._is_printed and is_fuller(self.target, values, self._inputs)
+        if explanation is None and both_fit and is_sparse(self.target):
+            explanation = _FARTHER_OFF
+        patterns = observe(RuleInput.of(self._block, trial, self.target.dtype))
+        accounted = explanation is not None
+        explanation = explanation or self._unexplained(values, off, patterns)
+        # The log's rules name a side only if its values cannot be the result of any operation.
+        is_clear = both_fit or any(pattern.side == off for pattern in patterns)
+        why = None if is_clear else ambiguity(self.target, self._certainty, explanation, values)
+        side: Side = "unknown" if why else off
+        return ComparisonVerdict(off, side, explanation, bits, accounted, ambiguity=why)
 
     def _both(self, trial: Trial, found: list[Explanation | None]) -> ComparisonVerdict:
-        sides = (trial.candidate, trial.reference)
-        first, second = (
-            f or unexplained(self.target, s) for f, s in zip(found, sides, strict=True)
+        candidate, reference = (
+            explanation or unexplained(self.target, values)
+            for explanation, values in zip(found, (trial.candidate, trial.reference), strict=True)
         )
-        lead = min(first, second, key=lambda fault: KIND_ORDER[fault.kind])
-        story = f"The candidate {first.description}. The reference {second.description}"
-        return ComparisonVerdict("both", "both", lead._replace(description=story), 0.0, all(found))
+        worse = min(candidate, reference, key=lambda one: KIND_ORDER[one.kind])
+        both = f"The candidate {candidate.description}. The reference {reference.description}"
+        return ComparisonVerdict("both", "both", worse._replace(description=both), 0.0, all(found))
 
     def _less_precise(self, trial: Trial) -> Side:
         target = self.target
@@ -145,29 +147,44 @@ class Examiner:
             return "reference"
         return "unknown"
 
-    def _explain(self, values: Sequence[float], rtol: float, search: bool) -> Explanation | None:
-        key = np.array([*values, rtol]).tobytes()
+    def _explain(
+        self, values: Sequence[float], rtol: float | None, simulate: bool
+    ) -> Explanation | None:
+        # As bytes, so that NaN equals NaN.
+        key = np.array(values).tobytes(), rtol
         if key not in self._explained:
-            fault = unwritten(self.target, values)
-            self._explained[key] = fault or (self._faults.find(values, rtol) if search else None)
+            self._explained[key] = unwritten(self.target, values) or (
+                self._matcher.find(values, rtol) if simulate else None
+            )
         return self._explained[key]
 
     def _unexplained(
-        self, values: Sequence[float], off: Side, seen: list[Observation]
+        self, values: Sequence[float], off: Side, patterns: list[Observation]
     ) -> Explanation:
-        fault = unexplained(self.target, values)
-        if fault.kind != "undetermined":
-            return fault
-        # The patterns of the log alone may still tell.
-        for one in seen:
-            if one.pattern == "saturated_accumulator" and one.side == off:
-                story = f"is stuck at {values[0]:g}, where a narrow accumulator stops growing"
-                return Explanation("narrow_accumulator", "rounding", story, 0)
-            if one.kind == "bug" and one.side in (off, "unknown") and self.target.reading.is_gentle:
+        """Where no fault matches, the size of the error or the log's rules may give the kind."""
+        explanation = unexplained(self.target, values)
+        if explanation.kind != "undetermined":
+            return explanation
+        for seen in patterns:
+            if seen.pattern == "saturated_accumulator" and seen.side == off:
+                stuck = f"is stuck at {values[0]:g}, where a narrow accumulator stops growing"
+                return Explanation.of(registry.NARROW_ACCUMULATOR, stuck)
+            if (
+                seen.kind == "bug"
+                and seen.side in (off, "unknown")
+                and self.target.buffer.is_gentle
+            ):
+                name = seen.pattern.replace("_", " ")
                 return Explanation(
-                    None,
-                    "bug",
-                    f"is off in a way that no rounding explains ({one.pattern.replace('_', ' ')})",
-                    0,
+                    None, "bug", f"is off in a way that no rounding explains ({name})"
                 )
-        return fault
+        return explanation
+
+
+def _tolerance(block: Block, trial: Trial) -> float:
+    """Return the tolerance that the log states, or else the largest that all its samples fail."""
+    if (stated := block.fields.tolerance) is not None:
+        return stated
+    measures = xla_measure(np.array(trial.candidate), np.array(trial.reference))
+    least = float(np.nan_to_num(measures, nan=1.0).min()) * _PRINTING_MARGIN
+    return next((usual for usual in TOLERANCES if usual <= least), least)

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from logwatch.faults.matcher import NAMING_BITS, Explanation
-from logwatch.faults.target import Target, holds
-from logwatch.judge.hlo_match.blame import ComparisonVerdict, Examiner
-from logwatch.judge.hlo_match.doubt import Standing
+from logwatch.faults import registry
+from logwatch.faults.hypothesis import Explanation
+from logwatch.faults.matcher import STRONG_BITS
+from logwatch.faults.target import Target, is_representable
+from logwatch.judge.hlo_match.ambiguity import Certainty
+from logwatch.judge.hlo_match.blame import BlockJudge, ComparisonVerdict
 from logwatch.judge.hlo_match.reasons import caveat, reason
 from logwatch.judge.log_rules.defects import reference_is_corroborated
 from logwatch.judge.log_rules.verdict import judge
@@ -21,7 +23,7 @@ from logwatch.xla.hlo.errors import UnsupportedError
 from logwatch.xla.hlo.graph import ComparedBuffer, Program
 from logwatch.xla.hlo.operation import Operation, Role
 
-#: What each component tests. One that is not listed may test any fusion or library call.
+#: The operations that each of XLA's components tests. Any other may test every fusion and call.
 TESTED_BY: dict[str, Role] = {
     "gemm_fusion": "fusion",
     "triton_tilings": "fusion",
@@ -29,18 +31,13 @@ TESTED_BY: dict[str, Role] = {
     "gemm": "gemm",
     "conv": "conv",
 }
-#: Faults are simulated for this many terms of a kernel's blocks; the rest are only measured.
-_SEARCH_TERMS = 1 << 16
-_MIN_SEARCHED, _MAX_SEARCHED = 6, 32
-#: What NaN or zeros in the place of results are worth as a sign of a fault.
-_UNWRITTEN_BITS = 2 * NAMING_BITS
-_UNKNOWN = Coverage()
+#: Faults are simulated for as many of a kernel's blocks as have this many terms in all, within the
+#: two limits below. The other blocks are only measured, which bounds the time.
+_SIMULATED_TERMS = 1 << 16
+_MIN_SIMULATED, _MAX_SIMULATED = 6, 32
+_UNKNOWN_COVERAGE = Coverage()
 _OUT_OF_BOUNDS = ComparisonVerdict(
-    "candidate",
-    "candidate",
-    Explanation("out_of_bounds_write", "bug", "wrote outside its buffers", 0.0),
-    0.0,
-    True,
+    "candidate", "candidate", Explanation.of(registry.OUT_OF_BOUNDS_WRITE), 0.0, accounted=True
 )
 
 
@@ -50,13 +47,13 @@ class Diagnosis:
 
     operation: Operation
     verdict: Verdict
-    #: The evidence that this is the operation: log2 of the odds against any one other operation
-    #: with values of that size fitting as well. It counts the side that is right, and what a fault
-    #: that reproduces the other side adds beyond the faults tried. Subtract log2 of the
-    #: operations tried.
+    #: The evidence that this is the operation, as log2 of the odds against one other operation of
+    #: that size fitting as well. It adds the bits of the correct side and those of a fault that
+    #: reproduces the other. The caller must subtract log2 of the number of operations tried.
     bits: float
-    #: The true value of each logged element, in float64.
+    #: The true value of each logged element, by index.
     truth: dict[int, float]
+    #: How far each side is from the true values.
     candidate: SideError
     reference: SideError
     #: Whether each side of every comparison is right, or reproduced by a named fault.
@@ -69,7 +66,7 @@ class Diagnosis:
     dtype: str
     #: Whether the side that is off is the true result of this operation with one more step, so
     #: that the kernel is probably that one.
-    superseded: bool
+    has_extra_step: bool
     #: Whether the side that is off could be the right one, of another operation. The kernel is
     #: then not known to be this one.
     in_doubt: bool
@@ -77,18 +74,18 @@ class Diagnosis:
     fault_bits: float
 
 
-class _Examined(NamedTuple):
+class _JudgedBlock(NamedTuple):
     block: Block
     target: Target
     #: Empty if neither side of any comparison fits.
-    outcomes: list[ComparisonVerdict]
+    verdicts: list[ComparisonVerdict]
 
 
 def diagnose(
     operation: Operation,
     kernel: Kernel,
     evidence: Evidence,
-    coverage: Coverage = _UNKNOWN,
+    coverage: Coverage = _UNKNOWN_COVERAGE,
     *,
     simulate: bool = True,
     both_wrong: bool = False,
@@ -96,20 +93,20 @@ def diagnose(
     """Measure both sides of a kernel against an operation, and try faults on the one that is off.
 
     Returns None when no side of any comparison fits, or the operation cannot be evaluated. A fit
-    alone proves little: weigh ``bits`` against the operations tried, and pass all that remain to
-    ``settle``. ``coverage`` is that of the dump which holds the operation: the less it rules out
+    alone proves little: discount ``bits`` by the operations tried, and pass all that remain to
+    ``choice.choose``. ``coverage`` is that of the dump which holds the operation: the less it rules out
     other operations, the more it takes to blame a side.
 
     Without ``simulate``, no fault is tried. ``both_wrong`` also tries faults on both sides where
     neither fits, which is slow.
     """
     try:
-        standing = _standing(operation, kernel, evidence, coverage)
-        examined = _examined(operation, kernel, standing, simulate, both_wrong)
+        certainty = _certainty(operation, kernel, evidence, coverage)
+        blocks = _judge_blocks(operation, kernel, certainty, simulate, both_wrong)
         gap = coverage.gap if is_tested(operation, kernel) else None
-        return (
-            _diagnosis(operation, kernel, evidence, examined, standing, gap) if examined else None
-        )
+        if not blocks:
+            return None
+        return _diagnosis(operation, kernel, evidence, blocks, certainty, gap)
     except UnsupportedError:
         return None
 
@@ -120,16 +117,16 @@ def is_tested(operation: Operation, kernel: Kernel) -> bool:
     return operation.role != "bare" and (roles <= {None} or operation.role in roles)
 
 
-def can_hold(reading: ComparedBuffer, block: Block) -> bool:
+def can_hold(buffer: ComparedBuffer, block: Block) -> bool:
     """Say whether a block's indices, and its element count if stated, suit an output."""
-    size = reading.root.shape.size
+    size = buffer.root.shape.size
     last = max(block.indices[-1], block.extreme.position if block.extreme else 0)
     return last < size and (not block.stated or block.stated[1] == size)
 
 
-def _standing(
+def _certainty(
     operation: Operation, kernel: Kernel, evidence: Evidence, coverage: Coverage
-) -> Standing:
+) -> Certainty:
     if evidence == "recovered" or not is_tested(operation, kernel):
         return "partial"
     if coverage.is_complete or (kernel.hlo and operation.file is None):
@@ -137,162 +134,173 @@ def _standing(
     return "partial" if coverage.gap else "dumped"
 
 
-def _examined(
-    operation: Operation, kernel: Kernel, standing: Standing, simulate: bool, both_wrong: bool
-) -> list[_Examined]:
+def _judge_blocks(
+    operation: Operation, kernel: Kernel, certainty: Certainty, simulate: bool, both_wrong: bool
+) -> list[_JudgedBlock]:
     """Judge every block with values, or return nothing if the operation is not this kernel."""
     program = operation.program()
-    is_printed = standing == "certain" and operation.file is None
+    is_printed = certainty == "certain" and operation.file is None
     by_picker = "gemm" in kernel.components
-    readings = sorted(program.readings, key=lambda reading: reading.by_picker != by_picker)
-    searched = min(_MAX_SEARCHED, max(_MIN_SEARCHED, _SEARCH_TERMS // readings[0].terms))
-    examiners = []
+    buffers = sorted(program.readings, key=lambda buffer: buffer.by_picker != by_picker)
+    simulated = min(_MAX_SIMULATED, max(_MIN_SIMULATED, _SIMULATED_TERMS // buffers[0].terms))
+    judges = []
     for block in kernel.blocks:
         if block.indices:
-            if not (examiner := _examiner(program, readings, block, standing, is_printed)):
+            if not (block_judge := _block_judge(program, buffers, block, certainty, is_printed)):
                 return []
-            examiners.append((block, examiner))
+            judges.append((block, block_judge))
     found = []
-    for number, (block, examiner) in enumerate(examiners):
-        outcomes = []
-        if examiner.bits is not None:
-            outcomes = examiner.outcomes(search=simulate and number < searched)
-        elif both_wrong and number < _MIN_SEARCHED:
-            outcomes = examiner.both_wrong()
-        found.append(_Examined(block, examiner.target, outcomes))
-    return found if any(one.outcomes for one in found) else []
+    for number, (block, block_judge) in enumerate(judges):
+        verdicts = []
+        if block_judge.bits is not None:
+            verdicts = block_judge.verdicts(simulate=simulate and number < simulated)
+        elif both_wrong and number < _MIN_SIMULATED:
+            verdicts = block_judge.both_wrong()
+        found.append(_JudgedBlock(block, block_judge.target, verdicts))
+    return found if any(one.verdicts for one in found) else []
 
 
 def _diagnosis(
     operation: Operation,
     kernel: Kernel,
     evidence: Evidence,
-    examined: list[_Examined],
-    standing: Standing,
+    blocks: list[_JudgedBlock],
+    certainty: Certainty,
     gap: str | None,
 ) -> Diagnosis:
-    outcomes = [outcome for one in examined for outcome in one.outcomes]
-    fault_bits = min(map(_fault_bits, outcomes))
-    # Two kernels that agree with each other and with the operation are not both stale.
-    seconded = any(
-        o.doubt and o.off == "candidate" for o in outcomes
-    ) and reference_is_corroborated(kernel)
-    if seconded:
-        outcomes = [
-            o._replace(side=o.off, doubt=None) if o.off == "candidate" else o for o in outcomes
+    verdicts = [one for one in blocks for one in one.verdicts]
+    fault_bits = min(map(_fault_bits, verdicts))
+    # If a candidate agrees with the reference and with the operation, the reference is not stale.
+    is_candidate_open = any(o.ambiguity and o.off == "candidate" for o in verdicts)
+    corroborated = is_candidate_open and reference_is_corroborated(kernel)
+    if corroborated:
+        verdicts = [
+            o._replace(side=o.off, ambiguity=None) if o.off == "candidate" else o for o in verdicts
         ]
-    in_doubt = any(o.doubt for o in outcomes) and all(o.side == "unknown" for o in outcomes)
-    outcomes += [_OUT_OF_BOUNDS for block in kernel.blocks if block.check == "bounds"]
-    lead, side, off = _lead(outcomes)
+    in_doubt = any(o.ambiguity for o in verdicts) and all(o.side == "unknown" for o in verdicts)
+    verdicts += [_OUT_OF_BOUNDS for block in kernel.blocks if block.check == "bounds"]
+    lead, side, off = _lead(verdicts)
     # The convolution picker prints the reference first, which only its summary reveals.
-    cut_off = operation.role == "conv" and not kernel.components
-    sides_known = all(one.block.sides_known for one in examined) and not cut_off
-    whole = all(one.outcomes and _holds_elsewhere(one, lead) for one in examined)
+    may_be_swapped = operation.role == "conv" and not kernel.components
+    sides_known = all(one.block.sides_known for one in blocks) and not may_be_swapped
+    explains_all = all(one.verdicts and _fits_whole_tensor(one, lead) for one in blocks)
     sentences = [
-        reason(lead, outcomes, sides_known=sides_known, whole=whole, seconded=seconded),
-        caveat(lead, standing, gap, evidence),
+        reason(
+            lead,
+            verdicts,
+            sides_known=sides_known,
+            explains_all=explains_all,
+            corroborated=corroborated,
+        ),
+        caveat(lead, certainty, gap, evidence),
     ]
-    is_settled = lead.fault.kind == "bug" or (whole and not any(o.doubt for o in outcomes))
+    is_settled = lead.explanation.kind == "bug" or (
+        explains_all and not any(o.ambiguity for o in verdicts)
+    )
     verdict = Verdict(
-        kind=lead.fault.kind if is_settled else "undetermined",
+        kind=lead.explanation.kind if is_settled else "undetermined",
         wrong_side=side if sides_known or side == "both" else "unknown",
         evidence=evidence,
-        fault=lead.fault.name if lead.side != "unknown" else None,
-        patterns=judge(kernel, examined[0].target.dtype).verdict.patterns,
+        fault=lead.explanation.name if lead.side != "unknown" else None,
+        patterns=judge(kernel, blocks[0].target.dtype).verdict.patterns,
         reason=" ".join(filter(None, sentences)),
     )
     truth = {
         index: value
-        for block, target, _ in examined
+        for block, target, _ in blocks
         for index, value in zip(block.indices, target.truth.tolist(), strict=True)
     }
     elements = [element for trial in kernel.trials() for element in trial.elements()]
-    silent = any(not block.indices and block.check == "values" for block in kernel.blocks)
+    lacks_values = any(not block.indices and block.check == "values" for block in kernel.blocks)
+    is_one_sided = all(o.off in (side, "unknown") for o in verdicts)
     return Diagnosis(
         operation=operation,
         verdict=verdict,
-        bits=_bits(examined),
+        bits=_total_bits(blocks),
         truth=truth,
-        candidate=_error((e.candidate, truth[e.position]) for e in elements),
-        reference=_error((e.reference, truth[e.position]) for e in elements),
-        accounted=all(one.outcomes for one in examined) and all(o.accounted for o in outcomes),
-        covers_all=whole
-        and not (silent or in_doubt)
-        and all(o.off in (side, "unknown") for o in outcomes),
+        candidate=_side_error((e.candidate, truth[e.position]) for e in elements),
+        reference=_side_error((e.reference, truth[e.position]) for e in elements),
+        accounted=all(one.verdicts for one in blocks) and all(o.accounted for o in verdicts),
+        covers_all=explains_all and is_one_sided and not (lacks_values or in_doubt),
         off=off,
-        superseded=any(outcome.superseded for outcome in outcomes),
-        dtype=examined[0].target.dtype,
+        has_extra_step=any(one.has_extra_step for one in verdicts),
+        dtype=blocks[0].target.dtype,
         in_doubt=in_doubt,
         fault_bits=fault_bits,
     )
 
 
-def _fault_bits(outcome: ComparisonVerdict) -> float:
-    if outcome.accounted and not outcome.fault.bits:
-        return _UNWRITTEN_BITS
-    return outcome.fault.pattern_bits
+def _fault_bits(one: ComparisonVerdict) -> float:
+    # NaN or zeros in the place of results are strong evidence without any simulation.
+    if one.accounted and not one.explanation.bits:
+        return STRONG_BITS
+    return one.explanation.pattern_bits
 
 
-def _examiner(
+def _block_judge(
     program: Program,
-    readings: list[ComparedBuffer],
+    buffers: list[ComparedBuffer],
     block: Block,
-    standing: Standing,
+    certainty: Certainty,
     is_printed: bool,
-) -> Examiner | None:
-    """Return the reading that fits a block best, the first that could, or None if none could."""
-    examiners = [
-        Examiner(
-            Target(reading, block.indices),
+) -> BlockJudge | None:
+    """Choose the buffer that fits a block best, else the first that could hold it, else None."""
+    judges = [
+        BlockJudge(
+            Target(buffer, block.indices, program.input_elements),
             block,
-            standing,
-            program.input_elements,
+            certainty,
             is_printed=is_printed,
         )
-        for reading in readings
-        if can_hold(reading, block) and holds(reading.root.shape.dtype, block.identity)
+        for buffer in buffers
+        if can_hold(buffer, block) and is_representable(buffer.root.shape.dtype, block.identity)
     ]
-    # Readings of one buffer come likeliest first, and a wrong side may fit another.
-    if len({reading.by_picker for reading in readings}) > 1:
-        examiners = [one for one in examiners if one.bits is not None][:1] or examiners
-    return max(examiners, key=lambda one: -1 if one.bits is None else one.bits, default=None)
+    # Ways of running one call come likeliest first, and a wrong side may fit a later one.
+    if len({buffer.by_picker for buffer in buffers}) > 1:
+        judges = [one for one in judges if one.bits is not None][:1] or judges
+    return max(judges, key=lambda one: -1 if one.bits is None else one.bits, default=None)
 
 
-def _lead(outcomes: list[ComparisonVerdict]) -> tuple[ComparisonVerdict, Side, Side]:
-    """Return the outcome that speaks for the kernel, the side to blame, and the one that is off."""
-    kinds = {outcome.fault.kind for outcome in outcomes}
+def _lead(verdicts: list[ComparisonVerdict]) -> tuple[ComparisonVerdict, Side, Side]:
+    """Return the gravest comparison, the side to blame, and the side that is off."""
+    kinds = {one.explanation.kind for one in verdicts}
     kind = min(kinds, key=KIND_ORDER.__getitem__)
-    names = Counter(outcome.fault.name for outcome in outcomes)
+    names = Counter(one.explanation.name for one in verdicts)
     lead = min(
-        (outcome for outcome in outcomes if outcome.fault.kind == kind),
-        key=lambda o: (o.side == "unknown", not o.fault.name, -names[o.fault.name], -o.fault.bits),
+        (one for one in verdicts if one.explanation.kind == kind),
+        key=lambda o: (
+            o.side == "unknown",
+            not o.explanation.name,
+            -names[o.explanation.name],
+            -o.explanation.bits,
+        ),
     )
-    return lead, _together(o.side for o in outcomes), _together(o.off for o in outcomes)
+    return lead, _combine_sides(o.side for o in verdicts), _combine_sides(o.off for o in verdicts)
 
 
-def _together(sides: Iterable[Side]) -> Side:
+def _combine_sides(sides: Iterable[Side]) -> Side:
     named = set(sides) - {"unknown"}
     return "both" if len(named) > 1 else next(iter(named), "unknown")
 
 
-def _holds_elsewhere(examined: _Examined, lead: ComparisonVerdict) -> bool:
-    """Hold the first elements against what the log says of the rest of the tensor."""
-    block = examined.block
-    if block.fields.counts_non_finite and lead.fault.name != "unwritten_nan":
+def _fits_whole_tensor(judged: _JudgedBlock, lead: ComparisonVerdict) -> bool:
+    """Say whether what the log states of the whole tensor agrees with the leading verdict."""
+    block = judged.block
+    if block.fields.counts_non_finite and lead.explanation.fault is not registry.UNWRITTEN_NAN:
         return False
     if not block.extreme or lead.off not in ("candidate", "reference"):
         return True
     index, candidate, reference = block.extreme
     right = reference if lead.off == "candidate" else candidate
-    return Target(examined.target.reading, [index]).fit([right]) is not None
+    return Target(judged.target.buffer, [index]).fit([right]) is not None
 
 
-def _bits(examined: list[_Examined]) -> float:
-    """Add up the blocks, each for the share of its indices that no stronger one has."""
+def _total_bits(blocks: list[_JudgedBlock]) -> float:
+    """Add up the blocks' bits. An index that several share counts only for the strongest."""
     each = [
-        (max(o.bits + o.fault.bits * (o.off != "both") for o in outcomes), block.indices)
-        for block, _, outcomes in examined
-        if outcomes
+        (max(o.bits + o.explanation.bits * (o.off != "both") for o in verdicts), block.indices)
+        for block, _, verdicts in blocks
+        if verdicts
     ]
     seen: set[int] = set()
     total = 0.0
@@ -302,7 +310,7 @@ def _bits(examined: list[_Examined]) -> float:
     return float(total)
 
 
-def _error(pairs: Iterable[tuple[float, float]]) -> SideError:
+def _side_error(pairs: Iterable[tuple[float, float]]) -> SideError:
     gaps, non_finite = [], 0
     for value, true in pairs:
         if math.isfinite(value) and math.isfinite(true):

@@ -1,48 +1,50 @@
-"""Find each kernel among the operations of a dump. Only values count: a name just breaks a tie."""
+"""Find each kernel among the operations of a dump, or in the HLO that its log prints.
+
+Only values match a kernel to an operation. A name in the log chooses between those that fit.
+"""
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from weakref import WeakSet
 
-from logwatch.faults.target import holds
-from logwatch.judge.hlo_match.choice import TIE_BITS, disputed, settle
+from logwatch.faults.target import is_representable
+from logwatch.judge.hlo_match import choice
 from logwatch.judge.hlo_match.diagnosis import TESTED_BY, Diagnosis, diagnose, is_tested
-from logwatch.judge.hlo_match.screen import MAX_WORK, Screen, Shortlist, scattered
-from logwatch.judge.log_rules.defects import reference_is_corroborated
+from logwatch.judge.hlo_match.screen import MAX_WORK, Screen, Shortlist
 from logwatch.model.kernel import Kernel
 from logwatch.xla.coverage import Coverage
 from logwatch.xla.dumps import Dump
 from logwatch.xla.hlo import HloError, Operation, UnsupportedError, operations_in
-from logwatch.xla.hlo.elementwise import FUNCTIONS
-from logwatch.xla.hlo.evaluator import Evaluator
 from logwatch.xla.hlo.graph import Program
 from logwatch.xla.instruction import parse_instruction
 
-#: A match is believed when chance would give one less than once in 2**10 times, over all the
+#: A match is accepted when chance would give one less than once in 2**10 times, over all the
 #: operations whose values are of the right size.
-PROOF_BITS = 10.0
-#: Faults are tried for this many of the operations that fit each side, if within so many bits.
+_ACCEPT_BITS = 10.0
+#: Faults are tried for at most this many of the computations that fit each side: those within
+#: ``choice.RIVAL_BITS`` of the best, or with at least this share of its bits.
 _MAX_RIVALS = 6
-_RIVAL_BITS = 10.0
-#: Past so many kernels and operations, the sides are measured but no fault is simulated.
+_RIVAL_SHARE = 0.7
+#: Past so many pairs of a kernel and an operation, the sides are measured but no fault is tried.
 _MAX_SIMULATED = 300
-#: Simulating both sides is slow: for so many operations of a kernel, and of all kernels.
-_BOTH_WRONG = (3, 12)
-#: Only the newer components test fusions without a dot. For the others, a few are tried anyway.
-_FEW = 2_000
-_ROLES = ("fusion", "gemm", "conv", "bare")
+#: Simulating both sides is slow, so it is done for so many operations of a kernel, and in all.
+_BOTH_WRONG_FOR_KERNEL, _BOTH_WRONG_IN_ALL = 3, 12
+#: Only the newer components test fusions without a dot. For the others, those are tried only if
+#: the dump has no more than this many.
+_FEW_WITHOUT_DOT = 2_000
 
 
 @dataclass(slots=True)
 class HloMatch:
-    """What HLO says of one kernel."""
+    """The operations that fit one kernel."""
 
     #: Different computations that fit equally well, the best first. Empty if none fits.
     fits: list[Diagnosis] = field(default_factory=list)
     #: For each, the operations with that computation.
     copies: list[list[Operation]] = field(default_factory=list)
+    #: How many operations gave values of the right size, for the multiple-comparison penalty.
     tried: int = 1
     #: Operations that could be the kernel but cannot be evaluated, and what they hold.
     unsupported: list[tuple[Operation, str]] = field(default_factory=list)
@@ -73,30 +75,35 @@ def match_printed(kernel: Kernel) -> HloMatch | None:
 def match_dumped(kernels: Sequence[Kernel], dump: Dump) -> list[HloMatch]:
     """Return a match for each kernel, which must have values."""
     operations = dump.operations
-    matches = _Search(kernels, [one for one in operations if one.contracts], dump).matches()
+    matches = _DumpSearch(kernels, [one for one in operations if one.contracts], dump).matches()
     rest = [one for one in operations if not one.contracts]
     waiting = [
         number
         for number, kernel in enumerate(kernels)
-        if not matches[number].fits and rest and (len(rest) <= _FEW or _tests_anything(kernel))
+        if not matches[number].fits
+        and rest
+        and (len(rest) <= _FEW_WITHOUT_DOT or _may_lack_dot(kernel))
     ]
     if waiting:
-        further = _Search([kernels[number] for number in waiting], rest, dump).matches()
+        further = _DumpSearch([kernels[number] for number in waiting], rest, dump).matches()
         for number, match in zip(waiting, further, strict=True):
             if match.fits:
                 matches[number] = match
-            elif _tests_anything(kernels[number]):
+            elif _may_lack_dot(kernels[number]):
                 matches[number].unsupported += match.unsupported
                 matches[number].complete &= match.complete
     return matches
 
 
-def _tests_anything(kernel: Kernel) -> bool:
+def _may_lack_dot(kernel: Kernel) -> bool:
+    """Say whether the component that reported a kernel also tests fusions without a dot."""
     components = set(kernel.components)
     return not components or bool(components - (TESTED_BY.keys() - {"verifier"}))
 
 
-class _Search:
+class _DumpSearch:
+    """Screens some operations of a dump for some kernels, and diagnoses those that come close."""
+
     def __init__(
         self, kernels: Sequence[Kernel], operations: Sequence[Operation], dump: Dump
     ) -> None:
@@ -109,7 +116,7 @@ class _Search:
         self._seen: WeakSet[Program] = WeakSet()
         self._unsupported: dict[tuple[str, object], tuple[Operation, str]] = {}
         self._simulations_left = _MAX_SIMULATED
-        self._slow_left = _BOTH_WRONG[1]
+        self._both_wrong_left = _BOTH_WRONG_IN_ALL
         for operation in operations:
             if self._screen.work <= MAX_WORK and self._screen.admits(operation):
                 self._try(operation)
@@ -130,7 +137,7 @@ class _Search:
 
     def _match(self, kernel: Kernel, shortlist: Shortlist) -> HloMatch:
         tried = max(1, shortlist.tried)
-        needed = PROOF_BITS + math.log2(tried)
+        needed = _ACCEPT_BITS + math.log2(tried)
         rivals = self._rivals(kernel, shortlist)
         self._simulations_left -= len(rivals)
         simulate = self._simulations_left >= 0
@@ -148,13 +155,12 @@ class _Search:
                 both_wrong=both_wrong,
             )
 
-        fitting = _admissible(list(filter(None, map(examine, rivals))), kernel, needed)
-        found = _believed(fitting, needed)
+        fitting = choice.admissible(list(filter(None, map(examine, rivals))), kernel, needed)
+        found = choice.beyond_chance(fitting, needed)
         if not found:
-            rivals, fitting = self._short_of(kernel, shortlist), []
-            found = _believed((examine(one, both_wrong=True) for one in rivals), needed)
-        fits = _distinct(settle(_preferred(found, kernel)))
-        fits = _with_rivals(fits, [o for o in fitting if is_tested(o.operation, kernel)], needed)
+            rivals, fitting = self._with_shortfall(kernel, shortlist), []
+            found = choice.beyond_chance((examine(one, both_wrong=True) for one in rivals), needed)
+        fits = choice.choose(found, fitting, kernel, needed)
         copies = {one[0]: one for one in rivals}
         return HloMatch(
             fits,
@@ -176,10 +182,10 @@ class _Search:
             return Coverage("it was not searched to its end")
         if unsupported:
             return Coverage(f"{unsupported[0][0].name or 'one in it'} cannot be evaluated")
-        if (name := _name(kernel)) and name not in self._names:
+        if (name := choice.logged_name(kernel)) and name not in self._names:
             return Coverage("it has no operation of the name in the log")
         # Operations with and without a dot are searched apart, so neither search rules out both.
-        return dumped if self._contracts and not _tests_anything(kernel) else Coverage()
+        return dumped if self._contracts and not _may_lack_dot(kernel) else Coverage()
 
     def _rivals(self, kernel: Kernel, shortlist: Shortlist) -> list[list[Operation]]:
         """Return the computations that fit either side best, each as its operations."""
@@ -191,121 +197,46 @@ class _Search:
             close = [
                 f.program
                 for f in fits
-                if f.bits >= min(0.7 * fits[0].bits, fits[0].bits - _RIVAL_BITS)
+                if f.bits >= min(_RIVAL_SHARE * fits[0].bits, fits[0].bits - choice.RIVAL_BITS)
             ]
             keys = list(dict.fromkeys(program.key for program in close))[:_MAX_RIVALS]
             programs += [program for program in close if program.key in keys]
         return self._by_computation(kernel, programs)
 
-    def _short_of(self, kernel: Kernel, shortlist: Shortlist) -> list[list[Operation]]:
-        programs = [program for _, program in sorted(shortlist.short, key=lambda pair: pair[0])]
+    def _with_shortfall(self, kernel: Kernel, shortlist: Shortlist) -> list[list[Operation]]:
+        """Return the computations that both sides may have summed in a narrow type."""
+        programs = [
+            program for _, program in sorted(shortlist.shortfalls, key=lambda pair: pair[0])
+        ]
         tested = [
             one for one in self._by_computation(kernel, programs) if is_tested(one[0], kernel)
         ]
-        chosen = tested[: min(_BOTH_WRONG[0], self._slow_left)]
-        self._slow_left -= len(chosen)
+        chosen = tested[: min(_BOTH_WRONG_FOR_KERNEL, self._both_wrong_left)]
+        self._both_wrong_left -= len(chosen)
         return chosen
 
     def _by_computation(self, kernel: Kernel, programs: list[Program]) -> list[list[Operation]]:
+        """Group the programs' operations by computation, each with the one to report first."""
         found: defaultdict[str, list[Operation]] = defaultdict(list)
         for program in dict.fromkeys(programs):
             found[program.key] += self._copies[program]
-        return [sorted(copies, key=lambda one: _rank(one, kernel)) for copies in found.values()]
-
-
-def _believed(tries: Iterable[Diagnosis | None], needed: float) -> list[Diagnosis]:
-    return [one for one in tries if one and one.bits >= needed and not one.superseded]
+        return [
+            sorted(copies, key=lambda one: choice.report_order(one, kernel))
+            for copies in found.values()
+        ]
 
 
 def _as_named(coverage: Coverage, operation: Operation, kernel: Kernel) -> Coverage:
-    """A name in the log rules out the other operations, unless its namesake may be missing."""
-    is_named = operation.name == _name(kernel) is not None
+    """A name in the log rules out other operations, unless another of that name may be missing."""
+    is_named = operation.name == choice.logged_name(kernel) is not None
     return Coverage(is_complete=True) if is_named and not coverage.gap else coverage
-
-
-def _admissible(fitting: list[Diagnosis], kernel: Kernel, needed: float) -> list[Diagnosis]:
-    """Drop the operations that the log rules out: by a name, or by candidates that disagree."""
-    named = [one for one in fitting if one.operation.name == _name(kernel) is not None]
-    if _believed(named, needed):
-        return named
-    if any(one.off == "candidate" for one in fitting) and reference_is_corroborated(kernel):
-        return [one for one in fitting if one.off != "reference"]
-    return fitting
-
-
-def _with_rivals(fits: list[Diagnosis], fitting: list[Diagnosis], needed: float) -> list[Diagnosis]:
-    """Add the operations that may be the kernel although they fit by fewer bits.
-
-    The bits say how much a side's values vary, not how likely it is to be the right one: stale
-    output of a short sum outscores the true result of a long one. So an operation that gives the
-    other side disputes the blame, unless a simulated fault gives that side much more closely.
-    """
-    if not fits:
-        return fits
-    best = fits[0]
-    others = [one for one in fitting if all(one.operation != fit.operation for fit in fits)]
-    opposed = [
-        one
-        for one in others
-        if one.off not in (best.off, "both") and one.bits >= best.fault_bits - TIE_BITS
-    ]
-    if opposed:
-        return disputed([*fits, *opposed])
-    weak = [one for one in others if one.bits < needed and one.off == best.off]
-    return [*fits, *(one for one in weak if _miss(one) < _miss(best) / 2)]
-
-
-def _miss(fit: Diagnosis) -> float:
-    """Return how far the side that fits is from the truth."""
-    return (fit.candidate if fit.off == "reference" else fit.reference).max_rel or 0.0
-
-
-def _name(kernel: Kernel) -> str | None:
-    return kernel.name or (parse_instruction(kernel.hlo).name if kernel.hlo else None)
-
-
-def _rank(operation: Operation, kernel: Kernel) -> tuple[bool, bool, int, bool]:
-    """Of operations with the same values, the one to report sorts first."""
-    return (
-        not is_tested(operation, kernel),
-        operation.name != _name(kernel),
-        _ROLES.index(operation.role),
-        operation.source_line is None,
-    )
-
-
-def _preferred(found: list[Diagnosis], kernel: Kernel) -> list[Diagnosis]:
-    """Put first the operations of the kind that the reporting component tests."""
-    # A dot from before fusion, or the cuBLAS call that took a fusion's place, repeats that fusion.
-    sides = {one.off for one in found if is_tested(one.operation, kernel)}
-    best = max((one.bits for one in found if is_tested(one.operation, kernel)), default=0.0)
-    if any(one.accounted and is_tested(one.operation, kernel) for one in found):
-        sides = {one.off for one in found}  # and the dot alone is what a missing step leaves
-    kept = [
-        one
-        for one in found
-        if is_tested(one.operation, kernel) or one.off not in sides or one.bits > best + _RIVAL_BITS
-    ]
-    return sorted(kept, key=lambda one: _rank(one.operation, kernel))
-
-
-def _distinct(fits: list[Diagnosis]) -> list[Diagnosis]:
-    """Later passes write one computation in other ways, such as with its bitcasts hoisted."""
-    if len(fits) < 2:
-        return fits
-    found: dict[Hashable, Diagnosis] = {}
-    for fit in fits:
-        reading = fit.operation.program().readings[0]
-        size = reading.root.shape.size
-        values = Evaluator(reading.root).output(scattered(size))
-        steps = {node.opcode for node in reading.nodes} & FUNCTIONS.keys()
-        found.setdefault((size, frozenset(steps), *(f"{value:.6g}" for value in values)), fit)
-    return list(found.values())
 
 
 def _could_be(operation: Operation, kernel: Kernel) -> bool:
     blocks = [block for block in kernel.blocks if block.indices]
     return is_tested(operation, kernel) and any(
-        all(b.indices[-1] < shape.size and holds(shape.dtype, b.identity) for b in blocks)
+        all(
+            b.indices[-1] < shape.size and is_representable(shape.dtype, b.identity) for b in blocks
+        )
         for shape in operation.result.arrays()
     )

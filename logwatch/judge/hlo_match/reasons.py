@@ -1,11 +1,12 @@
-"""The reason for a verdict that rests on true values."""
+"""The sentences that explain a verdict which rests on true values."""
 
+from logwatch.faults import registry
+from logwatch.judge.hlo_match.ambiguity import Ambiguity, Certainty
 from logwatch.judge.hlo_match.blame import ComparisonVerdict
-from logwatch.judge.hlo_match.doubt import Doubt, Standing
 from logwatch.model.words import Evidence
 
 _TIE = "Both sides are the true values to within rounding, and differ by no more than that."
-_DOUBTS: dict[Doubt, str] = {
+_AMBIGUITIES: dict[Ambiguity, str] = {
     "result": (
         "But those values could be the true result of another operation, and the side that matches "
         "could hold what an earlier kernel left in its buffer."
@@ -20,70 +21,79 @@ _DOUBTS: dict[Doubt, str] = {
     ),
 }
 _WHOLE_DUMP = "A whole dump folder, as `logwatch run` makes, would settle it."
-_SECONDED = "Where one candidate fails clearly, another agrees with the reference."
+_CORROBORATED = "Where one candidate fails clearly, another agrees with the reference."
 _ASSUMED = (
     "This assumes that the HLO holds the kernel that failed: a similar operation would swap the "
     "sides."
 )
-_UNNAMED = "The log does not say which of the two is the candidate."
+_SIDES_UNKNOWN = "The log does not say which of the two is the candidate."
 _IN_PART = "The log also reports elements that this does not account for."
 
 
 def reason(
     lead: ComparisonVerdict,
-    outcomes: list[ComparisonVerdict],
+    verdicts: list[ComparisonVerdict],
     *,
     sides_known: bool,
-    whole: bool,
-    seconded: bool,
+    explains_all: bool,
+    corroborated: bool,
 ) -> str:
-    sentences = [_account(lead, sides_known)]
-    if lead.doubt:
-        sentences.append(_DOUBTS[lead.doubt])
+    """Describe the leading comparison, and then whatever the others add."""
+    sentences = [_describe(lead, sides_known)]
+    if lead.ambiguity:
+        sentences.append(_AMBIGUITIES[lead.ambiguity])
     elif not sides_known:
-        sentences.append(_UNNAMED)
-    elif seconded and not lead.fault.name:
-        sentences.append(_SECONDED)
-    others = (o for o in outcomes if o.side not in (lead.side, "unknown") and lead.side != "both")
+        sentences.append(_SIDES_UNKNOWN)
+    elif corroborated and not lead.explanation.name:
+        sentences.append(_CORROBORATED)
+    others = (o for o in verdicts if o.side not in (lead.side, "unknown") and lead.side != "both")
+    other_faults = {name for o in verdicts if (name := o.explanation.name)} - {
+        lead.explanation.name
+    }
     if other := next(others, None):
-        account = _account(other, sides_known)
-        sentences.append(f"In other comparisons, {account[0].lower()}{account[1:]}")
-    elif also := sorted({o.fault.name for o in outcomes if o.fault.name} - {lead.fault.name}):
+        text = _describe(other, sides_known)
+        sentences.append(f"In other comparisons, {text[0].lower()}{text[1:]}")
+    elif also := sorted(other_faults):
         sentences.append(f"Other comparisons show: {', '.join(also).replace('_', ' ')}.")
-    if not whole:
+    if not explains_all:
         sentences.append(_IN_PART)
     return " ".join(sentences)
 
 
-def caveat(lead: ComparisonVerdict, standing: Standing, gap: str | None, evidence: Evidence) -> str:
+def caveat(
+    lead: ComparisonVerdict, certainty: Certainty, gap: str | None, evidence: Evidence
+) -> str:
     """Say what the verdict assumes about the dump, or what would settle one that is open."""
-    if lead.doubt and evidence == "recovered":
+    if lead.ambiguity and evidence == "recovered":
         return "So the kernel may not be this matmul. An XLA dump (--dump) would settle it."
-    if lead.doubt:
+    if lead.ambiguity:
         lacks = f"The dump may lack that operation, as {gap}."
         unknown = "Nothing shows that the HLO holds every operation that was tested."
         return f"{lacks if gap else unknown} {_WHOLE_DUMP}"
     if gap:
         return f"The dump may lack another operation with these values, as {gap}."
-    is_reversible = lead.fault.is_reversible or lead.fault.name == "unwritten_zero"
-    return _ASSUMED if standing == "dumped" and is_reversible else ""
+    # Zeros could be a mask's, which the other side left out.
+    is_reversible = (
+        lead.explanation.is_reversible or lead.explanation.fault is registry.UNWRITTEN_ZERO
+    )
+    return _ASSUMED if certainty == "dumped" and is_reversible else ""
 
 
-def _account(outcome: ComparisonVerdict, sides_known: bool) -> str:
-    if outcome.off == "unknown":
+def _describe(verdict: ComparisonVerdict, sides_known: bool) -> str:
+    if verdict.off == "unknown":
         return _TIE
-    if outcome.off == "both":
-        return f"Neither side has the true values. {outcome.fault.description}."
+    if verdict.off == "both":
+        return f"Neither side has the true values. {verdict.explanation.description}."
     names = {"candidate": "candidate", "reference": "reference"}
     if not sides_known:
         names = {"candidate": "first value", "reference": "second value"}
-    off = names.pop(outcome.off)
+    off = names.pop(verdict.off)
     (right,) = names.values()
-    fault = outcome.fault
-    if fault.name == "out_of_bounds_write":
-        return f"The {off} {fault.description}."
-    if outcome.side == "unknown":
-        story = f"looks as if it {fault.description}" if fault.bits else fault.description
-        return f"The {right} matches this operation. The {off} {story}."
-    proof = ": simulating that reproduces its values" if fault.bits else ""
-    return f"The {right} has the true values. The {off} {fault.description}{proof}."
+    found = verdict.explanation
+    if found.fault is registry.OUT_OF_BOUNDS_WRITE:
+        return f"The {off} {found.description}."
+    if verdict.side == "unknown":
+        did = f"looks as if it {found.description}" if found.bits else found.description
+        return f"The {right} matches this operation. The {off} {did}."
+    proof = ": simulating that reproduces its values" if found.bits else ""
+    return f"The {right} has the true values. The {off} {found.description}{proof}."

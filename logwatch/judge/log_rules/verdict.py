@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
+from logwatch.faults import registry
 from logwatch.judge.log_rules import defects, precision, regularities
 from logwatch.judge.log_rules.observation import Observation, RuleInput
 from logwatch.model.kernel import Block, Kernel, Trial
@@ -23,8 +24,8 @@ _RULES = (
 )
 #: Patterns that name the fault outright. The others need the true values for that.
 _FAULTS = {
-    "out_of_bounds_write": "out_of_bounds_write",
-    "saturated_accumulator": "narrow_accumulator",
+    "out_of_bounds_write": registry.OUT_OF_BOUNDS_WRITE.name,
+    "saturated_accumulator": registry.NARROW_ACCUMULATOR.name,
 }
 _OUT_OF_BOUNDS = Observation(
     "out_of_bounds_write",

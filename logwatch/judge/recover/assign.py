@@ -10,8 +10,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from logwatch.faults.registry import find_fault
 from logwatch.group.identity import content_order
-from logwatch.judge.hlo_match import Diagnosis
+from logwatch.judge.hlo_match.diagnosis import Diagnosis
 from logwatch.judge.log_rules.defects import reference_is_corroborated, starts_at_tile_edge
 from logwatch.judge.recover import blame_rules
 from logwatch.judge.recover.diagnosed import diagnosis_of
@@ -102,7 +103,8 @@ def _corroborate(recoveries: list[Recovery]) -> None:
         for one in recoveries
         for kernel in one.kernels
         if one.diagnosis.verdict.wrong_side == "candidate"
-        and (one.diagnosis.verdict.fault or "").startswith("unwritten")
+        and (fault := find_fault(one.diagnosis.verdict.fault))
+        and fault.is_unwritten
     }
     for one in recoveries:
         found, blocks = one.diagnosis, [b for kernel in one.kernels for b in kernel.blocks]

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from logwatch.judge.hlo_match import Diagnosis
+from logwatch.judge.hlo_match.diagnosis import Diagnosis
 from logwatch.judge.recover.matmul import Matmul
 from logwatch.model.kernel import Kernel
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from logwatch.group.identity import content_order
-from logwatch.judge.hlo_match import Diagnosis, diagnose
+from logwatch.judge.hlo_match.diagnosis import Diagnosis, diagnose
 from logwatch.judge.recover.matmul import Matmul
 from logwatch.model.kernel import Kernel
 from logwatch.xla.hlo import operations_in
