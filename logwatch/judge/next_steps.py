@@ -1,5 +1,6 @@
 """What to do next about a kernel."""
 
+from logwatch.faults.registry import OUT_OF_BOUNDS_WRITE, find_fault
 from logwatch.judge.evidence import KernelEvidence
 from logwatch.judge.gaps import jobs_in
 from logwatch.judge.log_rules.verdict import KernelJudgement
@@ -40,25 +41,27 @@ MEASURE_THE_HARM = (
     "Measure the harm: run one step with JAX_PLATFORMS=cpu (TensorFlow: CUDA_VISIBLE_DEVICES=) and "
     "compare its outputs and gradients with the GPU's."
 )
-UNFUSE_CONVOLUTION = (
-    "Take the bias and activation out of cuDNN's hands: "
-    "XLA_FLAGS=--xla_disable_hlo_passes=cudnn-fused-convolution-rewriter."
-)
-WIDEN_THE_SUM = (
-    "Keep the sum in float32: pass preferred_element_type=jnp.float32 to the matmul or "
-    "convolution, or convert its operands."
-)
 CHECK_THE_JOB = (
     "Check the rest of the job, as a candidate wrote NaN or nothing: run one step with "
     "JAX_PLATFORMS=cpu (TensorFlow: CUDA_VISIBLE_DEVICES=) and compare it with the GPU's."
 )
-AVOID_TF32 = "Avoid TF32: JAX_DEFAULT_MATMUL_PRECISION=highest."
 
 
 def next_steps(
     kernel: Kernel, judgement: KernelJudgement, assessment: Assessment, found: KernelEvidence
 ) -> list[str]:
     """Return what to do, the most useful first."""
+    steps = _steps(kernel, judgement, assessment, found)
+    fault = find_fault(judgement.verdict.fault)
+    # A bug's own advice always applies. That for a loss of precision is one of the remedies.
+    if fault and fault.kind != "rounding" and fault.advice_for_xla:
+        return [fault.advice_for_xla, *steps]
+    return steps
+
+
+def _steps(
+    kernel: Kernel, judgement: KernelJudgement, assessment: Assessment, found: KernelEvidence
+) -> list[str]:
     verdict = judgement.verdict
     components = kernel.components
     if assessment.at_risk == "no":
@@ -67,7 +70,7 @@ def next_steps(
         return [REGAIN_SPEED] if verdict.kind == "bug" else []
     if "verifier" in components or kernel.fields.gave_up:
         return [UPGRADE]
-    if not components and verdict.fault == "out_of_bounds_write":
+    if not components and verdict.fault == OUT_OF_BOUNDS_WRITE.name:
         return [GET_THE_HEADING, CHECK_ON_CPU, UPDATE_LIBRARIES]
     steps = _remedies(kernel, verdict, found)
     has_values = any(block.indices for block in kernel.blocks)
@@ -110,17 +113,18 @@ def fit_to_versions(report: Report) -> None:
 
 def _remedies(kernel: Kernel, verdict: Verdict, found: KernelEvidence) -> list[str]:
     """Return the settings that keep the job off the side that is at fault."""
-    fault = verdict.fault or ""
+    fault = find_fault(verdict.fault)
     steps = []
     if verdict.kind == "rounding":
-        by_fault = {"tf32_inputs": AVOID_TF32, "narrow_accumulator": WIDEN_THE_SUM}
-        steps.append(by_fault.get(fault, RAISE_PRECISION) if found.truth else RAISE_PRECISION)
+        # Without true values, the fault rests on a pattern, and gets only the general advice.
+        own_advice = fault.advice_for_xla if fault and found.truth else None
+        steps.append(own_advice or RAISE_PRECISION)
     if verdict.wrong_side == "unknown":
         return steps
     problem = None
     if "conv" in kernel.components or found.is_convolution:
-        if fault.startswith(("bias", "scale", "epilogue")):
-            steps.append(UNFUSE_CONVOLUTION)
+        if fault and fault.convolution_advice:
+            steps.append(fault.convolution_advice)
         elif verdict.kind == "bug" and found.truth:
             problem = Symptom.WRONG_CUDNN_ALGORITHM
     else:

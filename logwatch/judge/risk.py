@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
+from logwatch.faults.registry import OUT_OF_BOUNDS_WRITE, find_fault
 from logwatch.judge.log_rules.verdict import KernelJudgement
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import KernelReport, Verdict
 from logwatch.model.words import KeptSide, Risk
 
-#: How faults and patterns start that mean NaN, or output that was never written.
-_NO_RESULT = ("unwritten", "stale", "nan", "infinity", "zeros", "garbage", "unrelated_values")
+#: The patterns that mean NaN, or output that was never written.
+_NO_RESULT = frozenset({"nan", "infinity", "zeros", "garbage", "unrelated_values"})
 
 
 class Assessment(NamedTuple):
@@ -64,8 +65,9 @@ def wrote_no_result(kernel: KernelReport) -> bool:
 
 
 def is_no_result(verdict: Verdict, non_finite: int) -> bool:
-    signs = (verdict.fault or "", *verdict.patterns)
-    return non_finite > 0 or any(sign.startswith(_NO_RESULT) for sign in signs)
+    fault = find_fault(verdict.fault)
+    is_unwritten = fault is not None and fault.is_unwritten
+    return non_finite > 0 or is_unwritten or not _NO_RESULT.isdisjoint(verdict.patterns)
 
 
 def _kept_for(kernel: Kernel) -> str:
@@ -83,7 +85,7 @@ def _when_dropped(judgement: KernelJudgement, components: list[str], kept: str) 
         return "unknown", f"{did} That harms the result only if {kept} is the wrong side."
     if not judgement.covers_all:
         return "unknown", f"{did} Some comparisons do not show that the candidate was at fault."
-    if verdict.fault == "out_of_bounds_write" and "conv" in components:
+    if verdict.fault == OUT_OF_BOUNDS_WRITE.name and "conv" in components:
         return (
             "unknown",
             "XLA dropped the algorithm, but warns that it may have damaged GPU memory.",

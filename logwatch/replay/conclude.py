@@ -1,9 +1,12 @@
 """From the measurements of both sides on a GPU to what they show."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from logwatch.checks.inputs import REALISTIC
+from logwatch.faults import registry
+from logwatch.faults.hypothesis import Explanation
 from logwatch.model.replay import Accuracy, Conclusion, ReplayedSide
 from logwatch.model.words import KIND_ORDER, Kind, Side
 from logwatch.replay.gates import Examined
@@ -24,9 +27,13 @@ class _Fault(NamedTuple):
     rests_on_order: bool = False
 
 
-def conclude(examined: Sequence[Examined], sides: Sequence[ReplayedSide]) -> Conclusion:
-    """Both come in the order Triton, cuBLAS."""
-    faults = [_fault(one) for one in examined]
+def conclude(
+    examined: Sequence[Examined],
+    sides: Sequence[ReplayedSide],
+    simulate: Callable[[int], Explanation | None],
+) -> Conclusion:
+    """Both come in the order Triton, cuBLAS. ``simulate`` tries the faults on a side, by number."""
+    faults = [_named(_fault(one), partial(simulate, n)) for n, one in enumerate(examined)]
     kind = min((f.kind for f in faults if f), key=KIND_ORDER.__getitem__, default=None)
     gravest = [n for n, fault in enumerate(faults) if fault and fault.kind == kind]
     sentences = [
@@ -84,15 +91,30 @@ def _widest_gap(pairs: Sequence[tuple[Accuracy, Accuracy]]) -> float:
     return max(gaps, key=abs, default=0.0)
 
 
+def _named(fault: _Fault | None, simulate: Callable[[], Explanation | None]) -> _Fault | None:
+    """Add the name of a simulated fault. The gates alone decide the kind, so it must agree."""
+    if not fault or fault.name or fault.kind == "undetermined":
+        return fault
+    found = simulate()
+    if not found or found.kind != fault.kind:
+        return fault
+    told = f"{fault.told}. It {found.description}: simulating that reproduces its values"
+    return fault._replace(name=found.name, told=told)
+
+
+def _registered(fault: registry.Fault) -> _Fault:
+    return _Fault(fault.kind, fault.name, fault.description)
+
+
 def _fault(side: Examined) -> _Fault | None:
     failed = {gate.name for gate in side.gates if gate.status == "fail"}
     if "varied_inputs" in failed:
-        name = "not_repeatable" if "repeatability" in failed else None
+        name = registry.NOT_REPEATABLE.name if "repeatability" in failed else None
         return _Fault("bug", name, "gives values that no rounding explains")
     if "repeatability" in failed:
-        return _Fault("undetermined", "not_repeatable", "gives other values from run to run")
+        return _registered(registry.NOT_REPEATABLE)
     if "accumulator_width" in failed:
-        return _Fault("rounding", "narrow_accumulator", "keeps its sums in a narrow type")
+        return _registered(registry.NARROW_ACCUMULATOR)
     if "reduction_order" in failed and side.only_rounds:
         told = "is right on short sums of whole numbers, but rounds more than its types call for"
         return _Fault("rounding", None, told, rests_on_order=True)
@@ -100,6 +122,5 @@ def _fault(side: Examined) -> _Fault | None:
         told = "is further off than its types allow, by what may be coarse rounding or a fault"
         return _Fault("undetermined", None, told, rests_on_order=True)
     if "non_finite" in failed:
-        told = "is right on finite inputs, but puts NaN or infinities in other places than float64"
-        return _Fault("undetermined", "non_finite_positions", told)
+        return _registered(registry.NON_FINITE_POSITIONS)
     return None

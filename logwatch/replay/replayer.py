@@ -14,6 +14,7 @@ from logwatch.model.kernel import Trial
 from logwatch.model.replay import Replay, ReplayedSide
 from logwatch.numerics.formats import FORMATS
 from logwatch.replay.conclude import AUTOTUNER, OWN, conclude
+from logwatch.replay.faults import simulated_fault
 from logwatch.replay.gates import examine
 from logwatch.replay.options import ReplayError, ReplayOptions, UnavailableError
 from logwatch.replay.process import WorkerProcess
@@ -120,7 +121,9 @@ class Replayer:
         replay.elements, replay.sampled = task.root.shape.size, task.truth.sampled
         replay.notes += [_OTHER_OUTPUTS] if task.has_other_outputs else []
         if replay.platform == "gpu" and self._options.device == "gpu":
-            replay.conclusion = conclude(examined, sides)
+            replay.conclusion = conclude(
+                examined, sides, lambda side: simulated_fault(task, kernels[side])
+            )
         else:
             replay.notes.append(_ON_CPU)
 

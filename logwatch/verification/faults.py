@@ -1,18 +1,14 @@
-"""Name the registered fault that reproduces a kernel's output on the caller's own inputs.
-
-``FaultMatcher`` counts its evidence by the statistics of the autotuner's inputs, which do not hold
-here. The same simulations are therefore judged by how much of the error they leave unexplained.
-"""
+"""Name the registered fault that reproduces a kernel's output on the caller's own inputs."""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 
-from logwatch.checks.errors import rms
+from logwatch.checks import fault_fit
+from logwatch.checks.fault_fit import Prediction
 from logwatch.faults import registry
-from logwatch.faults.hypothesis import Explanation, FaultHypothesis, simulate
+from logwatch.faults.hypothesis import Explanation, FaultHypothesis
 from logwatch.faults.target import MAX_TERMS, Target
 from logwatch.numerics.arrays import Floats, round_to
 from logwatch.numerics.formats import F64
@@ -26,23 +22,10 @@ from logwatch.xla.hlo.graph import ComparedBuffer, Node
 from logwatch.xla.hlo.places import Indices
 from logwatch.xla.hlo.shapes import row_major
 
-#: How many of the failing elements are simulated.
-_SAMPLE = 32
-#: A simulation must leave less than this share of the error unexplained: an empirical choice.
-_MAX_RESIDUAL = 0.1
-#: One of thousands of variants could hit fewer values by chance, so those must match more closely.
-_ENOUGH_VALUES = 8
-_MAX_RESIDUAL_OF_FEW = 1e-3
 #: The caller's epilogue is applied to at most this many values for one hypothesis. Each call counts
 #: as at least _EPILOGUE_CALL_COST values.
 _MAX_EPILOGUE_VALUES = 1 << 24
 _EPILOGUE_CALL_COST = 1 << 14
-
-
-class _Prediction(NamedTuple):
-    explanation: Explanation
-    #: At the sampled positions.
-    values: Floats
 
 
 def fault_in(operation: MatmulModel, trial: TrialRun, values: Floats) -> Explanation | None:
@@ -59,26 +42,16 @@ def fault_in(operation: MatmulModel, trial: TrialRun, values: Floats) -> Explana
         return None
     if np.isnan(values[off]).all() and np.isfinite(true).all() and _is_tail(off, np.isnan(values)):
         return Explanation.of(registry.UNWRITTEN_NAN)
-    at = off[np.unique(np.linspace(0, off.size - 1, _SAMPLE).astype(int))]
+    at = fault_fit.sample_of(off)
     seen, true = values[at], true[at]
     if not seen.any() and not operation.relu and _is_tail(off, values == 0):
         return Explanation.of(registry.UNWRITTEN_ZERO)
     if not np.isfinite(seen).all():
         return None
-    best: tuple[float, Explanation] | None = None
+    # Faulty values may be larger than the true ones, and so get a few last places of their own.
     bound = np.maximum(strict_bound, trial.typical_bound) + 4 * floor
-    has_enough = at.size >= _ENOUGH_VALUES
-    limit = _MAX_RESIDUAL if has_enough else _MAX_RESIDUAL_OF_FEW
-    for explanation, predicted in _predictions(operation, trial.inputs, at, seen):
-        gaps = np.abs(predicted - seen)
-        residual = rms(np.maximum(0, gaps - floor[at]) if has_enough else gaps) / rms(seen - true)
-        # A bug must leave nothing but rounding. The order of a narrow sum is not known that well.
-        is_complete = explanation.kind == "rounding" or bool((gaps <= bound[at]).all())
-        # Simpler faults come first, and give way only to one that is clearly better.
-        is_better = best is None or residual < best[0] / 2
-        if np.isfinite(predicted).all() and residual <= limit and is_complete and is_better:
-            best = residual, explanation
-    return best[1] if best else None
+    predictions = _predictions(operation, trial.inputs, at, seen)
+    return fault_fit.best_fit(predictions, seen, true, floor[at], bound[at])
 
 
 def counts_against_reference(operation: MatmulModel, found: Explanation) -> bool:
@@ -93,12 +66,12 @@ def counts_against_reference(operation: MatmulModel, found: Explanation) -> bool
 
 def _is_tail(off: Indices, is_blank: Floats) -> bool:
     """Output that was never written is many elements, and ends with the last."""
-    return bool(off.size >= _ENOUGH_VALUES and is_blank[-1])
+    return bool(off.size >= fault_fit.ENOUGH_VALUES and is_blank[-1])
 
 
 def _predictions(
     operation: MatmulModel, inputs: KernelInputs, at: Indices, seen: Floats
-) -> Iterator[_Prediction]:
+) -> Iterator[Prediction]:
     sums = operation.product(inputs)
     if operation.epilogue:
         yield from _callers_epilogue(operation, inputs, sums, at)
@@ -108,26 +81,21 @@ def _predictions(
     if left.shape[-1] * at.size > MAX_TERMS or at.max() >= sums.size:
         return
     target = Target(ComparedBuffer(_graph(operation, inputs, left, right)), at.tolist())
-    # Simulations that are fitted to the values match more easily, so they follow the others.
-    ordered = sorted(registry.simulations(), key=lambda one: (one.last_resort, one.takes_values))
-    for simulation in ordered:
-        # The graph ends before the caller's epilogue, so its values are not those that were seen.
-        if simulation.takes_values and operation.epilogue:
-            continue
-        for hypothesis in simulate(simulation, target, seen.tolist()):
-            with suppress(UnsupportedError, UserCodeError, ValueError):
-                yield _closest_variant(hypothesis, operation, inputs, sums, seen)
+    # The graph ends before the caller's epilogue, so nothing can be fitted to values from after it.
+    for hypothesis in fault_fit.hypotheses(target, None if operation.epilogue else seen):
+        with suppress(UnsupportedError, UserCodeError, ValueError):
+            yield _closest_variant(hypothesis, operation, inputs, sums, seen)
     # The graph is in float64, to which the registered simulation of TF32 does not apply.
     for grid, how in (("tf32", "rounded"), ("tf32_truncated", "truncated")):
         with suppress(UserCodeError):
             narrow = operation.finish(round_to(left, grid) @ round_to(right, grid), inputs)
             description = f"{how} its f32 inputs to TF32, or to the same bits of f16"
-            yield _Prediction(Explanation.of(registry.TF32_INPUTS, description), narrow.ravel()[at])
+            yield Prediction(Explanation.of(registry.TF32_INPUTS, description), narrow.ravel()[at])
 
 
 def _callers_epilogue(
     operation: MatmulModel, inputs: KernelInputs, sums: Floats, at: Indices
-) -> Iterator[_Prediction]:
+) -> Iterator[Prediction]:
     """Leave out or repeat the caller's epilogue, which is a Python function and has no graph."""
 
     def finish(values: Floats) -> Floats:
@@ -136,10 +104,10 @@ def _callers_epilogue(
     twice = registry.EPILOGUE_TWICE
     early = f"{twice.description}, to the accumulator's initial zero and again to the sum"
     with suppress(UserCodeError, ValueError):
-        yield _Prediction(Explanation.of(registry.EPILOGUE_MISSING), sums.ravel()[at])
-        yield _Prediction(Explanation.of(twice), finish(finish(sums)).ravel()[at])
+        yield Prediction(Explanation.of(registry.EPILOGUE_MISSING), sums.ravel()[at])
+        yield Prediction(Explanation.of(twice), finish(finish(sums)).ravel()[at])
         started = finish(np.zeros(sums.shape)) + sums
-        yield _Prediction(Explanation.of(twice, early), finish(started).ravel()[at])
+        yield Prediction(Explanation.of(twice, early), finish(started).ravel()[at])
 
 
 def _closest_variant(
@@ -148,9 +116,9 @@ def _closest_variant(
     inputs: KernelInputs,
     sums: Floats,
     seen: Floats,
-) -> _Prediction:
+) -> Prediction:
     predicted, at = hypothesis.predicted, hypothesis.target.indices
-    variants = np.argsort(np.broadcast_to(hypothesis.penalty_bits, len(predicted)), kind="stable")
+    variants = fault_fit.likeliest_variants(hypothesis)
     if operation.epilogue:
         variants = variants[: max(1, _MAX_EPILOGUE_VALUES // max(sums.size, _EPILOGUE_CALL_COST))]
         predicted = predicted.copy()
@@ -158,12 +126,10 @@ def _closest_variant(
             changed = sums.copy()
             changed.flat[at] = predicted[variant]
             predicted[variant] = operation.finish(changed, inputs).ravel()[at]
-    misses = np.nan_to_num(np.abs(predicted[variants] - seen).max(axis=-1), nan=np.inf)
-    best = int(variants[misses.argmin()])
-    found = hypothesis.explanation(best)
+    found, values = fault_fit.closest_variant(hypothesis, variants, predicted, seen)
     # The graph's type is that of the simulation, not the kernel's.
     description = found.description.replace(" f64[", " of shape [")
-    return _Prediction(found._replace(description=description), predicted[best])
+    return Prediction(found._replace(description=description), values)
 
 
 def _graph(operation: MatmulModel, inputs: KernelInputs, left: Floats, right: Floats) -> Node:

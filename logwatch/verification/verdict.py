@@ -5,18 +5,15 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from logwatch.faults.matcher import Explanation
+from logwatch.faults.hypothesis import Explanation
 from logwatch.model.verification import Judgement, Search
 from logwatch.model.words import KIND_ORDER, Side
 from logwatch.verification.cause import OVERFLOW, Cause
-from logwatch.verification.faults import fault_in
+from logwatch.verification.faults import counts_against_reference, fault_in
 from logwatch.verification.gate_outcome import GateOutcome, describe_element
 from logwatch.verification.operation import MatmulModel
 from logwatch.verification.trial import TrialRun
 
-#: No operation is meant to be a product with these faults, so they count against a reference too.
-_NEVER_MEANT = ("k_tail_dropped", "split_k_part_dropped", "narrow_accumulator", "tf32_inputs")
-_OF_THE_EPILOGUE = ("epilogue_missing", "epilogue_twice")
 _MAX_SIMULATED = 3
 #: Where no seed fails, a side is named only if its error is this many times the other's.
 _NOTABLE = 3
@@ -83,9 +80,7 @@ def in_reference(trial: TrialRun, whole: MatmulModel | None) -> Explanation | No
     """Return the fault that turns ``whole``, which the candidate computes, into the reference."""
     if not whole or not (fault := fault_in(whole, trial, trial.expected.flat)):
         return None
-    # A caller who gives the epilogue has said what is meant.
-    is_stated = whole.epilogue and fault.name in _OF_THE_EPILOGUE
-    return fault if is_stated or fault.name in _NEVER_MEANT else None
+    return fault if counts_against_reference(whole, fault) else None
 
 
 def from_search(

@@ -62,6 +62,8 @@ FAULTS = {
     "one_wrong_sign": "jnp.where(a.min() < 0, -1, 1.018) * right(a, b)",
     "last_term_dropped": "right(a[:, :-1], b[:-1])",
     "half_dropped": "right(a[:, : len(b) // 2], b[: len(b) // 2])",
+    "first_tile_twice": "right(a, b) + right(a[:, :32], b[:32])",
+    "halved": "right(a, b) / 2",
     "nan_tile": "right(a, b).at[16:, 32:].set(jnp.nan)",
     "one_zero": "right(a, b).at[7, 9].set(0)",
     "rows_shifted": "jnp.roll(right(a, b), 4, 0)",

@@ -14,6 +14,7 @@ ROLES = {"triton": "candidate", "cublas": "reference"}
 EXPECTED = {
     "last_term_dropped": ("bug", "varied_inputs"),
     "half_dropped": ("bug", "varied_inputs"),
+    "halved": ("bug", "varied_inputs"),
     "nan_tile": ("bug", "varied_inputs"),
     "one_zero": ("bug", "varied_inputs"),
     "rows_shifted": ("bug", "varied_inputs"),
@@ -23,6 +24,15 @@ EXPECTED = {
     "bf16_operands": ("rounding", "reduction_order"),
     "slightly_scaled": ("undetermined", "reduction_order"),
     "nan_swallowed": ("undetermined", "non_finite"),
+}
+#: The others are none that logwatch simulates, and must get no name.
+NAMED = {
+    "last_term_dropped": "k_tail_dropped",
+    "half_dropped": "k_tail_dropped",
+    "rows_shifted": "rows_misplaced",
+    "racy": "not_repeatable",
+    "narrow": "narrow_accumulator",
+    "nan_swallowed": "non_finite_positions",
 }
 HIGHEST = ", operand_precision={highest,highest}"
 
@@ -46,6 +56,7 @@ def test_a_planted_fault_is_found(stage, fault, side):
     faulty, sound = replay.sides if side == "triton" else replay.sides[::-1]
     assert gate in failed(faulty)
     assert not failed(sound)
+    assert replay.conclusion.fault == NAMED.get(fault)
     assert ("accumulator_width" in failed(faulty)) == (fault == "narrow")
 
 
@@ -65,6 +76,7 @@ def test_tf32_is_allowed_unless_the_dot_forbids_it(stage):
     assert 10 <= allowed.reference.accuracy[0].effective_bits <= 11
     forbidden = replayed(matmul(k=128, more=HIGHEST)).conclusion
     assert (forbidden.kind, forbidden.wrong_side) == ("rounding", "reference")
+    assert forbidden.fault == "tf32_inputs"
 
 
 def test_a_narrow_accumulator_looks_worse_on_the_autotuners_inputs(stage):
@@ -96,6 +108,7 @@ def test_a_fault_shows_through_a_prologue_and_an_epilogue(stage):
     stage.faults["cublas"] = "last_term_dropped"
     replay = replayed(text)
     assert (replay.conclusion.kind, replay.conclusion.wrong_side) == ("bug", "reference")
+    assert replay.conclusion.fault == "k_tail_dropped"
     assert replay.candidate.same_fusion is False
 
 

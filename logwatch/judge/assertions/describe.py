@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 
+from logwatch.faults.registry import SHAPE_MISMATCH, SIGN_FLIPPED
 from logwatch.group.failures import kept_failures
 from logwatch.group.identity import unseeded_ids
 from logwatch.group.subject import is_inside_test
@@ -29,7 +30,7 @@ from logwatch.numerics.measures import relative_error
 #: The report has attributes for these fields, so they are left out of its details.
 _NOT_DETAILS = ("component", "kept", "test", "parameters")
 #: The patterns that name a fault.
-_FAULTS = {"sign_flip": "sign_flipped", "shape_mismatch": "shape_mismatch"}
+_FAULTS = {"sign_flip": SIGN_FLIPPED.name, "shape_mismatch": SHAPE_MISMATCH.name}
 #: Rounding that explains the failure, but is coarse enough to hide a fault beside it.
 _COARSE = ("finite_difference", "rounded_inputs", "running_sum")
 

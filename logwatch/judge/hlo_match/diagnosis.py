@@ -94,8 +94,8 @@ def diagnose(
 
     Returns None when no side of any comparison fits, or the operation cannot be evaluated. A fit
     alone proves little: discount ``bits`` by the operations tried, and pass all that remain to
-    ``choice.choose``. ``coverage`` is that of the dump which holds the operation: the less it rules out
-    other operations, the more it takes to blame a side.
+    ``choice.choose``. ``coverage`` is that of the dump which holds the operation: the less it rules
+    out other operations, the more it takes to blame a side.
 
     Without ``simulate``, no fault is tried. ``both_wrong`` also tries faults on both sides where
     neither fits, which is slow.
@@ -168,7 +168,7 @@ def _diagnosis(
     certainty: Certainty,
     gap: str | None,
 ) -> Diagnosis:
-    verdicts = [one for one in blocks for one in one.verdicts]
+    verdicts = [verdict for one in blocks for verdict in one.verdicts]
     fault_bits = min(map(_fault_bits, verdicts))
     # If a candidate agrees with the reference and with the operation, the reference is not stale.
     is_candidate_open = any(o.ambiguity and o.off == "candidate" for o in verdicts)

@@ -2,6 +2,7 @@
 
 import json
 
+from logwatch.faults.registry import find_fault
 from logwatch.model.replay import Accuracy, Replay, ReplayedSide, ReplayReport
 from logwatch.report.terminal import Page, Style
 
@@ -63,6 +64,9 @@ def _tell(page: Page, replay: Replay) -> None:
     page.row("Ran on", f"{where}, with jax {replay.jax_version}")
     if found := replay.conclusion:
         page.row("Result", found.reason, _STYLES.get(found.kind, "yellow"))
+        if fault := find_fault(found.fault):
+            page.row("Fault", fault.name.replace("_", " "))
+            page.row("Next", fault.advice_for_xla)
     sides = _named(replay)
     page.row("Tile", replay.sides[0].tile)
     page.row("Check", _check(replay))

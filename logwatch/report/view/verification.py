@@ -2,6 +2,7 @@
 
 import json
 
+from logwatch.faults.registry import find_fault
 from logwatch.model.verification import FailingSeed, Search, Tolerance, Verification
 from logwatch.report.terminal import Page, Style
 
@@ -24,6 +25,8 @@ def render_verification(result: Verification, *, width: int, colour: bool) -> st
     verdict = result.verdict
     page.row("Verdict", _verdict(result), _STYLES.get(verdict.kind))
     page.row("Why", verdict.reason)
+    if fault := find_fault(verdict.fault):
+        page.row("Next", fault.advice)
     _add_search(page, result)
     page.blank()
     for gate in result.gates.values():

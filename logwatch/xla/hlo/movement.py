@@ -34,8 +34,8 @@ def _parameter(at: At, node: Node, place: Place) -> Values:
 
 
 def _constant(at: At, node: Node, place: Place) -> Values:
-    values = np.array(node.spec, np.float64)[ravel(place.coords, node.shape.dims)]
-    return converted(values, node.shape.dtype)
+    values = np.asarray(node.spec)[ravel(place.coords, node.shape.dims)]
+    return converted(values.astype(np.float64), node.shape.dtype)
 
 
 def _iota(at: At, node: Node, place: Place) -> Values:
