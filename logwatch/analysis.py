@@ -18,6 +18,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from logwatch.group.merge import group
+from logwatch.group.sources import first_span
 from logwatch.group.tally import Tally
 from logwatch.judge.next_steps import NAME_THE_FUSION
 from logwatch.judge.stages import JudgedKernel, Stage
@@ -133,6 +134,7 @@ class Analysis:
                 result.apply(_recovery_stage(self._progress))
         for one in result.kernels:
             one.report.first_seen = locate(one.kernel.origin.input, one.kernel.origin.line)
+            one.report.source_span = first_span(one.kernel.blocks, one.report.first_seen)
         if entries and any(entries.values()):
             _add_tunings(result, entries, locate)
         if self._replay_options and result.kernels:

@@ -27,7 +27,6 @@ from logwatch.model.report import (
 from logwatch.model.sessions import RunnerSession
 from logwatch.parse.catalog import Catalog, load_catalog
 from logwatch.parse.diagnostics import Diagnostics
-from logwatch.parse.numbering import Numbering
 from logwatch.parse.parser import Parser
 from logwatch.read.chunks import peek
 from logwatch.read.copies import ALIKE, copies_among
@@ -56,7 +55,6 @@ class _Log:
 
     entry: Input
     parts: Parts = field(default_factory=Parts)
-    numbering: Numbering = field(default_factory=Numbering)
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
     #: Of an autotune log: its entries with a mismatch, and whether none was damaged or cut off.
     tuned: list["Tuned"] = field(default_factory=list)
@@ -65,7 +63,7 @@ class _Log:
     head_sum: int | None = None
 
     def locate(self, line: int) -> Location:
-        return Location(self.entry.file, *self.parts.locate(self.numbering.true_line(line)))
+        return Location(self.entry.file, *self.parts.locate(line))
 
 
 def explain(
@@ -77,6 +75,7 @@ def explain(
     parsers: PathLike | Iterable[PathLike] = (),
     progress: Progress | None = None,
     search_progress: Progress | None = None,
+    on_head: Callable[[str], object] | None = None,
 ) -> Report:
     """Explain the mismatches in some logs: an autotuner's, or those of failed tests.
 
@@ -91,6 +90,7 @@ def explain(
         parsers: folders with further format files.
         progress: called while reading, with the bytes read and the bytes in all (None if unknown).
         search_progress: called while matmuls are searched for, with the work done and in all.
+        on_head: called with the first 64 KiB of each log, from which redaction learns names.
 
     Raises:
         FormatError: a format file in ``parsers`` cannot be used.
@@ -116,7 +116,7 @@ def explain(
     logs = []
     for number, source in enumerate(sources):
         tally.input, before = number, done
-        logs.append(_read(source, catalog, tally, on_read))
+        logs.append(_read(source, catalog, tally, on_read, on_head))
         logs[-1].entry.bytes = done - before
     options = ReplayOptions() if replay is True else replay or None
     analysis = Analysis(dumps, quick=quick, replay=options, progress=search_progress)
@@ -154,13 +154,21 @@ def _listed(paths: PathLike | Iterable[PathLike]) -> list[str]:
     return [os.fsdecode(path) for path in many]
 
 
-def _read(source: Source, catalog: Catalog, tally: Tally, on_read: Callable[[int], None]) -> _Log:
+def _read(
+    source: Source,
+    catalog: Catalog,
+    tally: Tally,
+    on_read: Callable[[int], None],
+    on_head: Callable[[str], object] | None,
+) -> _Log:
     log = _Log(Input(source.shown, 0, source.error, {}))
     if source.error:
         return log
     try:
         with open_log(source.path, on_read, source.writer_wait) as document:
             head, document.chunks = peek(document.chunks, HEAD)
+            if on_head:
+                on_head(head[:HEAD].decode(errors="ignore"))
             if opens_autotune_log(head):
                 _read_entries(log, document, catalog)
             else:
@@ -173,14 +181,14 @@ def _read(source: Source, catalog: Catalog, tally: Tally, on_read: Callable[[int
 
 
 def _read_lines(log: _Log, document: Document, catalog: Catalog, tally: Tally) -> None:
-    log.parts, log.numbering = document.parts, Numbering(document.reread)
+    log.parts, locate = document.parts, log.locate
 
     def count(comparison: Comparison) -> None:
         if "heard" not in log.entry.environment and is_heard(comparison.fields):
             log.entry.environment["heard"] = "yes"
-        tally.add(comparison)
+        tally.add(comparison, locate)
 
-    parser = Parser(catalog, count, log.numbering)
+    parser = Parser(catalog, count)
     log.diagnostics, log.entry.environment = parser.diagnostics, parser.diagnostics.environment
     if document.notice:
         log.diagnostics.add_notice(1, document.notice)
@@ -188,8 +196,6 @@ def _read_lines(log: _Log, document: Document, catalog: Catalog, tally: Tally) -
         parser.read(document.chunks)
     except InputError as error:
         log.entry.error = str(error)
-    if log.numbering.has_gaps:
-        log.numbering.settle(max(tally.last_first_sight(), log.diagnostics.last_line))
 
 
 def _read_entries(log: _Log, document: Document, catalog: Catalog) -> None:

@@ -1,10 +1,8 @@
 """``logwatch explain``."""
 
 import sys
-import time
-from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -13,15 +11,11 @@ from logwatch.judge.gate import ReportGate
 from logwatch.judge.regression import FACTOR
 from logwatch.model.errors import LogwatchError
 from logwatch.model.report import Report
-from logwatch.parse.catalog import load_catalog
 from logwatch.pipeline import explain
 from logwatch.read.sources import STDIN
 from logwatch.replay.options import TIMEOUT, ReplayOptions
-from logwatch.report.forms import Form, render, render_text
+from logwatch.report.forms import Form, LogHeads, render, render_text
 from logwatch.report.view.overview import headline
-
-if TYPE_CHECKING:
-    from logwatch.report.excerpt import Quoter
 
 
 def explain_command(
@@ -83,11 +77,7 @@ def explain_command(
     form = form or Form.of(output)
     if STDIN in logs and sys.stdin and sys.stdin.isatty():
         console.complain("paste the log, then press Ctrl-D on an empty line")
-    stack, started, spool = ExitStack(), time.time(), None
-    if STDIN in logs and (form.quotes or redact):
-        from logwatch.report.reread import spooled_input
-
-        spool = stack.enter_context(spooled_input())
+    heads = LogHeads()
     try:
         gate = ReportGate.load(fail_on, baseline, accept, regression_factor)
         with console.progress_bars() as (reading, searching):
@@ -99,17 +89,15 @@ def explain_command(
                 parsers=parsers or (),
                 progress=reading,
                 search_progress=searching,
+                on_head=heads.add if redact else None,
             )
         gate.compare(report)
         text = partial(render_text, everything=everything)
         if not output:
             text = partial(text, width=console.text_width(), colour=console.wants_colour())
-        quoter = partial(_quoter, parsers or [], started, spool)
-        pieces = render(report, form, quoter, redact=redact, everything=everything, text=text)
+        pieces = render(report, form, redact=redact, heads=heads, everything=everything, text=text)
     except LogwatchError as error:
         console.fail(str(error))
-    finally:
-        stack.close()
     files.deliver(pieces, output)
     if output:
         files.announce(output, headline(report))
@@ -125,9 +113,3 @@ def _end(report: Report, gate: ReportGate) -> None:
         for failure in failures:
             console.complain(failure)
         raise typer.Exit(console.EXIT_FOUND)
-
-
-def _quoter(parsers: list[str], read_at: float, spool: str | None) -> "Quoter":
-    from logwatch.report.excerpt import Quoter
-
-    return Quoter(load_catalog(parsers), read_at, spool)

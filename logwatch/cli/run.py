@@ -2,7 +2,6 @@
 
 import os
 import sys
-import time
 from contextlib import suppress
 from enum import StrEnum
 from functools import partial
@@ -17,7 +16,7 @@ from logwatch.model.errors import LogwatchError
 from logwatch.parse.catalog import load_catalog
 from logwatch.pipeline import explain
 from logwatch.read.sources import describe
-from logwatch.report.forms import Form, render
+from logwatch.report.forms import Form, LogHeads, render
 from logwatch.report.view.overview import headline
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 
@@ -201,11 +200,16 @@ def _finish(
     gate: ReportGate,
 ) -> bool:
     """Deliver the report, and say whether it passes the gate."""
-    from logwatch.report.excerpt import Quoter
     from logwatch.report.view.run import annotate, render_run, silence
 
-    started = time.time()
-    report = explain(list(evidence.logs), dump=evidence.dumps, quick=quick, parsers=parsers)
+    heads = LogHeads()
+    report = explain(
+        list(evidence.logs),
+        dump=evidence.dumps,
+        quick=quick,
+        parsers=parsers,
+        on_head=heads.add if redact else None,
+    )
     annotate(report, evidence)
     gate.compare(report)
     opening = silence(report, evidence)
@@ -214,7 +218,7 @@ def _finish(
         pieces = render(
             report,
             form,
-            lambda: Quoter(load_catalog(parsers), started),
+            heads=heads,
             redact=redact,
             everything=everything,
             text=partial(render_run, evidence=evidence, colour=colour, everything=everything),

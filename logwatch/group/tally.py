@@ -11,15 +11,18 @@ from array import array
 from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 from struct import Struct
+from typing import Any
 from zlib import crc32
 
 from logwatch.group import failures
+from logwatch.group.sources import MAX_SPAN_BYTES, Locate, add_writer, remove_writer, span_of
 from logwatch.group.subject import subject_of
 from logwatch.group.warning_signs import warning_sign
 from logwatch.model.comparison import Comparison
 from logwatch.model.failure import AssertionFailure
 from logwatch.model.fields import Fields
 from logwatch.model.kernel import AssertionBlock, Block, Origin
+from logwatch.model.source import Process
 from logwatch.numerics.measures import largest_errors, relative_error
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
@@ -51,17 +54,13 @@ class Tally:
         #: The fields last merged into each block. A storm shares one record among its blocks.
         self._merged: dict[int, Fields] = {}
         self._text = 0
+        self._span_bytes = 0
         self._reserved: Counter[str] = Counter()
         #: The number of the input that comparisons now come from.
         self.input = 0
         self.comparisons = 0
         self.samples = 0
         self.omitted = 0
-
-    def last_first_sight(self) -> int:
-        """Return the last line of the present input at which a block was first seen."""
-        origins = (block.origin for block in self._blocks.values())
-        return max((origin.line for origin in origins if origin.input == self.input), default=0)
 
     def take_blocks(self) -> list[Block]:
         """Hand over the blocks, and free the memory that finding them took."""
@@ -71,20 +70,30 @@ class Tally:
 
     def restore(self, block: Block) -> None:
         """Go on counting into a block that was saved."""
-        self._blocks.setdefault(_key_of(block), block)
+        if self._blocks.setdefault(_key_of(block), block) is block and block.span:
+            self._span_bytes += len(block.span.packed)
 
     def forget(self, block: Block) -> None:
         if self._blocks.get(key := _key_of(block)) is block:
             del self._blocks[key]
+            self._span_bytes -= len(block.span.packed) if block.span else 0
         self._merged.pop(id(block), None)
+
+    def uncount(self, block: Block, comparison: Comparison) -> None:
+        """Take a comparison out of the counts of its block and its writer."""
+        block.comparisons -= 1
+        remove_writer(block, Process(self.input, comparison.writer.label, comparison.writer.host))
 
     def find(self, comparison: Comparison) -> Block | None:
         """Return the block that a comparison has been counted into."""
         alone = Tally().add(comparison)
         return alone and self._blocks.get(_key_of(alone))
 
-    def add(self, comparison: Comparison) -> Block | None:
-        """Count a comparison. Return its block, or None if there is no room for another."""
+    def add(self, comparison: Comparison, locate: Locate | None = None) -> Block | None:
+        """Count a comparison. Return its block, or None if there is no room for another.
+
+        With ``locate``, a block records the lines of its first comparison.
+        """
         self.comparisons += 1
         self.samples += len(comparison.indices)
         fields = comparison.fields
@@ -102,7 +111,7 @@ class Tally:
         block = self._blocks.get(key)
         if block is None:
             if fields.is_assertion:
-                return self._add_assertion(comparison)
+                return self._add_assertion(comparison, locate)
             featureless = is_featureless(comparison.reference)
             if featureless:
                 # Without samples, nothing but the component tells two reports apart.
@@ -111,9 +120,7 @@ class Tally:
         if block is None:
             self.omitted += 1
             return None
-        block.comparisons += 1
-        if comparison.line < block.origin.line and self.input == block.origin.input:
-            block.origin = self._origin(comparison)
+        self._count(block, comparison, locate)
         if self._merged.get(id(block)) is not fields:
             self._merged[id(block)] = fields
             self._merge_fields(block, fields, _TAKEN)
@@ -123,7 +130,7 @@ class Tally:
             _add_extremes(block, comparison)
         return block
 
-    def _add_assertion(self, comparison: Comparison) -> Block | None:
+    def _add_assertion(self, comparison: Comparison, locate: Locate | None) -> Block | None:
         """A test's values change from run to run, so its block goes by its name alone."""
         fields, failure = comparison.fields, AssertionFailure.of(comparison)
         key = (fields.source, subject_of(failure))
@@ -137,14 +144,39 @@ class Tally:
                 key[0], "assertion", name, None, True, (), (), (), False, origin, subject=key[1]
             )
             self._text += len(block.subject)
-        block.comparisons += 1
+        self._count(block, comparison, locate)
         block.inputs |= 1 << max(self.input, 0)
-        block.origin = min(block.origin, self._origin(comparison))
         # Runners spell one test in different ways.
         block.name = min(filter(None, (block.name, fields.name)), default=None)
         self._merge_fields(block, fields, _TAKEN_OF_ASSERTION)
         self._text += failures.keep(block, failure, with_draw=not self._is_full())
         return block
+
+    def _count(self, block: Block, comparison: Comparison, locate: Locate | None) -> None:
+        """Count a comparison and its writer, and note it if it is the block's earliest."""
+        block.comparisons += 1
+        label, _, host = comparison.writer
+        # A plain tuple finds the same entry as a Process, and is much quicker to make.
+        process: Any = (self.input, label, host)
+        try:
+            block.writers[process] += 1
+        except KeyError:
+            add_writer(block, process)
+        # Blocks that overlap do not end in the order in which they began.
+        is_earlier = comparison.line < block.origin.line and self.input == block.origin.input
+        if is_earlier:
+            block.origin = self._origin(comparison)
+        if (is_earlier or block.comparisons == 1) and locate and comparison.source_lines:
+            self._record_span(block, comparison, locate)
+
+    def _record_span(self, block: Block, comparison: Comparison, locate: Locate) -> None:
+        if block.span:
+            # The watcher counts all the files of a run as one input.
+            if block.span.file != locate(comparison.line).file:
+                return
+            self._span_bytes -= len(block.span.packed)
+        block.span = span_of(comparison, locate, with_lines=self._span_bytes < MAX_SPAN_BYTES)
+        self._span_bytes += len(block.span.packed)
 
     def _is_full(self) -> bool:
         return self._bounded and (len(self._blocks) >= MAX_BLOCKS or self._text > MAX_TEXT)
@@ -157,7 +189,7 @@ class Tally:
         return True
 
     def _origin(self, comparison: Comparison) -> Origin:
-        return Origin(self.input, comparison.line, comparison.stream, comparison.clock)
+        return Origin(self.input, comparison.line, comparison.writer, comparison.clock)
 
     def _new_block(self, key: Hashable, comparison: Comparison, featureless: bool) -> Block | None:
         fields = comparison.fields

@@ -15,6 +15,7 @@ from logwatch.judge.log_rules.defects import starts_at_tile_edge
 from logwatch.model.clock import seconds_apart
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import KernelReport
+from logwatch.model.source import Writer
 
 #: Values are of like size when their ranges meet, give or take a tenth, and their medians are
 #: within this ratio.
@@ -64,18 +65,18 @@ class _Operation:
 def probable_operations(judged: list[tuple[Kernel, KernelReport]]) -> list[list[KernelReport]]:
     """Group kernels, given in order of first sight. Every kernel is in exactly one group."""
     groups: list[list[KernelReport]] = []
-    latest: dict[tuple[int, tuple[str, str]], _Operation] = {}
+    latest: dict[tuple[int, Writer], _Operation] = {}
     for kernel, report in judged:
         if report.assertion:
             continue
         origin = kernel.origin
         operation = _alone(kernel, report)
-        previous = latest.get((origin.input, origin.stream))
+        previous = latest.get((origin.input, origin.writer))
         if previous and previous.takes(operation):
             previous.absorb(operation)
         else:
             groups.append(operation.members)
-            latest[origin.input, origin.stream] = operation
+            latest[origin.input, origin.writer] = operation
     return groups + variants([report for _, report in judged if report.assertion])
 
 

@@ -1,10 +1,11 @@
 """One failed check, as the parser hands it on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from logwatch.model.fields import Fields
+from logwatch.model.source import LineSource, Writer
 
 
 class Element(NamedTuple):
@@ -25,8 +26,7 @@ class Comparison:
     """
 
     line: int
-    #: The rank label and thread id of the writer, as far as the log shows them.
-    stream: tuple[str, str]
+    writer: Writer
     #: The time in the log prefix, as printed, or "".
     clock: str
     indices: tuple[int, ...]
@@ -36,3 +36,6 @@ class Comparison:
     fields: Fields
     #: Elements that the log singles out as the worst of the whole tensor. They are not samples.
     extremes: Sequence[Element] = ()
+    #: Gives the message's lines. It holds raw text of the log, so it is not to be kept or stored.
+    #: None for an entry of an autotune log, which has no lines.
+    source_lines: LineSource | None = field(default=None, compare=False, repr=False)

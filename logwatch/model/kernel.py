@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 
 from logwatch.model.comparison import Element
 from logwatch.model.fields import MergedFields
+from logwatch.model.source import Process, SourceSpan, Writer
 from logwatch.model.words import Identity
 
 
@@ -15,7 +16,7 @@ class Origin(NamedTuple):
 
     input: int
     line: int
-    stream: tuple[str, str]
+    writer: Writer
     clock: str
 
 
@@ -69,8 +70,18 @@ class Block:
     stated: tuple[int, int] | None = None
     #: Every other field of the comparisons.
     fields: MergedFields = field(default_factory=MergedFields)
+    #: The lines of the first comparison. None for an autotune log's entries, and in a state that
+    #: an earlier release wrote.
+    span: SourceSpan | None = None
+    #: The comparisons of each process, sorted by process. Only a limited number of them is named.
+    writers: dict[Process, int] = field(default_factory=dict)
 
     is_assertion: ClassVar[bool] = False
+
+    @property
+    def unattributed(self) -> int:
+        """The comparisons of processes that ``writers`` does not name."""
+        return self.comparisons - sum(self.writers.values())
 
     def first_fields(self) -> dict[str, str]:
         """Return fields that stand for all comparisons: the value of each that sorts first."""

@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
+from pydantic.json_schema import SkipJsonSchema
 
 from logwatch.model import words
 from logwatch.model.autotune import Tuning
 from logwatch.model.changes import Changes
 from logwatch.model.replay import Replay
+from logwatch.model.source import SourceSpan
 
 SCHEMA_VERSION = 1
 
@@ -209,6 +211,10 @@ class KernelReport:
     suggested_tolerance: Tolerance | None = None
     outcomes: Outcomes | None = None
     acceptance: Acceptance | None = None
+    #: The log's lines, for the forms that quote them. They are no part of the JSON.
+    source_span: Annotated[SkipJsonSchema[SourceSpan | None], Field(exclude=True)] = field(
+        default=None, compare=False, repr=False
+    )
 
     def detail(self, name: words.DetailName) -> list[str]:
         """Return the values of one of the ``details``, or an empty list."""

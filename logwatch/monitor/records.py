@@ -10,11 +10,13 @@ from pydantic import TypeAdapter
 
 from logwatch.group.identity import block_ids, content_order, identified_by
 from logwatch.group.merge import MAX_ALIASES
+from logwatch.group.sources import first_span
 from logwatch.group.tally import Tally
 from logwatch.model.comparison import Comparison
 from logwatch.model.failure import AssertionFailure
 from logwatch.model.kernel import AssertionBlock, Block, Kernel
 from logwatch.model.report import KernelReport, Location, Notice
+from logwatch.model.source import SourceSpan
 from logwatch.model.words import Kind, Risk
 
 if TYPE_CHECKING:
@@ -82,6 +84,7 @@ class EvictedKernel(NamedTuple):
     comparisons: int
     summary: "KernelSummary"
     report: bytes
+    span: SourceSpan | None
 
 
 class EvictedSummary(NamedTuple):
@@ -99,7 +102,9 @@ class EvictedSummary(NamedTuple):
         when, blocks = kernel.last_mismatch, kernel.blocks.values()
         example = self.example
         if example is None and kernel.summary and kernel.is_at_risk:
-            example = EvictedKernel(kernel.label, kernel.comparisons, kernel.summary, kernel.report)
+            example = EvictedKernel(
+                kernel.label, kernel.comparisons, kernel.summary, kernel.report, kernel.span
+            )
         return EvictedSummary(
             max(self.last_mismatch, when),
             max(self.non_finite_at, when if any(b.non_finite for b in blocks) else 0.0),
@@ -228,6 +233,11 @@ class TrackedKernel:
     thinned: bool = False
     #: Whether its verdict, if it has one, follows an earlier release's rules.
     inherited: bool = False
+
+    @property
+    def span(self) -> SourceSpan | None:
+        """The lines that a report quotes."""
+        return first_span(self.blocks.values(), self.first_seen)
 
     @property
     def is_at_risk(self) -> bool:

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from logwatch.model.comparison import Comparison
+from logwatch.model.source import Writer
 from logwatch.parse.catalog import Catalog, LineMatch, Rule
 from logwatch.parse.diagnostics import Diagnostics
-from logwatch.parse.lines import Record, Writer, read_line
+from logwatch.parse.lines import Record, read_line
 from logwatch.parse.scan import scanner_for
+from logwatch.parse.xla.quoting import RawMessage, raw_messages
 from logwatch.parse.xla.stream import FULL_NOTICE, XlaStream
 from logwatch.parse.xla.timing import time_of
 
@@ -53,6 +55,8 @@ class Assembler:
         self._held = 0
         #: The line and the label of the latest message.
         self._latest = (0, "")
+        #: How many messages there have been.
+        self._messages = 0
         self.diagnostics = Diagnostics()
         #: The last line at which any lane could still take a detail.
         self.details_until = 0
@@ -77,7 +81,7 @@ class Assembler:
 
     def add_block(self, comparison: Comparison, data: bytes, start: int) -> bool:
         """Take a comparison read in one step at ``start``, unless earlier lines bear on it."""
-        stream = self._streams.get(comparison.stream[0])
+        stream = self._streams.get(comparison.writer.label)
         if stream and not stream.at_rest:
             return False
         self._send(comparison)
@@ -147,42 +151,43 @@ class Assembler:
         unparsed, taken = None, None
         for record in read_line(raw, self._catalog):
             unparsed = unparsed or record.unparsed
-            if record.thinned and any(match.anchored for match in record.matches):
+            if record.deduplicated and any(match.anchored for match in record.matches):
                 self.diagnostics.add_notice(number, _RAY_NOTICE)
-            for match in record.matches:
+            for message in raw_messages(record, number, self._messages):
+                match = message.match
                 if match.anchored or (match.rule.spec.group and not match.rule.built_in):
                     taken = match.rule
                 if match.rule.role == "sample":
                     self._count_sample(number, record.writer, match)
                 self.diagnostics.add_match(number, match)
-                self._add_to_stream(
-                    self._label_for(number, record.writer, match), number, record, match
-                )
+                self._add_to_stream(self._label_for(number, record, match), record, message)
+            self._messages += len(record.matches)
         if unparsed:
             self._add_unparsed(number, unparsed)
         return taken
 
-    def _label_for(self, number: int, writer: Writer, match: LineMatch) -> str:
+    def _label_for(self, number: int, record: Record, match: LineMatch) -> str:
         """Some launchers label only the first line of a message that has several."""
         line, label = self._latest
         continues = match.rule.spec.group and number - line <= _MAX_UNLABELLED
-        if writer.label or writer.prefixed or not continues:
-            label = writer.label
+        if record.writer.label or record.prefixed or not continues:
+            label = record.writer.label
         self._latest = (number, label)
         return label
 
-    def _add_to_stream(self, label: str, number: int, record: Record, match: LineMatch) -> None:
+    def _add_to_stream(self, label: str, record: Record, message: RawMessage) -> None:
+        number, match = message.line, message.match
         stream = self._streams.get(label)
         if stream is None:
             if label and match.rule.role == "closes" and self._follows_lone_samples(label):
                 self._add_notice(number, _NUMBERED_NOTICE)
-            stream = self._streams[label] = XlaStream(
-                label, self._catalog, self._send, self._add_notice
-            )
+            process = Writer(label, host=record.writer.host)
+            stream = XlaStream(process, self._catalog, self._send, self._add_notice)
+            self._streams[label] = stream
             self._held += _STREAM_SIZE
         self._streams.move_to_end(label)
         before, reach = stream.size, DETAIL_LINES + _LINES_FOR_EACH_HELD * self._held
-        stream.add(record.writer, number, record.clock, match, reach)
+        stream.add(record, message, reach)
         size = stream.size
         self._held += size - before
         if not size:

@@ -19,11 +19,6 @@ class Diagnostics:
     notices: dict[str, tuple[int, int]] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)
 
-    @property
-    def last_line(self) -> int:
-        lines = [line for line, _ in self.unparsed_lines] + [n for _, n in self.notices.values()]
-        return max(lines, default=0)
-
     def add_unparsed(self, line: int, text: str, anchors: frozenset[str]) -> None:
         self.unparsed += 1
         if len(self.unparsed_lines) < MAX_SHOWN:

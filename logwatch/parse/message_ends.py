@@ -8,10 +8,9 @@ from its anchor on, for as long as it holds numbers and the words that messages 
 import re
 from collections.abc import Iterable
 
+from logwatch.model.source import OMITTED
 from logwatch.parse.prefixes import LOG_PREFIX
 
-#: Stands for text that is left out.
-OMITTED = "[...]"
 #: The fields whose patterns run on to the end of the line.
 OPEN_ENDED = ("hlo", "device")
 

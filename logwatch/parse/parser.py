@@ -9,15 +9,13 @@ from logwatch.model.errors import InputError
 from logwatch.parse.assemble import Assembler
 from logwatch.parse.catalog import Catalog
 from logwatch.parse.diagnostics import Diagnostics
-from logwatch.parse.numbering import Numbering, count_lines
 from logwatch.parse.parallel_scan import process_in_order
 from logwatch.parse.partial import Joiner
 from logwatch.parse.reflow import MAX_PASTE, reflowed
-from logwatch.parse.scan import scanner_for
+from logwatch.parse.scan import count_lines, scanner_for
 from logwatch.parse.scrub import scrubbed
 from logwatch.parse.search import Hits, hit_start
 from logwatch.parse.xla.fast_path import BlockReader, block_reader
-from logwatch.parse.xla.pairing import WINDOW_LINES
 from logwatch.read.chunks import peek, sliced
 
 #: A longer line is read in pieces of this size.
@@ -36,18 +34,9 @@ _UNFINISHED_NOTICE = (
 
 
 class Parser:
-    """Turns the UTF-8 bytes of one log into comparisons, which it passes to ``send``.
+    """Turns the UTF-8 bytes of one log into comparisons, which it passes to ``send``."""
 
-    Line numbers are the file's, unless a ``numbering`` is given: it then turns them into those.
-    """
-
-    def __init__(
-        self,
-        catalog: Catalog,
-        send: Callable[[Comparison], object],
-        numbering: Numbering | None = None,
-    ) -> None:
-        self._numbering = numbering or Numbering()
+    def __init__(self, catalog: Catalog, send: Callable[[Comparison], object]) -> None:
         self._offset = 0
         self._catalog = catalog
         self._scanner = scanner_for(catalog)
@@ -107,7 +96,7 @@ class Parser:
             self.diagnostics.add_unparsed(self._line, text[last:], self._catalog.anchors)
 
     def _take(self, data: bytes, hits: Hits | None) -> None:
-        offset, self._offset = self._offset, self._offset + len(data)
+        self._offset += len(data)
         if hits is None:
             data = data.replace(b"\0", b"")
         start, end = data.find(b"\n") + 1, data.rfind(b"\n") + 1
@@ -119,18 +108,9 @@ class Parser:
                 self._read_unscrubbed(data[start:end], self._line)
                 self._line += count_lines(data, start, end)
             else:
-                at, line = self._read(data, start, end, self._line, hits, offset)
-                self._line = line + self._lines_between(data, at, end, line, offset)
+                at, line = self._read(data, start, end, self._line, hits)
+                self._line = line + count_lines(data, at, end)
         self._hold(data[end:])
-
-    def _lines_between(self, data: bytes, at: int, end: int, line: int, offset: int | None) -> int:
-        """Count the lines of a stretch without hits, unless nothing depends on their number."""
-        assembler = self._assembler
-        waits = (assembler.last_line + WINDOW_LINES, assembler.details_until, assembler.watch_until)
-        expired = line > max(waits)
-        if expired and offset is not None and self._numbering.skip(line, offset + at, offset + end):
-            return 0
-        return count_lines(data, at, end)
 
     def _hold(self, data: bytes) -> None:
         self._held += data
@@ -162,13 +142,10 @@ class Parser:
         lines = scrubbed(lines)
         self._read(lines, 0, len(lines), first, self._scanner.search(lines))
 
-    def _read(
-        self, data: bytes, at: int, end: int, line: int, hits: Hits, offset: int | None = None
-    ) -> tuple[int, int]:
+    def _read(self, data: bytes, at: int, end: int, line: int, hits: Hits) -> tuple[int, int]:
         """Read the lines with hits in ``data[at:end]``, which starts at line number ``line``.
 
-        ``offset`` is where ``data`` lies in the log, if it is unchanged. Returns the position and
-        the number of the line after the last one read.
+        Returns the position and the number of the line after the last one read.
         """
         assembler = self._assembler
         details: Hits | None = None
@@ -190,7 +167,7 @@ class Parser:
             if wanted >= end:
                 break
             start = data.rfind(b"\n", at, wanted) + 1 or at
-            line += self._lines_between(data, at, start, line, offset)
+            line += count_lines(data, at, start)
             at = start
             if wants_details and line > assembler.details_until:
                 continue  # too far on for a detail, as it would be in the next chunk

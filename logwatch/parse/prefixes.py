@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from logwatch.model.source import Writer
+
 CLOCK = r"\d\d:\d\d:\d{2,10}+(?:\.\d++)?+"
 #: absl: ``E0312 09:15:02.120044   48211 file.cc:156] ``, with Unix seconds until it is set up.
 #: TSL: ``2025-03-12 09:15:02.120101: E path/file.cc:1138] ``, with a thread id only on request.
@@ -40,6 +42,22 @@ _WRITER = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+#: The forms of a label that surely name a host. A bare word such as ``gpu3:`` may be a device or a
+#: container, and a pod is not a host.
+_HOST = re.compile(
+    r"""(?<![a-z])(?:host(?:[_.\-]?name)?|node(?:[_.\-]?name)?|instance[_.\-]?id|ip)
+        =([\w.\-]++)(?![^\s,)\]])                  # a field of JSON, or Ray's address
+      | (?<!\S)([\w.\-]++)\ [\w.@\-]++\[\d+\]:    # journald and syslog
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+@lru_cache(maxsize=4096)
+def writer_with(outer: str, inner: str, thread: str) -> Writer:
+    """Return the writer with the label of a line's JSON wrappers, and that of the text in them."""
+    found = _HOST.search(inner) or _HOST.search(outer)
+    return Writer(outer + inner, thread, found[1] or found[2] if found else "")
 
 
 def writer_label(head: str) -> str:

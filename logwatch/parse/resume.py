@@ -15,10 +15,11 @@ from dataclasses import dataclass, field, replace
 
 from logwatch.model.comparison import Comparison
 from logwatch.parse.assemble import Assembler
-from logwatch.parse.catalog import Catalog, LineMatch
+from logwatch.parse.catalog import Catalog
 from logwatch.parse.diagnostics import Diagnostics
 from logwatch.parse.lines import Record
 from logwatch.parse.parser import Parser
+from logwatch.parse.xla.quoting import RawMessage
 
 #: A progress bar's line never ends. Past this length, only its last state is held.
 _MAX_BAR = 64 << 10
@@ -80,10 +81,10 @@ class _Journal(Assembler):
         self.lines.append((number, raw))
         self.heads.setdefault(number, raw)
 
-    def _add_to_stream(self, label: str, number: int, record: Record, match: LineMatch) -> None:
+    def _add_to_stream(self, label: str, record: Record, message: RawMessage) -> None:
         if self._restored is not None:
-            self._restored[number] += 1
-        super()._add_to_stream(label, number, record, match)
+            self._restored[message.line] += 1
+        super()._add_to_stream(label, record, message)
 
     def restore(self, saved: Checkpoint) -> set[int]:
         """Read saved lines again. Return those that cannot be part of anything that was sent."""

@@ -2,6 +2,8 @@
 
 from functools import lru_cache
 
+import stringzilla
+
 from logwatch.parse import scrub
 from logwatch.parse.catalog import Catalog
 from logwatch.parse.search import Hits, merged, passes, searcher
@@ -35,3 +37,8 @@ class Scanner:
 @lru_cache(maxsize=4)
 def scanner_for(catalog: Catalog) -> Scanner:
     return Scanner(catalog)
+
+
+def count_lines(data: bytes, start: int, end: int) -> int:
+    """Count the newlines in ``data[start:end]``. ``bytes.count`` takes several times as long."""
+    return int(stringzilla.count(data, b"\n", start, end)) if start < end else 0

@@ -6,7 +6,7 @@ JSON with one entry a line is not a document. It streams through the parser like
 import json
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, chain, pairwise
 from typing import Any
@@ -53,8 +53,6 @@ class Document:
     chunks: Iterator[bytes]
     parts: Parts = field(default_factory=Parts)
     notice: str | None = None
-    #: Gives the text between two offsets again, where it is a file's own bytes.
-    reread: Callable[[int, int], bytes] | None = None
 
 
 def open_document(chunks: Iterator[bytes], name: str) -> Document:

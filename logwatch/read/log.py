@@ -6,7 +6,6 @@ import select
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import partial
 from typing import BinaryIO
 
 from logwatch.model.errors import InputError
@@ -42,7 +41,7 @@ def open_log(
     except OSError as error:
         raise InputError(describe(error)) from error
     with opened as file:
-        raw, chunks = peek(gathered(_read(file, on_read, writer_wait)), CHUNK)
+        chunks = gathered(_read(file, on_read, writer_wait))
         head, chunks = peek(decompressed(chunks), CHUNK)
         if codec := wide_codec(head):
             head, chunks = peek(in_utf8(codec, chunks), CHUNK)
@@ -62,8 +61,6 @@ def open_log(
                 document.chunks = (chunk.replace(b"\r", b"\n") for chunk in document.chunks)
             if b"\0" in head[:_HEAD]:
                 document.chunks = _without_nuls(document.chunks)
-            elif len(head) >= CHUNK and raw == head and path != STDIN and os.path.isfile(path):
-                document.reread = partial(_reread, file)
         yield document
 
 
@@ -103,14 +100,3 @@ def _read(
             yield chunk
     except OSError as error:
         raise InputError(describe(error)) from error
-
-
-def _reread(file: BinaryIO, start: int, end: int) -> bytes:
-    try:
-        file.seek(start)
-        data = file.read(end - start)
-    except OSError as error:
-        raise InputError(describe(error)) from error
-    if len(data) < end - start:
-        raise InputError("truncated while it was being read, so its line numbers may be too low")
-    return data

@@ -12,7 +12,6 @@ from logwatch.report.text import WIDTH, lay_out_text
 from logwatch.report.view.changes import render_changes
 
 if TYPE_CHECKING:
-    from logwatch.report.excerpt import Quoter
     from logwatch.report.view.explain import Dossier, Opening
 
 #: A page holds the worst so many kernels, and so many of them get a reproducer.
@@ -48,12 +47,20 @@ def render_text(
     return text
 
 
+class LogHeads(list[str]):
+    """The starts of the first few logs, which ``explain`` hands over for redaction."""
+
+    def add(self, head: str) -> None:
+        if len(self) < _MAX_LEARNT:
+            self.append(head)
+
+
 def render(
     report: Report,
     form: Form,
-    quoter: Callable[[], "Quoter"],
     *,
     redact: bool = False,
+    heads: Iterable[str] = (),
     everything: bool = False,
     text: Callable[[Report], str] | None = None,
     opening: "Opening | None" = None,
@@ -61,11 +68,11 @@ def render(
     """Return the report in pieces.
 
     Args:
-        quoter: called only if the logs have to be read again.
+        heads: the start of each log, from which redaction learns names.
         text: writes the text form, and ``opening`` heads the others, instead of the usual.
     """
     if form.quotes or redact:
-        dossier = _dossier(report, form, quoter(), redact, everything, opening)
+        dossier = _dossier(report, form, heads, redact, everything, opening)
         report = dossier.report
     if form is Form.MARKDOWN:
         from logwatch.report.markdown import render_markdown
@@ -93,11 +100,12 @@ def reproducers_of(kernels: Iterable[KernelReport], most: int | None) -> dict[st
 def _dossier(
     report: Report,
     form: Form,
-    quoter: "Quoter",
+    heads: Iterable[str],
     redact: bool,
     everything: bool,
     opening: "Opening | None",
 ) -> "Dossier":
+    from logwatch.report.excerpt import excerpt_of
     from logwatch.report.markdown import MAX_IN_FULL
     from logwatch.report.redact import redacted
     from logwatch.report.view.explain import Dossier, leaders_first, opening_of
@@ -106,9 +114,10 @@ def _dossier(
     if not (everything and form.quotes):
         most = {Form.HTML: MAX_KERNELS, Form.MARKDOWN: MAX_IN_FULL}
         kernels = kernels[: most.get(form, _MAX_LEARNT)]
-    dossier = Dossier(report, opening or opening_of(report), quoter.excerpts(kernels))
+    dossier = Dossier(
+        report, opening or opening_of(report), {kernel.id: excerpt_of(kernel) for kernel in kernels}
+    )
     if redact:
-        heads = (quoter.head(entry.file) for entry in report.inputs[:_MAX_LEARNT])
         dossier = replace(redacted(dossier, heads), is_redacted=True)
     # After the rest is redacted, and from the HLO as it was: no name may touch a script's code.
     if form.quotes:

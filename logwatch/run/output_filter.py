@@ -12,8 +12,7 @@ from pathlib import Path
 
 from logwatch.model import ansi
 from logwatch.parse.catalog import Catalog
-from logwatch.parse.numbering import count_lines
-from logwatch.parse.scan import scanner_for
+from logwatch.parse.scan import count_lines, scanner_for
 from logwatch.parse.scrub import SIGNS, scrubbed
 from logwatch.parse.search import searcher
 from logwatch.parse.xla.pairing import WINDOW_LINES

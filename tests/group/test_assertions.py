@@ -16,6 +16,7 @@ from logwatch.judge.describe import describe
 from logwatch.model.comparison import Comparison
 from logwatch.model.fields import parse_fields
 from logwatch.model.report import Location
+from logwatch.model.source import Writer
 from logwatch.report.forms import render_text
 from tests.judge.test_assertions import NOISE, NORMAL, message
 from tests.support import cli
@@ -68,7 +69,7 @@ def test_many_failures_keep_their_own_figures_in_any_order():
         fields |= {"max_abs": repr(error), "failing": str(failing), "elements": "64"}
         values = [scale * x for x in (1.1, -1.2, 1.3, -1.4)]
         off = [value + error * sign for value, sign in zip(values, (1, 1, -1, -1), strict=True)]
-        return Comparison(1, ("", ""), "", (0, 1, 2, 3), off, values, parse_fields(fields))
+        return Comparison(1, Writer(), "", (0, 1, 2, 3), off, values, parse_fields(fields))
 
     def judged(failures):
         tally = Tally()

@@ -19,6 +19,7 @@ from logwatch.judge.describe import describe
 from logwatch.model.comparison import Comparison
 from logwatch.model.fields import parse_fields
 from logwatch.model.report import Location
+from logwatch.model.source import Writer
 from logwatch.report.forms import render_text
 from logwatch.report.view import phrases
 from tests.support import EXAMPLE
@@ -41,7 +42,7 @@ def message(actual, expected, check=np.testing.assert_allclose, **options):
 def report_on(fields, samples=()):
     tally = Tally()
     columns = tuple(zip(*samples, strict=True)) or ((), (), ())
-    tally.add(Comparison(1, ("", ""), "", *columns, parse_fields({"source": "mine", **fields})))
+    tally.add(Comparison(1, Writer(), "", *columns, parse_fields({"source": "mine", **fields})))
     (kernel,) = group(tally.take_blocks())
     return describe(kernel, Location("job.log", 1))
 

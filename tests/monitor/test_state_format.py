@@ -20,6 +20,7 @@ from logwatch.model.errors import LogwatchError
 from logwatch.model.failure import AssertionFailure
 from logwatch.model.fields import Fields, parse_fields
 from logwatch.model.kernel import AssertionBlock
+from logwatch.model.source import Writer, pack_lines
 from logwatch.monitor.ingest.feed import FeedState
 from logwatch.monitor.ingest.ledger import SpilledKernel
 from logwatch.monitor.records import AutotuneFile, Run, RunFacts, TrackedKernel, WatcherTotals
@@ -161,7 +162,7 @@ def stored_pins(rig):
 def test_a_nameless_assertion_keeps_the_subject_that_the_first_release_stored(values, spelled):
     indices = tuple(range(len(values)))
     comparison = Comparison(
-        1, ("", ""), "", indices, values, values, parse_fields({"source": "numpy"})
+        1, Writer(), "", indices, values, values, parse_fields({"source": "numpy"})
     )
     assert subject_of(AssertionFailure.of(comparison)) == "numpy" + "\n" * 11 + spelled
 
@@ -220,7 +221,14 @@ def test_every_field_of_every_record_is_stored(rig):
     append(rig.log, block(0))
     rig.start()
     report = rig.watcher._ledger.kernels()[0].report
-    make = Filler(report=report, python_state="", errors={"xla": (list(range(13)), 0.5)}).make
+    packed = pack_lines([(3, "é")])
+    make = Filler(
+        report=report,
+        source_lines=None,
+        packed=packed,
+        python_state="",
+        errors={"xla": (list(range(13)), 0.5)},
+    ).make
 
     totals = make(WatcherTotals)
     assert codec.totals_from(through_json(codec.totals_row(totals))) == totals
@@ -233,7 +241,7 @@ def test_every_field_of_every_record_is_stored(rig):
     stories = "latest", {"key": make(StreamState)}
     assert stream_rows.load_states(stream_rows.dump_states(*stories)) == stories
 
-    kernel = Filler(run=run, report=report).make(TrackedKernel)
+    kernel = Filler(run=run, report=report, packed=packed).make(TrackedKernel)
     spilled = SpilledKernel(kernel, [*kernel.blocks.values(), make(AssertionBlock)])
     again = codec.spilled_from(kernel.id, through_json(codec.spilled_row(spilled)), run)
     assert as_lists(again.blocks) == as_lists(spilled.blocks)

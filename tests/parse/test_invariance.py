@@ -76,7 +76,8 @@ def parsed(data, cuts=()):
     rows = [
         (
             c.line,
-            c.stream,
+            c.writer,
+            c.source_lines(),
             c.indices,
             repr([*c.candidate, *c.reference]),
             sorted(c.fields.printed.items()),

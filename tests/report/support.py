@@ -1,10 +1,7 @@
 """Reports in the forms that quote a log, made without a process of their own."""
 
-import time
-
 import logwatch
-from logwatch.parse.catalog import load_catalog
-from logwatch.report.excerpt import Quoter
+from logwatch.report.excerpt import excerpt_of
 from logwatch.report.forms import Form, render
 from tests.support import ROOT, Thread, encode, failed, kernel
 
@@ -18,12 +15,12 @@ def written(path, lines):
     return path
 
 
-def quoter(*, trusted=True, **options):
-    return Quoter(load_catalog(), time.time() + 60 if trusted else 0, **options)
+def excerpts(kernels):
+    return {kernel.id: excerpt_of(kernel) for kernel in kernels}
 
 
 def rendered(report, form, **options):
-    return "".join(render(report, Form(form), quoter, **options))
+    return "".join(render(report, Form(form), **options))
 
 
 def quick(*logs):

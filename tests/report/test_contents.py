@@ -9,7 +9,7 @@ import pytest
 from logwatch.model.autotune import FailedConfig, Tuning, Winner
 from logwatch.model.replay import Accuracy, Conclusion, Gate, Replay, ReplayedSide
 from logwatch.report.view.samples import failing_indices
-from tests.report.support import quick, quoter, rendered, written
+from tests.report.support import excerpts, quick, rendered, written
 from tests.support import EXAMPLE, NOISE, Thread
 from tests.synthetic import wrappers
 
@@ -72,7 +72,7 @@ def test_each_test_gets_its_own_lines_and_not_anothers(tmp_path, label):
     )
     lines = [line for pair in zip(own, other, strict=False) for line in pair]
     report = quick(log := written(tmp_path / "job.log", lines))
-    found = quoter(trusted=False).excerpts(report.kernels)
+    found = excerpts(report.kernels)
     assert len(found) == 2
     for kernel in report.kernels:
         marked = [line for line in sections[kernel.assertion.test] if line.startswith("E ")]
@@ -80,7 +80,7 @@ def test_each_test_gets_its_own_lines_and_not_anothers(tmp_path, label):
         assert [text for _, text in quoted] == marked[1:]
         assert all(lines[number - 1].endswith(text) for number, text in quoted)
     written(log, failures(section("test_3", 0.9)))
-    assert not any(one.lines for one in quoter(trusted=False).excerpts(report.kernels).values())
+    assert excerpts(report.kernels) == found
 
 
 def test_an_assertions_positions_are_placed_only_in_a_known_shape(tmp_path):

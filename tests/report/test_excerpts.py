@@ -4,13 +4,13 @@ import gzip
 import json
 import os
 import random
+import threading
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from logwatch.report.reread import Lines
-from tests.report.support import quick, quoter, written
+from logwatch.group import tally
+from logwatch.model.source import MAX_SPAN_LINES, OMITTED
+from tests.report.support import excerpts, quick, rendered, written
 from tests.support import EXAMPLE, NOISE, Thread, cli, encode, failed, kernel, mixed_log
 from tests.synthetic import wrappers
 
@@ -18,20 +18,9 @@ BLOCK = EXAMPLE.read_text().splitlines()
 WRAPPERS = wrappers.LABELS | wrappers.OUTER | wrappers.INNER
 
 
-def only_excerpt(report, **options):
-    [excerpt] = quoter(**options).excerpts(report.kernels).values()
+def only_excerpt(report):
+    [excerpt] = excerpts(report.kernels).values()
     return excerpt
-
-
-@given(st.lists(st.integers(0, 3000), max_size=12), st.integers(1, 9000), st.integers(1, 14))
-def test_a_line_is_found_wherever_the_chunks_are_cut(lengths, size, wanted):
-    lines = [b"%d%s\n" % (number, b"x" * length) for number, length in enumerate(lengths)]
-    data = b"".join(lines)
-    reader = Lines(data[at : at + size] for at in range(0, len(data), size))
-    reader.skip_to(wanted // 2)
-    reader.window(3)
-    reader.skip_to(wanted)
-    assert reader.window(2)[0] == (b"".join(lines[wanted - 1 : wanted + 1]) or b"\n")
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, lambda d: d.decode().encode("utf-16")])
@@ -39,7 +28,7 @@ def test_the_lines_come_with_their_numbers_from_deep_in_a_log(tmp_path, pack):
     before = NOISE * 6000
     lines = [*before, *BLOCK[:4], "step=13", *BLOCK[4:], *NOISE]
     (log := tmp_path / "job.log").write_bytes(pack(encode(lines)))
-    excerpt = only_excerpt(quick(log), trusted=False)
+    excerpt = only_excerpt(quick(log))
     assert [text for _, text in excerpt.lines] == BLOCK
     assert all(lines[number - 1] == text for number, text in excerpt.lines)
     assert excerpt.has_the_samples
@@ -49,7 +38,7 @@ def test_the_lines_come_with_their_numbers_from_deep_in_a_log(tmp_path, pack):
 def test_every_kind_of_message_is_found_in_every_wrapper(tmp_path, name):
     def sizes(lines):
         report = quick(written(tmp_path / "job.log", lines))
-        found = quoter(trusted=False).excerpts(report.kernels)
+        found = excerpts(report.kernels)
         return {id_: len(excerpt.lines) for id_, excerpt in found.items()}
 
     plain = sizes(mixed_log())
@@ -64,7 +53,7 @@ def test_other_writers_lines_are_left_out(tmp_path):
     writers = list(map(iter, blocks))
     lines = [f"[rank{n % 20}]: {next(writers[n])}" for n in turns]
     report = quick(written(tmp_path / "job.log", lines))
-    found = quoter(trusted=False).excerpts(report.kernels).values()
+    found = excerpts(report.kernels).values()
     assert sorted([text for _, text in one.lines] for one in found) == sorted(blocks)
 
 
@@ -81,7 +70,7 @@ def test_an_export_whose_one_entry_holds_many_messages(tmp_path):
     blocks = [thread.block(failed(kernel(seed))) for seed in range(3)]
     values = [["1", line] for block in blocks for line in block]
     (log := tmp_path / "job.json").write_text(json.dumps([{"values": values}]))
-    found = quoter().excerpts(quick(log).kernels).values()
+    found = excerpts(quick(log).kernels).values()
     quoted = [[text for _, text in one.lines] for one in found]
     assert sorted(quoted) == sorted(blocks)
 
@@ -90,35 +79,58 @@ def test_a_paste_without_line_breaks_is_cut_down_to_each_message(tmp_path):
     thread = Thread()
     blocks = [" ".join(thread.block(failed(kernel(seed, size=10.0**seed)))) for seed in (1, 2, 3)]
     report = quick(written(tmp_path / "job.log", [" ".join(blocks)]))
-    found = quoter().excerpts(report.kernels)
+    found = excerpts(report.kernels)
     for one in report.kernels:
         [(_, text)] = found[one.id].lines
         assert all(f"{s.index}: {s.candidate:g}," in text for s in one.samples)
         assert text.count("Difference at") <= 11
 
 
-def test_a_log_that_has_changed_is_not_quoted_but_its_rotated_copy_is(tmp_path):
+def test_a_log_that_has_changed_or_gone_is_quoted_as_it_was_read(tmp_path):
     log = written(tmp_path / "job.log", BLOCK)
     report = quick(log)
     written(log, Thread().block(failed(kernel(1))))
-    excerpt = only_excerpt(report, trusted=False)
-    assert (excerpt.lines, "rotated, cut or overwritten" in excerpt.missing) == ([], True)
+    assert only_excerpt(report).lines == list(enumerate(BLOCK, 1))
     log.unlink()
-    assert "no longer there" in only_excerpt(report).missing
-    written(tmp_path / "job.log.2", Thread().block(failed(kernel(2))))
-    assert not only_excerpt(report).lines
-    (tmp_path / "job.log.1.gz").write_bytes(gzip.compress(encode(BLOCK)))
-    excerpt = only_excerpt(report)
-    assert (excerpt.location.file, len(excerpt.lines)) == (f"{log}.1.gz", 11)
+    assert BLOCK[0] in rendered(report, "markdown")
 
 
-def test_a_named_pipe_is_not_opened_and_the_reading_is_bounded(tmp_path):
-    log = written(tmp_path / "job.log", [*NOISE * 20_000, *BLOCK])
+def test_a_named_pipe_is_quoted(tmp_path):
+    os.mkfifo(log := tmp_path / "job.log")
+    writer = threading.Thread(target=written, args=(log, [*NOISE * 20_000, *BLOCK]))
+    writer.start()
     report = quick(log)
-    assert "past the 2 MiB" in only_excerpt(report, max_bytes=2 << 20).missing
-    log.unlink()
-    os.mkfifo(log)
-    assert "through a pipe" in only_excerpt(report).missing
+    writer.join()
+    assert only_excerpt(report).lines == list(enumerate(BLOCK, 140_001))
+
+
+def test_past_the_cap_the_report_says_why_there_are_no_lines(tmp_path, monkeypatch):
+    monkeypatch.setattr(tally, "MAX_SPAN_BYTES", 1)
+    report = quick(written(tmp_path / "job.log", [*BLOCK, *Thread().block(failed(kernel(1)))]))
+    first, second = sorted(excerpts(report.kernels).values(), key=lambda one: one.location.line)
+    assert (len(first.lines), first.missing, second.lines) == (11, None, [])
+    assert "filled the memory" in second.missing
+    assert "filled the memory" in rendered(report, "markdown")
+
+
+def test_a_very_long_message_is_cut(tmp_path):
+    rows = ["       [1., 2.],"] * 100
+    lines = ["Arrays are not equal", "Mismatched elements: 1 / 2 (50%)", " x: array([[1., 2.],"]
+    quoted = only_excerpt(quick(written(tmp_path / "job.log", lines + rows))).lines
+    assert (len(quoted), quoted[-1].text) == (MAX_SPAN_LINES + 1, OMITTED)
+
+
+def test_the_first_comparison_is_quoted_even_if_it_ends_last(tmp_path):
+    early, late = (Thread(n).block(failed(kernel(1), seed=n)) for n in (1, 2))
+    lines = [f"0: {early[0]}", *(f"1: {t}" for t in late), *(f"0: {t}" for t in early[1:])]
+    excerpt = only_excerpt(quick(written(tmp_path / "job.log", lines)))
+    assert [text for _, text in excerpt.lines] == early
+
+
+def test_a_message_amid_a_long_line_keeps_its_prefix_and_nothing_else(tmp_path):
+    lines = [f"{'x' * 5000} {line} {'y' * 5000}" for line in BLOCK]
+    excerpt = only_excerpt(quick(written(tmp_path / "job.log", lines)))
+    assert [text for _, text in excerpt.lines] == [f"{line} {OMITTED}" for line in BLOCK]
 
 
 def test_a_name_that_is_not_utf8(tmp_path):
@@ -135,6 +147,6 @@ def test_compressed_standard_input_is_quoted():
 
 def test_every_kernel_of_the_public_logs_is_quoted(shared):
     report = quick(shared / "logs" / "xla" / "*.log", shared / "logs" / "other" / "*.log")
-    found = quoter(trusted=False).excerpts(report.kernels)
+    found = excerpts(report.kernels)
     assert len(found) > 100
     assert [one.location for one in found.values() if not one.lines] == []

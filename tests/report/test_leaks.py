@@ -15,7 +15,7 @@ from logwatch.parse.catalog import load_catalog
 from logwatch.parse.plain_words import naming_words
 from logwatch.report.forms import Form
 from tests.monitor.support import Rig
-from tests.report.support import quick, quoter, rendered, written
+from tests.report.support import excerpts, quick, rendered, written
 from tests.support import ROOT, cli
 from tests.synthetic import wrappers
 
@@ -163,7 +163,7 @@ def test_a_neighbour_in_the_form_of_a_detail(tmp_path, example, at, neighbour, o
 
 def quotes(tmp_path, lines):
     report = quick(written(tmp_path / "job.log", lines))
-    found = quoter().excerpts(sorted(report.kernels, key=lambda kernel: kernel.first_seen.line))
+    found = excerpts(sorted(report.kernels, key=lambda kernel: kernel.first_seen.line))
     return [text for excerpt in found.values() for _, text in excerpt.lines]
 
 

@@ -94,15 +94,17 @@ def test_an_open_kernel_stays_open_when_a_dump_merges_and_renames_it(visit, tmp_
         page.close()
 
 
-def test_lines_outlast_their_log_once_seen_and_are_never_anothers(rig):
+def test_lines_outlast_their_log_and_the_watcher_and_are_never_anothers(rig):
     append(rig.log, EXAMPLE.read_bytes() + block(1))
     other = (set(rig.start().by("kernel")) - {LABEL}).pop()
     assert "Difference at 38: 8.77498" in page_of(rig, kernel=LABEL)
     rig.log.write_bytes(block(2) + block(3))
     rig.settle()
     assert "Difference at 38: 8.77498" in page_of(rig, kernel=LABEL)
-    gone = page_of(rig, kernel=other)
-    assert ("The lines are gone" in gone, "Difference at" in gone) == (True, False)
+    rig.start()
+    page = page_of(rig, kernel=other)
+    assert all(line in page for line in block(1).decode().splitlines())
+    assert page.count("Difference at") == 10
 
 
 def test_a_log_that_only_grows_does_not_make_the_page_again(rig, monkeypatch):

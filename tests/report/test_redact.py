@@ -10,7 +10,7 @@ import pytest
 import logwatch
 from logwatch.report.redact import redacted
 from tests.report.support import EXAMPLE_HLO, quick, rendered, written
-from tests.support import EXAMPLE, mixed_log
+from tests.support import EXAMPLE, cli, mixed_log
 from tests.synthetic import wrappers
 
 XLA = "E0105 10:00:00.000100    7012 buffer_comparator.cc:156] x"
@@ -72,15 +72,25 @@ def test_no_name_is_left_in_any_field_of_any_form(tmp_path, form):
         home / "tern-gpu-07.log",
         ["tern:71:72 [3] NCCL INFO", *wrappers.wrap(lines, wrappers.LABELS["journald"])],
     )
-    report = logwatch.explain([log, home / "absent.log"], dump=dump.parent)
+    heads = []
+    report = logwatch.explain([log, home / "absent.log"], dump=dump.parent, on_head=heads.append)
     names = re.compile("quill|reed|gpu-07|(?<![a-z])tern")
     assert len(set(names.findall(rendered(report, form)))) == 4
-    text = rendered(report, form, redact=True)
+    text = rendered(report, form, redact=True, heads=heads)
     assert not names.findall(text)
     # The cut file leaves the side open. What the dump did show is still told.
     assert report.kernels[0].verdict.evidence == "hlo"
     assert report.kernels[0].verdict.reason.partition(".")[0] in " ".join(text.split())
     assert "~" in text
+
+
+def test_names_are_learnt_from_a_pipe_and_taken_out_of_its_lines():
+    log = "tern:71:72 [3] NCCL INFO\n" + EXAMPLE.read_text().replace(
+        "buffer_comp", "tern/buffer_comp"
+    )
+    text = cli("explain", "-", "--quick", "--redact", "--format=markdown", input=log).stdout
+    assert "HOST1/buffer_comparator.cc" in text
+    assert "tern/" not in text
 
 
 def test_a_name_that_is_one_of_logwatchs_words_changes_no_verdict(tmp_path):

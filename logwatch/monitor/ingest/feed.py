@@ -217,7 +217,7 @@ class Feed:
         ledger = self._context.ledger
         if counted and (old := _take_start_of(comparison, counted)):
             if _content(old) != _content(comparison):
-                ledger.amend(self._run, old, comparison)
+                ledger.amend(self._run, old, comparison, self._locate)
             return True
         when = self._last_mismatch = self._time_of(comparison.line)
         if when >= self._context.since:
@@ -288,7 +288,7 @@ def _first_unfinished(checkpoint: Checkpoint) -> int:
 
 
 def _start(comparison: Comparison) -> tuple[int, str]:
-    return comparison.line, comparison.stream[0]
+    return comparison.line, comparison.writer.label
 
 
 def _by_start(comparisons: list[Comparison]) -> _Counted:

@@ -11,6 +11,7 @@ from logwatch.group import failures
 from logwatch.group.identity import hlo_key
 from logwatch.group.index import KernelIndex, KernelKeys
 from logwatch.group.merge import PROOF_BITS
+from logwatch.group.sources import Locate
 from logwatch.judge.describe import describe
 from logwatch.model.comparison import Comparison
 from logwatch.model.failure import AssertionFailure
@@ -140,10 +141,8 @@ class Ledger:
         self.tuning_files[path] = self.unsaved.tunings[file.id] = file
         return file
 
-    def count(
-        self, run: Run, comparison: Comparison, when: float, locate: Callable[[int], Location]
-    ) -> None:
-        block = self._tally(run, comparison)
+    def count(self, run: Run, comparison: Comparison, when: float, locate: Locate) -> None:
+        block = self._tally(run, comparison, locate)
         if id(block) not in self._owners:
             traits = KernelKeys.of(block)
             kernel = self._kernel_for(run, block, traits, when, locate(comparison.line))
@@ -161,20 +160,20 @@ class Ledger:
         if block.is_assertion:
             self.totals.observe_stated(comparison)
 
-    def amend(self, run: Run, old: Comparison, new: Comparison) -> None:
+    def amend(self, run: Run, old: Comparison, new: Comparison, locate: Locate) -> None:
         """Put the whole of a comparison in the place of its start, which has been counted."""
         stale = run.tally.find(old)
         if stale is None:  # its kernel has been forgotten since
             return
         kernel = self._changed(stale)
-        stale.comparisons -= 1
+        run.tally.uncount(stale, old)
         if isinstance(stale, AssertionBlock):
             failures.withdraw(stale, AssertionFailure.of(old))
         else:
             stale.non_finite -= largest_errors(old.candidate, old.reference)[3]
         if stale.comparisons <= 0:
             self._drop_block(stale)
-        block = self._tally(run, new)
+        block = self._tally(run, new, locate)
         if id(block) not in self._owners:
             self._add_block(kernel, block, KernelKeys.of(block))
         if (owner := self._changed(block)) is not kernel:  # its start passed for another kernel
@@ -194,7 +193,7 @@ class Ledger:
         if block is None:  # its kernel has been forgotten since
             return
         kernel = self._changed(block)
-        block.comparisons -= 1
+        run.tally.uncount(block, comparison)
         block.non_finite -= largest_errors(comparison.candidate, comparison.reference)[3]
         kernel.comparisons -= 1
         run.facts.samples -= len(comparison.indices)
@@ -294,8 +293,8 @@ class Ledger:
         return max(blocks / self._max_blocks, kernels / self._max_kernels, self._text / _MAX_TEXT)
 
     @staticmethod
-    def _tally(run: Run, comparison: Comparison) -> Block:
-        block = run.tally.add(comparison)
+    def _tally(run: Run, comparison: Comparison, locate: Locate) -> Block:
+        block = run.tally.add(comparison, locate)
         assert block is not None, "the tally is not bounded"
         return block
 

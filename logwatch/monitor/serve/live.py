@@ -4,7 +4,6 @@ import threading
 import time
 import zlib
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from logwatch.model.report import KernelReport, Report
@@ -13,8 +12,7 @@ from logwatch.monitor.serve.blind_spots import watcher_troubles
 from logwatch.monitor.serve.snapshot import Snapshot
 from logwatch.monitor.serve.snapshot_report import report_of
 from logwatch.monitor.settings import Settings
-from logwatch.parse.catalog import load_catalog
-from logwatch.report.excerpt import Excerpt, Quoter
+from logwatch.report.excerpt import excerpt_of
 from logwatch.report.forms import MAX_REPRODUCERS, Form, render_text, reproducers_of
 from logwatch.report.json import render_json
 from logwatch.report.markdown import MAX_IN_FULL, render_markdown
@@ -28,14 +26,7 @@ from logwatch.report.view.phrases import count
 _SHARE = 0.1
 _MAX_PAUSE = 30.0
 _KEPT_PAGES, _KEPT_BYTES = 16, 8 << 20
-#: The text that is read for the log lines of one page.
-MAX_REREAD = 1 << 30
-_KEPT_EXCERPTS = 512
-#: Lines that were not found are not looked for again for this long.
-_RETRY_SECONDS = 60.0
-_PATIENCE = 10.0
 _GAPS_AT_THE_TOP = 3
-_BUSY = "The lines were not read, as the watcher is still reading another log for a page."
 _UNKNOWN_KERNEL = (
     "Its run may have expired, or another watcher may follow that job. This says nothing about "
     "whether the job is at risk."
@@ -58,13 +49,9 @@ class _Made(NamedTuple):
 class Reports:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._catalog = load_catalog(settings.parsers)
-        #: One report at a time, as each takes memory. No file is read while this is held.
+        #: One report at a time, as each takes memory.
         self._making = threading.Lock()
-        self._reading = threading.Lock()
         self._pages: dict[Query, _Made] = {}
-        #: By place and id: the lines, the samples that they were held against, and when.
-        self._excerpts: dict[tuple[str, int, str], tuple[Excerpt, str, float]] = {}
 
     def export(self, snapshot: Snapshot, query: Query, form: Form) -> bytes:
         """Return the report as text, JSON or Markdown."""
@@ -103,8 +90,7 @@ class Reports:
             if opening.tone == "no":  # an all-clear is never served once it is out of date
                 pause = 0.0
             made = _Made(state, body, f'"{zlib.crc32(body):x}"', time.monotonic() + pause)
-            if not query.kernel or not any(e.missing for e in dossier.excerpts.values()):
-                self._keep(query, made)
+            self._keep(query, made)
         return made.body, made.version
 
     def _keep(self, query: Query, made: _Made) -> None:
@@ -124,30 +110,8 @@ class Reports:
     def _dossier(
         self, report: Report, opening: Opening, kernels: Sequence[KernelReport]
     ) -> Dossier:
-        excerpts = self._lines(kernels) if kernels else {}
+        excerpts = {kernel.id: excerpt_of(kernel) for kernel in kernels}
         return Dossier(report, opening, excerpts, reproducers_of(kernels, MAX_REPRODUCERS))
-
-    def _lines(self, kernels: Sequence[KernelReport]) -> dict[str, Excerpt]:
-        """Lines that have been found are kept, and so outlast their log."""
-        if not self._reading.acquire(timeout=_PATIENCE):  # a dead mount
-            return {kernel.id: Excerpt(kernel.first_seen, missing=_BUSY) for kernel in kernels}
-        try:
-            kept, now, found = self._excerpts, time.monotonic(), {}
-            for kernel in kernels:
-                if known := kept.get(_key(kernel)):
-                    excerpt, samples, when = known
-                    if excerpt.lines or now - when < _RETRY_SECONDS:
-                        is_same = excerpt.has_the_samples and samples == _samples(kernel)
-                        found[kernel.id] = replace(excerpt, has_the_samples=is_same)
-            wanted = [kernel for kernel in kernels if kernel.id not in found]
-            found |= Quoter(self._catalog, max_bytes=MAX_REREAD).excerpts(wanted)
-            for kernel in wanted:
-                kept[_key(kernel)] = (found[kernel.id], _samples(kernel), now)
-            for key in list(kept)[:-_KEPT_EXCERPTS]:
-                del kept[key]
-            return found
-        finally:
-            self._reading.release()
 
 
 def _opening(snapshot: Snapshot, report: Report, query: Query) -> Opening:
@@ -202,14 +166,6 @@ def _text(report: Report, query: Query, opening: Opening) -> str:
         return text
     page.paragraph(scope)
     return f"{page}\n{text}"
-
-
-def _key(kernel: KernelReport) -> tuple[str, int, str]:
-    return kernel.first_seen.file, kernel.first_seen.line, kernel.id
-
-
-def _samples(kernel: KernelReport) -> str:
-    return repr([(sample.index, sample.candidate) for sample in kernel.samples])
 
 
 def _state(snapshot: Snapshot) -> Hashable:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from logwatch.model.source import SourceSpan
 from logwatch.model.words import KIND_ORDER, RISK_ORDER
 from logwatch.monitor.judging.regressions import RegressionStatus
 from logwatch.monitor.records import Doubt, KernelSummary, Run, RunFacts, TrackedKernel
@@ -48,6 +49,7 @@ class ReportRow(NamedTuple):
     outcome: RegressionStatus
     report: bytes
     doubt: Doubt | None
+    span: SourceSpan | None
 
 
 @dataclass(slots=True, eq=False)
@@ -78,7 +80,7 @@ def series_of(runs: Collection[Run], kernels: Iterable[Judged], limit: int) -> S
             series.runs.add(name)
         if kernel.summary:
             told = (kernel.comparisons, kernel.summary, judged.outcome, kernel.report, judged.doubt)
-            series.pages.append(ReportRow(name, kernel.label, *told))
+            series.pages.append(ReportRow(name, kernel.label, *told, kernel.span))
         else:
             series.unjudged[name] += kernel.comparisons
     for run in runs:
@@ -90,7 +92,7 @@ def series_of(runs: Collection[Run], kernels: Iterable[Judged], limit: int) -> S
                 example.report,
                 None,
             )
-            series.pages.append(ReportRow(run.facts.name, example.label, *told))
+            series.pages.append(ReportRow(run.facts.name, example.label, *told, example.span))
     overflowing = {
         run: folded[run] for run in runs if run in folded or any(run.facts.forgotten.values())
     }

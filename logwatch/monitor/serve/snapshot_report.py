@@ -139,6 +139,7 @@ def _silent_runs(facts: list[RunFacts]) -> list[Notice]:
 def _joined(rows: list[ReportRow], environments: dict[str, dict[str, str]]) -> KernelReport:
     """Return one kernel's gravest report, with its counts from all runs."""
     report = unpack_report(rows[0].report)
+    report.source_span = next((row.span for row in rows if row.span), None)
     if rows[0].doubt and report.at_risk == "no":
         report.at_risk = "unknown"
         report.risk_reason = f"It looks harmless, but is {DOUBTS[rows[0].doubt]}."

@@ -14,6 +14,7 @@ from logwatch.model.comparison import Comparison, Element
 from logwatch.model.fields import MergedFields, parse_fields
 from logwatch.model.kernel import AssertionBlock, Block, Origin
 from logwatch.model.report import Location
+from logwatch.model.source import Process, SourceSpan, Writer
 from logwatch.monitor.ingest.feed import FeedState
 from logwatch.monitor.ingest.ledger import SpilledKernel
 from logwatch.monitor.records import (
@@ -144,7 +145,12 @@ def _remnant_row(remnant: EvictedSummary) -> rows.RemnantRow:
     example = None
     if kernel := remnant.example:
         report = _report_row(kernel.summary, kernel.report)
-        example = rows.ExampleRow(label=kernel.label, comparisons=kernel.comparisons, report=report)
+        example = rows.ExampleRow(
+            label=kernel.label,
+            comparisons=kernel.comparisons,
+            report=report,
+            span=_span_row(kernel.span),
+        )
     return rows.RemnantRow(
         last_mismatch=remnant.last_mismatch,
         non_finite_at=remnant.non_finite_at,
@@ -159,7 +165,11 @@ def _remnant_from(row: rows.RemnantRow) -> EvictedSummary:
     if kernel := row.example:
         summary, report = report_from(kernel.report)
         example = EvictedKernel(
-            label=kernel.label, comparisons=kernel.comparisons, summary=summary, report=report
+            label=kernel.label,
+            comparisons=kernel.comparisons,
+            summary=summary,
+            report=report,
+            span=_span_from(kernel.span),
         )
     return EvictedSummary(
         last_mismatch=row.last_mismatch,
@@ -252,7 +262,7 @@ def block_row(kernel: TrackedKernel, block: Block) -> rows.BlockRow:
         reference=list(block.reference),
         identity=list(block.identity) if block.identified_by_candidate else None,
         identified_by_candidate=block.identified_by_candidate,
-        origin=(origin.input, origin.line, origin.stream, origin.clock),
+        origin=(origin.input, origin.line, _writer_row(origin.writer), origin.clock),
         comparisons=block.comparisons,
         non_finite=block.non_finite,
         max_abs=block.max_abs,
@@ -266,6 +276,8 @@ def block_row(kernel: TrackedKernel, block: Block) -> rows.BlockRow:
         extreme=_element_row(block.extreme) if block.extreme else None,
         stated=block.stated,
         fields=block.fields.printed,
+        span=_span_row(block.span),
+        writers=[(p.input, p.label, p.host, count) for p, count in block.writers.items()],
         subject=block.subject if isinstance(block, AssertionBlock) else "",
         failures=block.failures if isinstance(block, AssertionBlock) else {},
         inputs=block.inputs if isinstance(block, AssertionBlock) else 0,
@@ -274,7 +286,7 @@ def block_row(kernel: TrackedKernel, block: Block) -> rows.BlockRow:
 
 def block_from(row: rows.BlockRow) -> Block:
     reference = array("d", row.reference)
-    input_, line, stream, clock = row.origin
+    input_, line, writer, clock = row.origin
     # A block holds the same values under several reasons, and should hold them once.
     packed = {text: bytes.fromhex(text) for _, text in (*row.drawn, *row.outstanding.values())}
     make: Callable[..., Block] = Block
@@ -292,7 +304,7 @@ def block_from(row: rows.BlockRow) -> Block:
         reference=reference,
         identity=reference if row.identity is None else array("d", row.identity),
         identified_by_candidate=row.identified_by_candidate,
-        origin=Origin(input=input_, line=line, stream=stream, clock=clock),
+        origin=Origin(input=input_, line=line, writer=_writer_from(writer), clock=clock),
         comparisons=row.comparisons,
         non_finite=row.non_finite,
         max_abs=row.max_abs,
@@ -304,7 +316,50 @@ def block_from(row: rows.BlockRow) -> Block:
         extreme=_element_from(row.extreme) if row.extreme else None,
         stated=row.stated,
         fields=MergedFields(row.fields),
+        span=_span_from(row.span),
+        writers={
+            Process(input=n, label=label, host=host): count for n, label, host, count in row.writers
+        },
     )
+
+
+def _writer_row(writer: Writer) -> rows.Writer:
+    return writer.label, writer.thread, writer.host
+
+
+def _writer_from(row: rows.Writer) -> Writer:
+    label, thread, host = row
+    return Writer(label=label, thread=thread, host=host)
+
+
+def _span_row(span: SourceSpan | None) -> rows.SpanRow | None:
+    if span is None:
+        return None
+    return rows.SpanRow(
+        file=span.file,
+        line=span.line,
+        part=span.part,
+        packed=b64encode(span.packed).decode(),
+        samples_checksum=span.samples_checksum,
+        sides_swapped=span.sides_swapped,
+        sides_known=span.sides_known,
+    )
+
+
+def _span_from(row: rows.SpanRow | None) -> SourceSpan | None:
+    if row is None:
+        return None
+    span = SourceSpan(
+        file=row.file,
+        line=row.line,
+        part=row.part,
+        packed=b64decode(row.packed),
+        samples_checksum=row.samples_checksum,
+        sides_swapped=row.sides_swapped,
+        sides_known=row.sides_known,
+    )
+    span.lines()  # only to check it: it stays packed until a page needs it
+    return span
 
 
 def _element_row(element: Element) -> rows.Element:
@@ -462,7 +517,7 @@ def _checkpoint_from(row: rows.CheckpointRow) -> Checkpoint:
 def _comparison_row(comparison: Comparison) -> rows.ComparisonRow:
     return rows.ComparisonRow(
         line=comparison.line,
-        stream=comparison.stream,
+        stream=_writer_row(comparison.writer),
         clock=comparison.clock,
         indices=comparison.indices,
         candidate=tuple(comparison.candidate),
@@ -475,7 +530,7 @@ def _comparison_row(comparison: Comparison) -> rows.ComparisonRow:
 def _comparison_from(row: rows.ComparisonRow) -> Comparison:
     return Comparison(
         line=row.line,
-        stream=row.stream,
+        writer=_writer_from(row.stream),
         clock=row.clock,
         indices=row.indices,
         candidate=row.candidate,

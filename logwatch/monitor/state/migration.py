@@ -13,6 +13,7 @@ def _from_version_1(table: str, row: Json) -> Json | None:
     """Version 1 dated everything by the files' times, and its rules could name the wrong side.
 
     So every kernel is judged again. A verdict that pages stands until then, and the others go.
+    It recorded no lines of the log, no hosts, and of a block's writers only the first.
     """
     match table:
         case "totals":
@@ -33,7 +34,10 @@ def _from_version_1(table: str, row: Json) -> Json | None:
             return row if row["at_risk"] == "yes" else None
         case "blocks":
             # The earliest states of version 1 are from before assertions were read.
-            return {"subject": "", "failures": {}, "inputs": 0} | row
+            empty: Json = {"subject": "", "failures": {}, "inputs": 0, "span": None, "writers": []}
+            input_, line, writer, clock = row["origin"]
+            origin = [input_, line, [*writer, ""], clock]
+            return empty | row | {"origin": origin}
         case "tunings":
             added: Json = {"counted": [], "since": 0.0, "unparsed": 0, "is_stale": False}
             return {name: value for name, value in row.items() if name != "id"} | added
@@ -41,6 +45,7 @@ def _from_version_1(table: str, row: Json) -> Json | None:
             place = {"marks": "", "unasked": False, "is_document": False}
             return row | {
                 "arrived": row["written"],
+                "counted": [one | {"stream": [*one["stream"], ""]} for one in row["counted"]],
                 "place": row["place"] and row["place"] | place,
                 "checkpoint": {"transcripts": ""} | row["checkpoint"] | {"only_unsent": False},
             }

@@ -16,8 +16,8 @@ Kind = Literal["bug", "rounding", "undetermined"]
 Risk = Literal["yes", "no", "unknown"]
 #: An index, the candidate's value and the reference's.
 Element = tuple[int, float, float]
-#: A writer's rank label and thread id.
-Writer = tuple[str, str]
+#: A writer's label, thread id and host.
+Writer = tuple[str, str, str]
 #: Lines of a log, each with its number.
 Lines = list[tuple[int, str]]
 #: A whole number stays one, as its spelling enters the checksum of a kernel's evidence.
@@ -78,12 +78,27 @@ class ReportRow(Row):
 
 
 @dataclass(kw_only=True)
+class SpanRow(Row):
+    """The lines of one comparison, cut down to their messages."""
+
+    file: str
+    line: int
+    part: str | None
+    #: Each line's number, a space and its text: joined by newlines, in raw deflate, in base64.
+    packed: str
+    samples_checksum: int
+    sides_swapped: bool
+    sides_known: bool
+
+
+@dataclass(kw_only=True)
 class ExampleRow(Row):
     """The first kernel at risk that a run no longer keeps."""
 
     label: str
     comparisons: int
     report: ReportRow
+    span: SpanRow | None
 
 
 @dataclass(kw_only=True)
@@ -185,6 +200,9 @@ class BlockRow(Row):
     #: By reason, a score and a failed assertion: a JSON list of its fields, samples and extremes.
     failures: dict[str, tuple[Score, str]]
     inputs: int
+    span: SpanRow | None
+    #: The input's number, the label and the host of each process, and its comparisons.
+    writers: list[tuple[int, str, str, int]]
 
 
 @dataclass(kw_only=True)

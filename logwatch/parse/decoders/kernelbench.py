@@ -25,6 +25,7 @@ def decode(message: OpenMessage) -> list[DecodedFailure]:
             if not records or part.gap > _NEAR or own.keys() & records[-1].fields.keys():
                 records.append(Part(part.line, {}))
             records[-1].fields |= own
+            records[-1].raw += part.raw
             if "issue" in own:
                 records[-1].line = part.line
     # A result that is not correct may also be a crash.
@@ -33,7 +34,11 @@ def decode(message: OpenMessage) -> list[DecodedFailure]:
     for printed, result in zip_longest(trials, results):
         fields = _fields((result or printed[0]).fields)
         line = min(part.line for part in (result, printed and printed[0]) if part)
-        failures.append(DecodedFailure(line, {"source": message.fields["source"], **fields}))
+        parts = filter(None, [*(printed or ()), result])
+        raw = [text for part in parts for text in part.raw if text.line >= line]
+        failures.append(
+            DecodedFailure(line, {"source": message.fields["source"], **fields}, raw=raw)
+        )
     return failures
 
 

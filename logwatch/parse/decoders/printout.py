@@ -67,7 +67,8 @@ def decode(message: OpenMessage) -> list[DecodedFailure]:
             "outcome": "failed" if raised or "verdict" in raw or _over_limit(raw) else "unstated",
         }
         line = message.line if check is checks[0] else check.line
-        failures.append(DecodedFailure(line, {name: text for name, text in given.items() if text}))
+        fields = {name: text for name, text in given.items() if text}
+        failures.append(DecodedFailure(line, fields, raw=check.raw))
     return failures
 
 
@@ -90,8 +91,9 @@ def _checks(message: OpenMessage) -> list[Part]:
         ):
             tag = mate.fields["tag"] or (fields["tag"] if is_tagged else "")
             mate.fields = fields | mate.fields | {"tag": tag}
+            mate.raw += part.raw
         elif "max_abs" in fields or "named" in fields:
-            checks.append(Part(part.line, fields))
+            checks.append(Part(part.line, fields, raw=list(part.raw)))
     return checks
 
 
@@ -122,7 +124,7 @@ def _read(matched: Fields) -> Fields:
     return fields | {"tag": tag if len(tag) <= _MAX_TAG else ""}
 
 
-def label_of(matched: Fields) -> str | None:
+def _label_of(matched: Fields) -> str | None:
     """Return a line's label, or None for a line that only adds to the check before it."""
     fields = _read(matched)
     return fields["tag"] or None if "max_abs" in fields or "named" in fields else None
@@ -141,7 +143,7 @@ def spans_of(hit: "regex.Match[str]") -> list[tuple[int, int]]:
     if "tail" in matched:
         found = (pattern.search(line, *hit.span("tail")) for pattern in _IN_TAIL)
         spans += [one.span() for one in found if one]
-    if label := label_of(matched):
+    if label := _label_of(matched):
         at = line.rfind(label, *hit.span("lead"))
         for word in naming_words(label).split():
             if (start := line.find(word, max(at, 0), hit.end("lead"))) >= 0:

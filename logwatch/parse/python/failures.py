@@ -3,14 +3,24 @@
 import math
 import re
 from collections.abc import Callable
+from functools import partial
 
 from logwatch.model.comparison import Comparison
 from logwatch.model.fields import parse_fields
-from logwatch.parse.catalog import Catalog, Rule
+from logwatch.model.source import Writer
+from logwatch.parse.catalog import MAX_FIELD, Catalog, Rule
 from logwatch.parse.decoders import decoder_named
 from logwatch.parse.python.frames import Trace
 from logwatch.parse.python.matching import PatternHit, matcher_for
-from logwatch.parse.python.message import DecodedFailure, Decoder, Fields, OpenMessage, Part
+from logwatch.parse.python.message import (
+    DecodedFailure,
+    Decoder,
+    Fields,
+    OpenMessage,
+    Part,
+    RawPart,
+)
+from logwatch.parse.python.quoting import quote_failure, quote_statement
 from logwatch.parse.python.stream_state import StreamState
 
 #: What tells two failures of one test apart.
@@ -20,6 +30,8 @@ _MAX_PARTS = 400
 _MAX_REMEMBERED = 512
 _MAX_TOLD = 20_000
 _MAX_OTHER = 300
+#: A message's line is kept for quoting up to this length, which is the longest that a field has.
+_MAX_RAW = MAX_FIELD
 #: An exception's message starts within this many lines, unless a heading will end it or its
 #: statement is a check; and after nothing but the names of exceptions.
 _LEAD_LINES = 4
@@ -46,13 +58,15 @@ class FailureCollector:
         notice: Callable[[int, str], None],
     ) -> None:
         self._notice = notice
-        self._story = state
+        self._state = state
         self._formats = catalog.formats
         self._matcher = matcher_for(catalog)
         self._send = send
         self._unparsed = unparsed
         #: How many patterns have matched, or should have.
         self.matched = 0
+        #: The ``E`` mark and the indentation of the line that is being read, which quotes keep.
+        self.margin = ("", 0)
 
     def read(self, number: int, text: str, *, raised: bool = False) -> bool:
         """Take a line that is not source code. Return whether it was part of an exception's text.
@@ -60,7 +74,7 @@ class FailureCollector:
         Args:
             raised: whether it is known to be.
         """
-        state = self._story
+        state = self._state
         expected = state.message.expects if state.message else ()
         is_first = raised and "Assertion" in text
         matches, uncovered = self._matcher.find(text, expected, raised=is_first)
@@ -76,7 +90,8 @@ class FailureCollector:
             if len(message.parts) == 1 or (
                 len(message.parts) == 2 and "other" in message.parts[1].fields
             ):
-                message.parts.append(Part(number, {"other": text[:_MAX_OTHER]}))
+                raw = RawPart(number, *self.margin, text[:_MAX_OTHER], "", 0)
+                message.parts.append(Part(number, {"other": raw.text}, raw=[raw]))
         if message.idle >= self._decoder(message).patience(message):
             self.close()
         return any(taken) and message.raised
@@ -87,7 +102,7 @@ class FailureCollector:
         return any(found.anchored and not found.start for found in matches)
 
     def _take(self, number: int, text: str, found: PatternHit, raised: bool) -> bool:
-        state, rule = self._story, found.rule
+        state, rule = self._state, found.rule
         if rule.role == "context":
             state.contexts[rule.file] = found.fields
             return False
@@ -101,7 +116,8 @@ class FailureCollector:
         if rule.spec.pattern not in message.seen:
             message.seen.append(rule.spec.pattern)
         context = {} if message.parts else state.contexts.get(rule.file, {})
-        message.parts.append(Part(number, context | found.fields, message.idle))
+        raw = RawPart(number, *self.margin, text[:_MAX_RAW], rule.spec.pattern, found.start)
+        message.parts.append(Part(number, context | found.fields, message.idle, [raw]))
         message.idle = 0
         if rule.spec.last or len(message.parts) >= _MAX_PARTS:
             self.close()
@@ -119,7 +135,7 @@ class FailureCollector:
         return not (found.anchored and spec.pattern in message.seen)
 
     def _may_be_raised(self, lead: str) -> bool:
-        state = self._story
+        state = self._state
         if not state.raised or state.raised.explained:
             return False
         is_bounded = state.session.part == "summary" if state.summarised else bool(state.test)
@@ -132,7 +148,7 @@ class FailureCollector:
         )
 
     def _open(self, number: int, rule: Rule, raised: bool) -> None:
-        state, spec = self._story, rule.spec
+        state, spec = self._state, rule.spec
         expects = [*([spec.group] if spec.group else []), *spec.then]
         state.message = OpenMessage(number, rule.file, expects)
         if raised and state.raised:
@@ -147,7 +163,7 @@ class FailureCollector:
 
     def close(self, *, hold: bool = False) -> None:
         """End the open message. A printout is held if a traceback may tell its failure again."""
-        state = self._story
+        state = self._state
         message, state.message = state.message, None
         if message is None:
             return
@@ -158,6 +174,8 @@ class FailureCollector:
             self._unparsed(message.line, max(fields.values(), key=len))
             return
         for failure in failures:
+            if not self._decoder(message).gathers:
+                failure.raw = [raw for part in message.parts for raw in part.raw]
             is_printout = failure.fields["source"] == "script"
             if is_printout and not message.raised and self._is_aside(failure):
                 continue
@@ -170,7 +188,7 @@ class FailureCollector:
 
     def _is_aside(self, printout: DecodedFailure) -> bool:
         """Say whether a test prints an error along the way, and pytest has the last word."""
-        state = self._story
+        state = self._state
         if state.session.part == "running":
             return printout.fields.get("verdict", "FAILED") == "FAILED"  # none, or pytest's own
         told = any(failure.fields["source"] != "script" for failure in state.held)
@@ -178,18 +196,19 @@ class FailureCollector:
 
     def end_exception(self) -> None:
         """End an exception's text. One without a message can be a mismatch by its statement."""
-        state = self._story
+        state = self._state
         self.close()
         if state.raised and not state.raised.explained:
             if fields := self._bare():
-                self._hold(DecodedFailure(state.raised.line, fields))
+                lines = quote_statement(state.check_call, state.raised, fields)
+                self._hold(DecodedFailure(state.raised.line, fields, statement_lines=lines))
             elif self._may_hide_a_mismatch(state.raised.text.strip()):
                 self._notice(state.raised.line, _UNSEEN_NOTICE)
         state.raised = None
 
     def _may_hide_a_mismatch(self, text: str) -> bool:
         """NumPy's message starts on a second line, and only its statement tells MLX's apart."""
-        state = self._story
+        state = self._state
         if state.summarised and (state.repeat or state.session.had_failures):
             return False
         if "array(False, dtype=bool)" in text:
@@ -199,18 +218,20 @@ class FailureCollector:
         return state.summarised and (is_cut or text == "AssertionError:")
 
     def _bare(self) -> Fields | None:
-        trace, raised = self._story.trace, self._story.raised
+        trace, raised = self._state.trace, self._state.raised
         assert raised
         if not raised.text.startswith(("AssertionError", "assert ")):
             return None
         return self._matcher.quoted(f"{trace.own_statement}\n{trace.statement}\n{raised.text}")
 
     def _hold(self, failure: DecodedFailure) -> None:
-        held = self._story.held
+        held = self._state.held
         for earlier in held:
             if _may_be_one(earlier.fields, failure.fields):
                 # The later telling wraps the earlier one, unless it only has less to say.
                 if len(failure.fields) >= len(earlier.fields) or "config" in failure.fields:
+                    if failure.fields != earlier.fields:
+                        earlier.raw = [*earlier.raw, *failure.raw][:_MAX_PARTS]
                     earlier.fields, earlier.samples = failure.fields, failure.samples
                 return
         held.append(failure)
@@ -219,7 +240,7 @@ class FailureCollector:
 
     def release(self, trace: Trace | None = None) -> None:
         """Send the failures of a traceback, which has ended."""
-        state = self._story
+        state = self._state
         held, state.held = state.held, []
         for failure in held:
             own = failure.fields
@@ -228,7 +249,7 @@ class FailureCollector:
             self._send_once(failure)
 
     def _send_once(self, failure: DecodedFailure) -> None:
-        state, fields = self._story, failure.fields
+        state, fields = self._state, failure.fields
         session = state.session
         figures = {name: fields[name] for name in (*_FIGURES, "source") if name in fields}
         if state.test or state.captured or state.marked:
@@ -250,14 +271,15 @@ class FailureCollector:
             fields.pop(name, None)
         indices = tuple(sample[0] for sample in failure.samples)
         candidate, reference = (tuple(float(s[side]) for s in failure.samples) for side in (1, 2))
-        typed = parse_fields(fields)
+        writer, typed = Writer(state.label, host=state.host), parse_fields(fields)
+        lines = partial(quote_failure, failure, self._matcher)
         self._send(
-            Comparison(failure.line, (state.label, ""), "", indices, candidate, reference, typed)
+            Comparison(failure.line, writer, "", indices, candidate, reference, typed, (), lines)
         )
 
     def _is_told(self, figures: Fields) -> bool:
         """Say whether a test's output only repeats its failure, or the test has passed."""
-        state = self._story
+        state = self._state
         if state.session.part == "passes" and "config" not in figures:
             return True
         if figures["source"] == "script":

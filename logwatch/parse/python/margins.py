@@ -9,7 +9,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from logwatch.parse.prefixes import LOG_PREFIX, TIME, writer_label
+from logwatch.model.source import Writer
+from logwatch.parse.prefixes import LOG_PREFIX, TIME, writer_label, writer_with
 from logwatch.parse.python.breaks import broken
 from logwatch.parse.unwrap import visible
 from logwatch.read.entries import is_result, leaves, longest_text, message_of, writer_of
@@ -53,7 +54,7 @@ class Line(NamedTuple):
 
 
 class Printed(NamedTuple):
-    label: str
+    writer: Writer
     #: stdout or stderr, where the wrapper says.
     stream: str
     #: More than one if its line breaks are spelled out, or lost.
@@ -71,7 +72,7 @@ def printed(raw: bytes, wanted: Callable[[str], bool]) -> Iterator[Printed]:
             inherited = writer_label(labels) or inherited
             stream = stream or _stream(labels)
             if len(pieces) == 1 or (line.text and (wanted(piece) or not _BAR.search(piece))):
-                yield Printed(outer + inherited, stream, _lines_in(line))
+                yield Printed(writer_with(outer, inherited, ""), stream, _lines_in(line))
 
 
 def _split(text: str) -> tuple[str, Line]:

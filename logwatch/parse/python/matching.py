@@ -33,6 +33,8 @@ class Matcher:
     def __init__(self, catalog: Catalog) -> None:
         self._rules = [rule for rule in catalog.decoded if rule.role != "quoted"]
         self._quoted = [rule for rule in catalog.decoded if rule.role == "quoted"]
+        #: The rules by their patterns, which is how a saved message refers to them.
+        self.rules = {rule.spec.pattern: rule for rule in reversed(self._rules)}
         self._anchors = {anchor for rule in self._rules for anchor in rule.owner.anchors}
         literals = {text for rule in self._rules for text in literals_of(rule.owner, rule.spec)}
         self._present = presence(sorted(literals | set(catalog.decoded_literals)))

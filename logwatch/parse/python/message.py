@@ -4,7 +4,22 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from logwatch.model.source import SourceLine
+
 Fields = dict[str, str]
+
+
+class RawPart(NamedTuple):
+    """A printed line that is part of a message. Only ``python.quoting`` may show its text."""
+
+    line: int
+    #: The ``E`` that pytest puts before an exception's text, with its spaces, or "".
+    mark: str
+    indent: int
+    text: str
+    #: The pattern that matched, and where. A line that none fits has "".
+    pattern: str
+    start: int
 
 
 @dataclass(slots=True)
@@ -15,6 +30,8 @@ class Part:
     fields: Fields
     #: How many other lines its writer printed since the part before.
     gap: int = 0
+    #: The text that the fields came from. A decoder that merges parts merges these too.
+    raw: list[RawPart] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -49,6 +66,10 @@ class DecodedFailure:
     fields: Fields
     #: Index, candidate and reference, with the values as text so that NaN can be saved.
     samples: list[tuple[int, str, str]] = field(default_factory=list)
+    #: The text of its message. Only a decoder that ``gathers`` has to fill this in.
+    raw: list[RawPart] = field(default_factory=list)
+    #: What to quote of a check that prints no message: its call and its exception.
+    statement_lines: list[SourceLine] = field(default_factory=list)
 
 
 class Decoder(NamedTuple):

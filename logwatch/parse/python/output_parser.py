@@ -67,7 +67,9 @@ class PythonOutputParser:
         for piece in printed(raw, self._mentioned_in):
             key = self._key(number, piece)
             if cued or key in self._following or (key in self._reporting and self._has_mark(raw)):
-                runner = self._runners.pop(key, None) or self._new_runner(StreamState(piece.label))
+                runner = self._runners.pop(key, None) or self._new_runner(
+                    StreamState(piece.writer.label, piece.writer.host)
+                )
                 until = runner.state.session.until
                 runner.take(number, piece.lines)
                 self._file(key, runner, moved=runner.state.session.until != until)
@@ -81,9 +83,9 @@ class PythonOutputParser:
 
     def _key(self, number: int, piece: Printed) -> str:
         """Some launchers label only the first line of a message that has several."""
-        key = f"{piece.label}\n{piece.stream}"
+        key = f"{piece.writer.label}\n{piece.stream}"
         latest = self._following.get(self._latest)
-        if piece.label or key in self._following or not latest:
+        if piece.writer.label or key in self._following or not latest:
             return key
         goes_on = number - latest.line <= _MAX_UNLABELLED and self._latest.endswith(key)
         return self._latest if goes_on else key

@@ -7,6 +7,7 @@ from logwatch.parse.python import runners
 from logwatch.parse.python.failures import subtest_key
 from logwatch.parse.python.frames import is_exception
 from logwatch.parse.python.margins import Line
+from logwatch.parse.python.quoting import quote_check_call
 from logwatch.parse.python.runners import Mark
 from logwatch.parse.python.stream_state import Mode, PytestRun
 from logwatch.parse.python.tracebacks import (
@@ -50,7 +51,10 @@ class RunnerParser(TracebackReader):
             rest = line.text[found.end() :]
             line = Line(rest[: len(rest) - len(rest.lstrip("> "))], rest.lstrip("> "))
         text = line.text
-        if (marked := _MARKED.match(text)) and state.mode != "frames":
+        marked = _MARKED.match(text) if state.mode != "frames" else None
+        self._failures.margin = (marked[0] if marked else "", line.indent)
+        state.check_call = quote_check_call(number, text) or state.check_call
+        if marked:
             return self._take_marked(number, text[marked.end() :])
         is_code = state.mode == "source" and line.indent >= state.indent + 3
         mark = None if is_code else runners.mark_of(text)

@@ -1,18 +1,23 @@
-"""The stored format of the writers' stories, and the conversion to and from it, field by field.
+"""The stored format of the Python parser's state, and the conversion to and from it.
 
 It is part of the watcher's state, so any change to these models needs a new version of that: see
 ``logwatch.monitor.state.migration``. They use no type of the parser, which can be renamed freely.
+The fields with a default are those that version 1 of the state does not have.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal
 
 from pydantic import ConfigDict, TypeAdapter
 
+from logwatch.model.source import SourceLine
 from logwatch.parse.python.frames import Trace
-from logwatch.parse.python.message import DecodedFailure, OpenMessage, Part
+from logwatch.parse.python.message import DecodedFailure, OpenMessage, Part, RawPart
 from logwatch.parse.python.stream_state import Crash, PytestRun, Raised, StreamState
+
+#: A line's number, pytest's mark, the indentation, the text, a pattern, and where that matched.
+RawPartRow = tuple[int, str, int, str, str, int]
 
 
 class _Row:
@@ -39,6 +44,8 @@ class FailureRow(_Row):
     fields: dict[str, str]
     #: Index, candidate and reference.
     samples: list[tuple[int, str, str]]
+    raw: list[RawPartRow] = field(default_factory=list)
+    statement_lines: list[tuple[int, str]] = field(default_factory=list)
 
 
 @dataclass(kw_only=True, slots=True)
@@ -70,6 +77,7 @@ class PartRow(_Row):
     line: int
     fields: dict[str, str]
     gap: int
+    raw: list[RawPartRow] = field(default_factory=list)
 
 
 @dataclass(kw_only=True, slots=True)
@@ -86,8 +94,9 @@ class MessageRow(_Row):
 
 
 @dataclass(kw_only=True, slots=True)
-class StoryRow(_Row):
+class StreamRow(_Row):
     label: str
+    host: str = ""
     mode: Literal["idle", "source", "frames", "statement", "raised"]
     line: int
     quiet: int
@@ -103,6 +112,7 @@ class StoryRow(_Row):
     in_statement: bool
     chained: bool
     in_group: bool
+    check_call: tuple[int, str] | None = None
     raised: RaisedRow | None
     marked: bool
     message: MessageRow | None
@@ -111,8 +121,8 @@ class StoryRow(_Row):
     contexts: dict[str, dict[str, str]]
 
 
-#: The key of the latest writer, and each writer's story by its key.
-SavedStates = tuple[str, dict[str, StoryRow]]
+#: The key of the latest writer, and each writer's state by its key.
+SavedStates = tuple[str, dict[str, StreamRow]]
 
 
 def dump_states(latest: str, states: dict[str, StreamState]) -> str:
@@ -131,9 +141,10 @@ def _adapter() -> TypeAdapter[SavedStates]:
     return TypeAdapter(SavedStates)
 
 
-def _state_row(state: StreamState) -> StoryRow:
-    return StoryRow(
+def _state_row(state: StreamState) -> StreamRow:
+    return StreamRow(
         label=state.label,
+        host=state.host,
         mode=state.mode,
         line=state.line,
         quiet=state.quiet,
@@ -149,6 +160,7 @@ def _state_row(state: StreamState) -> StoryRow:
         in_statement=state.in_statement,
         chained=state.chained,
         in_group=state.in_group,
+        check_call=_line_row(state.check_call) if state.check_call else None,
         raised=_raised_row(state.raised) if state.raised else None,
         marked=state.marked,
         message=_message_row(state.message) if state.message else None,
@@ -158,9 +170,10 @@ def _state_row(state: StreamState) -> StoryRow:
     )
 
 
-def _state_from(row: StoryRow) -> StreamState:
+def _state_from(row: StreamRow) -> StreamState:
     return StreamState(
         label=row.label,
+        host=row.host,
         mode=row.mode,
         line=row.line,
         quiet=row.quiet,
@@ -176,6 +189,7 @@ def _state_from(row: StoryRow) -> StreamState:
         in_statement=row.in_statement,
         chained=row.chained,
         in_group=row.in_group,
+        check_call=SourceLine(*row.check_call) if row.check_call else None,
         raised=_raised_from(row.raised) if row.raised else None,
         marked=row.marked,
         message=_message_from(row.message) if row.message else None,
@@ -259,7 +273,7 @@ def _message_row(message: OpenMessage) -> MessageRow:
         file=message.file,
         expects=message.expects,
         seen=message.seen,
-        parts=[PartRow(line=part.line, fields=part.fields, gap=part.gap) for part in message.parts],
+        parts=[_part_row(part) for part in message.parts],
         raised=message.raised,
         statement=message.statement,
         idle=message.idle,
@@ -272,7 +286,7 @@ def _message_from(row: MessageRow) -> OpenMessage:
         file=row.file,
         expects=row.expects,
         seen=row.seen,
-        parts=[Part(line=part.line, fields=part.fields, gap=part.gap) for part in row.parts],
+        parts=[_part_from(part) for part in row.parts],
         raised=row.raised,
         statement=row.statement,
         idle=row.idle,
@@ -280,8 +294,43 @@ def _message_from(row: MessageRow) -> OpenMessage:
 
 
 def _failure_row(failure: DecodedFailure) -> FailureRow:
-    return FailureRow(line=failure.line, fields=failure.fields, samples=failure.samples)
+    return FailureRow(
+        line=failure.line,
+        fields=failure.fields,
+        samples=failure.samples,
+        raw=[_raw_row(raw) for raw in failure.raw],
+        statement_lines=[_line_row(line) for line in failure.statement_lines],
+    )
 
 
 def _failure_from(row: FailureRow) -> DecodedFailure:
-    return DecodedFailure(line=row.line, fields=row.fields, samples=row.samples)
+    return DecodedFailure(
+        line=row.line,
+        fields=row.fields,
+        samples=row.samples,
+        raw=[_raw_from(raw) for raw in row.raw],
+        statement_lines=[SourceLine(*line) for line in row.statement_lines],
+    )
+
+
+def _part_row(part: Part) -> PartRow:
+    raw = [_raw_row(raw) for raw in part.raw]
+    return PartRow(line=part.line, fields=part.fields, gap=part.gap, raw=raw)
+
+
+def _part_from(row: PartRow) -> Part:
+    raw = [_raw_from(raw) for raw in row.raw]
+    return Part(line=row.line, fields=row.fields, gap=row.gap, raw=raw)
+
+
+def _raw_row(raw: RawPart) -> RawPartRow:
+    return raw.line, raw.mark, raw.indent, raw.text, raw.pattern, raw.start
+
+
+def _raw_from(row: RawPartRow) -> RawPart:
+    line, mark, indent, text, pattern, start = row
+    return RawPart(line=line, mark=mark, indent=indent, text=text, pattern=pattern, start=start)
+
+
+def _line_row(line: SourceLine) -> tuple[int, str]:
+    return line.number, line.text

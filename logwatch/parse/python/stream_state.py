@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from logwatch.model.source import SourceLine
 from logwatch.parse.python.frames import Trace
 from logwatch.parse.python.message import DecodedFailure, Fields, OpenMessage
 
@@ -19,6 +20,11 @@ class Raised:
     text: str
     #: Whether a message has been found in it.
     explained: bool = False
+
+    @property
+    def first_line(self) -> str:
+        """The text without pytest's explanations, which are appended after an ellipsis."""
+        return self.text.partition(" ... ")[0]
 
     @property
     def announces(self) -> bool:
@@ -52,6 +58,7 @@ class PytestRun:
 @dataclass(slots=True)
 class StreamState:
     label: str
+    host: str
     mode: Mode = "idle"
     #: The writer's latest line, and how many have gone by since one that belonged to the mode.
     line: int = 0
@@ -72,6 +79,8 @@ class StreamState:
     in_statement: bool = False
     chained: bool = False
     in_group: bool = False
+    #: The latest call of a check in the source code, to quote if its exception has no message.
+    check_call: SourceLine | None = None
     raised: Raised | None = None
     #: Whether pytest has marked the latest exception's lines with E.
     marked: bool = False

@@ -7,13 +7,14 @@ from functools import lru_cache, partial
 
 from logwatch.model.comparison import Comparison
 from logwatch.model.fields import parse_fields
+from logwatch.model.source import Writer
 from logwatch.parse.catalog import MAX_FIELD, Catalog
 from logwatch.parse.diagnostics import Diagnostics
 from logwatch.parse.parser import Parser
 from logwatch.xla.autotune_log.records import AutotuneEntry, AutotuneLog, Config, digest
 from logwatch.xla.instruction import parse_instruction
 
-_NOTHING = Comparison(0, ("", ""), "", (), (), (), parse_fields({}))
+_NOTHING = Comparison(0, Writer(), "", (), (), (), parse_fields({}))
 _NAMES_SHOWN = 3
 _MAX_NAME = 200
 
@@ -65,7 +66,9 @@ def _comparisons(
         fields = parse_fields(
             {**comparison.fields.printed, **shared, **_config_fields(entry, config)}
         )
-        found.append((config, replace(comparison, line=entry.line, fields=fields)))
+        # The message is a string inside the entry, and has no lines of its own in the file.
+        own_copy = replace(comparison, line=entry.line, fields=fields, source_lines=None)
+        found.append((config, own_copy))
     return found
 
 

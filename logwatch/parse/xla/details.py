@@ -10,10 +10,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, islice
 
-from logwatch.model.comparison import Element
 from logwatch.parse.catalog import LineMatch, Rule
 from logwatch.parse.xla.drafts import Draft, SampleMessage, SampleRun, doubt_sides, drop_disputed
 from logwatch.parse.xla.queues import DraftQueue
+from logwatch.parse.xla.quoting import RawMessage
 from logwatch.parse.xla.threads import ThreadBuffer
 from logwatch.parse.xla.timing import are_far
 from logwatch.parse.xla.untangle import untangled
@@ -30,7 +30,7 @@ _COUNTS = ("failing", "elements", "nan_count", "inf_count")
 class _DetailPool:
     drafts: dict[Draft, None] = field(default_factory=dict)
     samples: list[SampleMessage] = field(default_factory=list)
-    extremes: list[Element] = field(default_factory=list)
+    extremes: list[SampleMessage] = field(default_factory=list)
     #: How many of the drafts have had their last line.
     ended: int = 0
 
@@ -73,9 +73,9 @@ class Details:
         else:
             self._single[draft] = None
 
-    def take(self, thread: str, match: LineMatch, sample: SampleMessage | None, line: int) -> bool:
+    def take(self, thread: str, message: RawMessage, sample: SampleMessage | None) -> bool:
         """Add a detail to its draft. Return False if it has none."""
-        rule = match.rule
+        match, rule, line = message.match, message.match.rule, message.line
         drafts = self._by_group[rule.spec.group].newest_first(thread)
         if (latest := next(drafts, None)) is None:
             return False
@@ -88,13 +88,13 @@ class Details:
                     is_end
                     and any(d.report_forms == latest.report_forms for d in islice(earlier, 1))
                 ):
-                    absorb(latest, match, sample, line)
+                    absorb(latest, message, sample)
                     self._after_detail(latest, is_last=rule.spec.last, line=line)
                     return True
             elif not any(sample or rule not in draft.seen for draft in earlier):
                 return False  # no other draft is waiting for the line, so its heading is missing
             self._start_pool(latest)
-        return self._add_to_pool(thread, match, sample, latest, line)
+        return self._add_to_pool(thread, message, sample, latest)
 
     def close(self, draft: Draft) -> None:
         """Wait no longer for a draft's details, nor for those of its crowd."""
@@ -142,20 +142,21 @@ class Details:
                     self._lacking[rule].add(draft)
 
     def _add_to_pool(
-        self, thread: str, match: LineMatch, sample: SampleMessage | None, latest: Draft, line: int
+        self, thread: str, message: RawMessage, sample: SampleMessage | None, latest: Draft
     ) -> bool:
+        match = message.match
         pool, lacking = self._pool, self._lacking[match.rule]
         if sample:
-            latest.lines.append(line)
+            latest.lines.append(message.line)
             if match.rule.role == "extreme":
-                pool.extremes.append(sample.element)
+                pool.extremes.append(sample)
             else:
                 pool.samples.append(sample)
             return True
         if (draft := next(lacking.oldest_first(thread), None)) is None:
             return False
         lacking.discard(draft)
-        absorb(draft, match, None, line)
+        absorb(draft, message, None)
         pool.ended += match.rule.spec.last
         if pool.ended == len(pool.drafts):
             self._close_pool()
@@ -185,7 +186,7 @@ class Details:
         count = min(max(len(drafts), buffer.fewest_blocks), len(buffer.samples))
         blocks = untangled(buffer.samples, count) if count else []
         # The figures for the whole tensor cannot be tied to a block, unless all are the same.
-        extremes = list({repr(element): element for element in pool.extremes}.values())
+        extremes = list({repr(extreme.element): extreme for extreme in pool.extremes}.values())
         figures = {tuple(map(draft.fields.get, _COUNTS)) for draft in drafts}
         are_alike = len(extremes) <= _EXTREMES_EACH and len(figures) == 1
         for draft, (samples, mixed) in zip(drafts, blocks, strict=False):
@@ -196,8 +197,8 @@ class Details:
             for draft in drafts:
                 draft.extremes = list(extremes)
         else:
-            for element, draft in zip(extremes, cycle(drafts)):
-                draft.extremes.append(element)
+            for extreme, draft in zip(extremes, cycle(drafts)):
+                draft.extremes.append(extreme)
         for samples, _ in blocks[len(drafts) :]:
             first = samples[0]
             samples[0] = first._replace(fields={**first.fields, "kept": "unknown"})
@@ -217,12 +218,16 @@ def _has_room(draft: Draft, match: LineMatch) -> bool:
     return match.rule not in draft.seen
 
 
-def absorb(draft: Draft, match: LineMatch, sample: SampleMessage | None, line: int) -> None:
+def absorb(draft: Draft, message: RawMessage, sample: SampleMessage | None) -> None:
+    """Add a message to a draft. A field keeps the first value that it was given."""
+    match = message.match
     draft.seen.add(match.rule)
-    draft.lines.append(line)
+    draft.lines.append(message.line)
     for name, value in match.fields.items():
         draft.fields.setdefault(name, value)
     if sample and match.rule.role == "extreme":
-        draft.extremes.append(sample.element)
+        draft.extremes.append(sample)
     elif sample:
         draft.samples.append(sample)
+    else:
+        draft.messages.append(message)

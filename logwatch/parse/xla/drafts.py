@@ -3,11 +3,14 @@
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from logwatch.model.comparison import Comparison, Element
 from logwatch.model.fields import Fields, parse_fields
+from logwatch.model.source import LineSource, Writer
 from logwatch.parse.catalog import Rule
+from logwatch.parse.xla.quoting import RawMessage, quote
 from logwatch.parse.xla.timing import Time
 
 
@@ -19,6 +22,7 @@ class SampleMessage(NamedTuple):
     time: Time
     element: Element
     fields: Mapping[str, str]
+    raw: RawMessage
 
 
 @dataclass(slots=True, eq=False)
@@ -57,7 +61,9 @@ class Draft:
     seen: set[Rule] = field(default_factory=set)
     #: Samples that came after the summary.
     samples: list[SampleMessage] = field(default_factory=list)
-    extremes: list[Element] = field(default_factory=list)
+    extremes: list[SampleMessage] = field(default_factory=list)
+    #: The messages that it was made from, other than its samples and extremes.
+    messages: list[RawMessage] = field(default_factory=list)
     #: The ways in which this failure has been told. Told again in one of them, it is another.
     report_forms: frozenset[Hashable] = frozenset()
     #: Whether it only repeats another comparison, and so is not to be sent.
@@ -77,20 +83,25 @@ class Draft:
         if not self.holds:
             self.on_finished(self)
 
-    def comparisons(self, label: str) -> Iterator[Comparison]:
+    def comparisons(self, process: Writer) -> Iterator[Comparison]:
+        """Yield the comparison, or two if the run and the draft prove to be unrelated."""
         run, own = self.run, self.samples
+        extremes = [extreme.element for extreme in self.extremes]
+        messages = [*self.messages, *(sample.raw for sample in (*own, *self.extremes))]
         if run:
-            first = run.samples[0]
-            place = (run.line, (label, run.thread), first.clock)
+            first, columns = run.samples[0], _columns(run.samples)
+            place = (run.line, Writer(process.label, run.thread, process.host), first.clock)
             fields = {**first.fields, "mixed": "yes"} if run.mixed else first.fields
+            printed = [sample.raw for sample in run.samples]
             # A report that starts at another element is not about the samples before it.
             if not own or _is_same(own[0].element, first.element):
-                fields = {**fields, **self.fields}
-                yield finished(*place, parse_fields(fields), *_columns(run.samples), self.extremes)
+                typed, lines = parse_fields({**fields, **self.fields}), printed + messages
+                yield finished(*place, typed, *columns, extremes, partial(quote, lines))
                 return
-            yield finished(*place, parse_fields(fields), *_columns(run.samples))
-        place = (self.line, (label, self.thread), self.clock)
-        yield finished(*place, parse_fields(self.fields), *_columns(own), self.extremes)
+            yield finished(*place, parse_fields(fields), *columns, (), partial(quote, printed))
+        place = (self.line, Writer(process.label, self.thread, process.host), self.clock)
+        typed = parse_fields(self.fields)
+        yield finished(*place, typed, *_columns(own), extremes, partial(quote, messages))
 
 
 @dataclass(slots=True)
@@ -116,14 +127,13 @@ def doubt_sides(drafts: Sequence[Draft]) -> bool:
 
 
 def drop_disputed(drafts: Sequence[Draft]) -> None:
-    """Leave out every other field that rivals differ in, such as the HLO."""
+    """Drop the fields that ambiguous summaries differ in, such as the HLO, and their messages."""
     shared = set.intersection(*(set(draft.fields.items()) for draft in drafts))
     for draft in drafts:
-        draft.fields = {
-            name: value
-            for name, value in draft.fields.items()
-            if (name, value) in shared or name in _BASIC or name in _DECISIVE
-        }
+        disputed = {name for name, _ in draft.fields.items() - shared} - {*_BASIC, *_DECISIVE}
+        draft.fields = {name: text for name, text in draft.fields.items() if name not in disputed}
+        # The first message stays in any case, as it says what kind of failure this is.
+        draft.messages[1:] = [m for m in draft.messages[1:] if disputed.isdisjoint(m.match.fields)]
 
 
 def _is_same(one: Element, other: Element) -> bool:
@@ -144,13 +154,14 @@ def _columns(
 
 def finished(
     line: int,
-    stream: tuple[str, str],
+    writer: Writer,
     clock: str,
     fields: Fields,
     indices: tuple[int, ...],
     first: Sequence[float],
     second: Sequence[float],
-    extremes: Sequence[Element] = (),
+    extremes: Sequence[Element],
+    source_lines: LineSource,
 ) -> Comparison:
     """Return the comparison for samples as printed, with each value in its true role."""
     if fields.sides_swapped:
@@ -158,4 +169,4 @@ def finished(
         extremes = [Element(index, b, a) for index, a, b in extremes]
     if not indices and fields.kept_without_samples is not None:
         fields = parse_fields({**fields.printed, "kept": fields.kept_without_samples})
-    return Comparison(line, stream, clock, indices, first, second, fields, extremes)
+    return Comparison(line, writer, clock, indices, first, second, fields, extremes, source_lines)

@@ -5,16 +5,18 @@ finds is remembered for the blocks that differ from it in their times and number
 """
 
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import lt
 from typing import NamedTuple, TypeVar
 
 from logwatch.model.comparison import Comparison
 from logwatch.model.fields import Fields, parse_fields
+from logwatch.model.source import SourceLine, Writer
 from logwatch.parse.catalog import ELEMENT_GROUPS, Catalog, Rule
 from logwatch.parse.lines import read_line
 from logwatch.parse.prefixes import CLOCK
 from logwatch.parse.xla.drafts import finished
+from logwatch.parse.xla.quoting import quote, raw_messages
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
 K = TypeVar("K")
@@ -34,7 +36,7 @@ _LEADING = 3
 
 
 class _Form(NamedTuple):
-    stream: tuple[str, str]
+    writer: Writer
     fields: Fields
 
 
@@ -52,6 +54,7 @@ class BlockReader:
         pattern += ")?+" * (PRINTED_FAILURES - 1)
         pattern += rf"{_OUTER_TIME}\1{_STAMP}{CLOCK}([^\n]{{1,400}}+)\n"
         self._block = re.compile(pattern.encode()).match
+        self._sample_line = re.compile(rf"({_STAMP}{CLOCK}{_TAIL}{sample})".encode()).search
         self._forms: dict[tuple[bytes, bytes, bytes], _Form | None] = {}
         self._indices: dict[tuple[bytes, ...], tuple[int, ...]] = {}
         self._references: dict[tuple[bytes, ...], tuple[float, ...]] = {}
@@ -92,8 +95,22 @@ class BlockReader:
             first = tuple(map(float, groups[_LEADING + 1 : stop : 3]))
         except ValueError:
             return None
-        clock = groups[1].decode()
-        return finished(line, form.stream, clock, form.fields, indices, first, second), found.end()
+        clock, lines = groups[1].decode(), partial(self._quote, found, line)
+        comparison = finished(
+            line, form.writer, clock, form.fields, indices, first, second, (), lines
+        )
+        return comparison, found.end()
+
+    def _quote(self, block: re.Match[bytes], first: int) -> list[SourceLine]:
+        """Return a block's lines as the general path would quote them."""
+        lines = []
+        for number, raw in enumerate(block[0][:-1].split(b"\n"), first):
+            if found := self._sample_line(raw + b"\n"):
+                lines.append(SourceLine(number, found[1].decode().rstrip()))
+            else:
+                for record in read_line(raw, self._catalog):
+                    lines += quote(raw_messages(record, number, 0))
+        return lines
 
     def _learn(self, block: bytes) -> _Form | None:
         lines = block.split(b"\n")
@@ -101,7 +118,7 @@ class BlockReader:
         if any(len(records) != 1 for records in read):
             return None
         (sample,), (summary,) = read
-        if any(len(r.matches) != 1 or r.unparsed or r.thinned for r in (sample, summary)):
+        if any(len(r.matches) != 1 or r.is_unparsed or r.deduplicated for r in (sample, summary)):
             return None
         closing = summary.matches[0]
         if (
@@ -113,7 +130,7 @@ class BlockReader:
             and summary.writer.thread in ("", sample.writer.thread)
         ):
             fields = parse_fields({**sample.matches[0].fields, **closing.fields})
-            return _Form(sample.writer[:2], fields)
+            return _Form(sample.writer, fields)
         return None
 
 

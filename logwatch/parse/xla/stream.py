@@ -7,12 +7,14 @@ from itertools import islice
 from typing import NamedTuple
 
 from logwatch.model.comparison import Comparison
+from logwatch.model.source import Writer
 from logwatch.parse.catalog import Catalog, LineMatch
-from logwatch.parse.lines import Writer
+from logwatch.parse.lines import Record
 from logwatch.parse.xla.details import Details, absorb
 from logwatch.parse.xla.drafts import Draft, SampleMessage, SampleRun, drop_disputed
 from logwatch.parse.xla.pairing import WINDOW_LINES, Pairing
 from logwatch.parse.xla.queues import DraftQueue
+from logwatch.parse.xla.quoting import RawMessage
 from logwatch.parse.xla.timing import Time, are_far, time_of
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
@@ -46,17 +48,18 @@ class XlaStream:
     """The unfinished comparisons of one launcher label.
 
     Args:
+        process: the label and the host of all its writers.
         notice: takes a line and a message for the report.
     """
 
     def __init__(
         self,
-        label: str,
+        process: Writer,
         catalog: Catalog,
         send: Callable[[Comparison], object],
         notice: Callable[[int, str], None],
     ) -> None:
-        self._label, self._catalog, self._send, self._notice = label, catalog, send, notice
+        self._process, self._catalog, self._send, self._notice = process, catalog, send, notice
         self._pairing = Pairing(self._keep_unsummarised, self._doubt)
         #: The number, the line and the latest known time of the latest message.
         self._order = self._line = 0
@@ -96,8 +99,9 @@ class XlaStream:
         """Say whether so much has gone by that no line from here on continues what is held."""
         return line > self._line + WINDOW_LINES and are_far(self._time, time)
 
-    def add(self, writer: Writer, line: int, clock: str, match: LineMatch, reach: int) -> None:
+    def add(self, record: Record, message: RawMessage, reach: int) -> None:
         """Take a message. ``reach`` is how many lines a record without prefixes may go on for."""
+        writer, clock, line, match = record.writer, record.clock, message.line, message.match
         time = time_of(clock)
         if self.is_over(line, time):
             self.flush()
@@ -105,22 +109,22 @@ class XlaStream:
         self._time = self._time if time is None else time
         if self._waiting:
             self._give_up_stale()
-        if self._record and line > self._record.line + (0 if writer.prefixed else reach):
+        if self._record and line > self._record.line + (0 if record.prefixed else reach):
             self._record = None
         role, sample = match.rule.role, None
         if match.element:
             context = self._contexts.get(writer.thread)
             fields = {**context.fields, **match.fields} if context else match.fields
-            sample = SampleMessage(self._order, line, clock, time, match.element, fields)
+            sample = SampleMessage(self._order, line, clock, time, match.element, fields, message)
         if role == "sample" and sample:
             self._pairing.add_sample(writer.thread, sample)
         elif role == "context":
-            self._set_context(writer, line, match)
+            self._set_context(record, line, match)
         elif role in ("closes", "opens"):
-            self._start(writer, clock, match, sample)
-        elif not self._details.take(writer.thread, match, sample, line) and match.anchored:
+            self._start(writer, clock, message, sample)
+        elif not self._details.take(writer.thread, message, sample) and match.anchored:
             self._note_loss()
-            self._start(writer, clock, match, sample)  # the head of its report is missing
+            self._start(writer, clock, message, sample)  # the head of its report is missing
 
     def open_lines(self) -> list[int]:
         """Return the lines of the comparisons that have not been sent."""
@@ -148,11 +152,12 @@ class XlaStream:
         while self._waiting:
             self._give_up(next(iter(self._waiting)))
 
-    def _set_context(self, writer: Writer, line: int, match: LineMatch) -> None:
+    def _set_context(self, record: Record, line: int, match: LineMatch) -> None:
+        writer = record.writer
         if match.rule.spec.scope == "record":
             earlier = self._record
             same_record = earlier.fields if earlier and earlier.line == line else {}
-            self._record = _Record(line, {**same_record, **match.fields}, writer.prefixed)
+            self._record = _Record(line, {**same_record, **match.fields}, record.prefixed)
         elif match.rule.spec.scope == "thread":
             if writer.thread:
                 self._pairing.end_block(writer.thread, self._order)
@@ -165,14 +170,15 @@ class XlaStream:
                 self._contexts[writer.thread] = _Context(line, match.fields)
 
     def _start(
-        self, writer: Writer, clock: str, match: LineMatch, sample: SampleMessage | None
+        self, writer: Writer, clock: str, message: RawMessage, sample: SampleMessage | None
     ) -> None:
+        match = message.match
         spec, record, context = match.rule.spec, self._record, self._contexts.get(writer.thread)
         fields = {**context.fields, **match.fields} if context else dict(match.fields)
         draft = self._new_draft(writer.thread, self._line, clock, fields)
         draft.report_forms = frozenset([(match.rule, record and record.prefixed)])
         draft.expects = (*spec.then, *([spec.group] if spec.group else []))
-        absorb(draft, match, sample, self._line)
+        absorb(draft, message, sample)
         if record:
             fields.update(record.fields)
             draft.lines.append(record.line)
@@ -214,7 +220,7 @@ class XlaStream:
         for done in drafts:
             self._unsent.remove(done)
             done.rivals = None
-            for comparison in () if done.is_repeat else done.comparisons(self._label):
+            for comparison in () if done.is_repeat else done.comparisons(self._process):
                 if comparison.fields.is_mixed:
                     self._doubt(comparison.line)
                 self._send(comparison)
@@ -239,6 +245,7 @@ class XlaStream:
         draft.fields = waiting.fields | draft.fields
         draft.report_forms |= waiting.report_forms
         draft.lines += waiting.lines
+        draft.messages += waiting.messages
         waiting.is_repeat = True
         self._give_up(waiting)
 

@@ -103,7 +103,8 @@ def typed_parts(step: str) -> list[str]:
 def about_excerpt(excerpt: Excerpt, kernel: KernelReport) -> str:
     parts = []
     if kernel.comparisons > 1:
-        parts.append(f"This is the first of {kernel.comparisons:,} comparisons.")
+        which = "the first" if excerpt.location == kernel.first_seen else "one"
+        parts.append(f"This is {which} of {kernel.comparisons:,} comparisons.")
         if kernel.samples and not excerpt.has_the_samples:
             parts.append("The samples above are those of the worst.")
     if excerpt.sides == "swapped":

@@ -1,19 +1,21 @@
 """Cut a line of a log down to the message in it.
 
-A quote is built from the spans that the patterns matched, and never from the line. Patterns stop
-once they have what they need, so a span grows over the fixed wording that is listed here.
+A quote is built from the spans that the patterns matched, so a job's other output cannot get into
+it. A pattern often matches only the start of a sentence, so each span is extended over the fixed
+wording that is listed here.
 """
 
 import re
 from collections.abc import Iterable
 
-from logwatch.parse.message_ends import OMITTED, with_log_prefix
+from logwatch.model.source import OMITTED
+from logwatch.parse.message_ends import with_log_prefix
 
 Span = tuple[int, int]
 
 #: A quoted line is cut at this length. HLO with its back-end settings mostly fits.
 MAX_SHOWN = 3000
-#: No wording before a span is longer.
+#: Fixed wording is looked for in this many characters before a span, which is more than any takes.
 _MAX_BEFORE = 200
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf)"
@@ -50,14 +52,14 @@ _FORMS = (
     r"[.!](?!\S)",
 )
 _AFTER = re.compile(f"(?:{'|'.join([*map(re.escape, _SENTENCES), *_FORMS])})*")
-#: Text that says nothing, and so can stay.
+#: Punctuation beside a message holds no information, so it is quoted with the message.
 _PUNCTUATION = re.compile(r"""[\s.,:;=|()\[\]{}'"\-]{0,40}""")
 
 
 def message_in(line: str, spans: Iterable[Span]) -> str:
     """Return the spans of a line, with a mark where text between or after them is left out.
 
-    What stands before the first goes without a mark, as a launcher labels every line.
+    Text before the first span is dropped without a mark, as it is usually a launcher's label.
     """
     shown, at = "", 0
     for start, end in sorted(spans):
