@@ -1,7 +1,8 @@
-"""Which of a test's failures are kept whole, when it fails again and again with other numbers.
+"""Choose which failures to keep of a test that fails many times with different numbers.
 
-Each has a score under several reasons, and a block keeps the highest under each. So the choice
-does not depend on the order, and a bug among a million rounding errors is still judged.
+Each failure has a score under several reasons, such as its absolute or its relative error, and a
+block keeps the failure with the highest score under each. So the choice does not depend on the
+order of the failures, and one bug among a million rounding errors is still judged.
 """
 
 import math
@@ -11,21 +12,23 @@ from zlib import crc32
 from logwatch.model.failure import AssertionFailure
 from logwatch.model.kernel import AssertionBlock
 
-#: Fields that mean something only beside the others of their failure.
+#: Fields that only make sense together with the others of one failure. Blocks do not merge them.
 FIGURES = frozenset(
     {"max_abs", "max_rel", "mean_abs", "max_abs_at", "max_rel_at", "maxima_over", "positions"}
     | {"shown_candidate", "shown_reference", "first", "first_reference", "gates"}
     | {"rtol", "atol", "decimal", "exact", "printed_label"}
 )
-#: Fields that say where a failure is, and nothing about its kind.
+#: Fields that say where a failure is. Kept failures omit them, so that equal figures count once.
 _PLACES = frozenset(
     {"name", "test", "test_file", "source_line", "runner", "config", "printed_label"}
 )
+#: A block also keeps a random sample of up to this many failures, chosen by checksum, for faults
+#: that no score singles out. Each is judged alone, so this bounds the time as well. Empirical.
 _DRAWN = 8
 
 
 def keep(block: AssertionBlock, failure: AssertionFailure, *, with_draw: bool = True) -> int:
-    """Count a failure's figures into its block. Return by how many characters that has grown."""
+    """Add a failure to its block. Return how many characters the block has grown by."""
     text = failure.text(without=_PLACES)
     block.non_finite += failure.non_finite
     block.max_abs = max(block.max_abs, _finite(failure.max_abs))
@@ -33,15 +36,15 @@ def keep(block: AssertionBlock, failure: AssertionFailure, *, with_draw: bool = 
     before = _size(block)
     scores = dict(_scores(failure))
     if with_draw or not block.failures:
-        ticket = crc32(text.encode())
-        scores[f"draw {ticket % _DRAWN}"] = ticket
+        checksum = crc32(text.encode())
+        scores[f"draw {checksum % _DRAWN}"] = checksum
     for reason, score in scores.items():
         block.failures[reason] = max(block.failures.get(reason, (score, text)), (score, text))
     return _size(block) - before
 
 
 def withdraw(block: AssertionBlock, failure: AssertionFailure) -> None:
-    """Take back the start of a failure, as the whole of it is about to be counted."""
+    """Remove a failure that was counted while incomplete, before the whole of it is counted."""
     text = failure.text(without=_PLACES)
     block.non_finite -= failure.non_finite
     block.failures = {reason: kept for reason, kept in block.failures.items() if kept[1] != text}
@@ -53,6 +56,7 @@ def kept_failures(blocks: list[AssertionBlock]) -> list[AssertionFailure]:
 
 
 def _scores(failure: AssertionFailure) -> Iterator[tuple[str, float]]:
+    """Yield each reason to keep a failure, with its score. The watcher stores the reasons."""
     for name, figure in (("absolute", failure.max_abs), ("relative", failure.max_rel)):
         if figure is not None:
             yield (name, figure) if math.isfinite(figure) else (f"{name} {figure}", 0.0)
@@ -71,6 +75,7 @@ def _scores(failure: AssertionFailure) -> Iterator[tuple[str, float]]:
 
 
 def _finite(figure: float | None) -> float:
+    """Return a finite figure, or else -1, which a block uses for "none"."""
     return figure if figure is not None and math.isfinite(figure) else -1.0
 
 

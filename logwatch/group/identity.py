@@ -1,4 +1,9 @@
-"""A kernel's id: a digest of its evidence, and never of a host, a path or a time."""
+"""A kernel's id: a digest of its evidence, and never of a host, a path or a time.
+
+The digest is of the best evidence there is: an assertion's subject, the computation where HLO fixes
+it, the indices and rounded values of the samples, or a name. So the same evidence gives the same id
+on every host. Saved reports hold ids, so nothing here may change what is digested.
+"""
 
 import hashlib
 import math
@@ -12,19 +17,21 @@ from logwatch.model.kernel import AssertionBlock, Block
 from logwatch.model.words import Identity
 from logwatch.xla.instruction import parse_instruction
 
-#: Reference values wobble in the sixth digit, and an id should outlast that: it takes values in
-#: steps of 0.1 to 0.2%. The offset keeps the values of narrow types away from the steps' edges.
-_STEPS = 1024
-_OFFSET = 0.37
-_WOBBLE = 1e-5
-_MAX_NEIGHBOURS = 4
+#: Reference values vary in the sixth digit between runs, and an id should not. So a value's
+#: significand is rounded down to one of this many buckets, which are 0.1 to 0.2% wide.
+_BUCKETS = 1024
+#: Values of narrow types would lie exactly on the buckets' edges. This moves the edges away.
+_BUCKET_OFFSET = 0.37
+#: A value this close to an edge, relative to its size, may be in the next bucket in another run.
+_RUN_VARIATION = 1e-5
+#: A block gets at most this many ids, which is enough for two values near an edge.
+_MAX_IDS = 4
+#: Forty bits. Among 15,000 kernels, two share an id by chance once in 10,000 reports.
+_ID_DIGITS = 10
 
 
 def block_ids(block: Block) -> list[str]:
-    """Return a block's id, then those that a wobble across a step's edge would give it.
-
-    Saved reports hold ids, so the recipe must not change.
-    """
+    """Return a block's id, and then the ids that it may have in another run."""
     if isinstance(block, AssertionBlock):
         return [subject_id(block.subject)]
     computation, label = hlo_key(block)
@@ -33,20 +40,24 @@ def block_ids(block: Block) -> list[str]:
     if not block.indices:
         evidence = [label] if label else [block.check, *block.fields.components]
         return [_digest(block, evidence)]
+    shifts = (0, _RUN_VARIATION, -_RUN_VARIATION)
     choices = [
-        dict.fromkeys(f"{index}:{_step(value * (1 + wobble))}" for wobble in (0, _WOBBLE, -_WOBBLE))
+        dict.fromkeys(f"{index}:{_bucket(value * (1 + shift))}" for shift in shifts)
         for index, value in zip(block.indices, block.identity, strict=True)
     ]
-    return [_digest(block, steps) for steps in islice(product(*choices), _MAX_NEIGHBOURS)]
+    return [_digest(block, buckets) for buckets in islice(product(*choices), _MAX_IDS)]
 
 
 def subject_id(subject: str) -> str:
     """Return an assertion's id. It leaves out the source, as one test can fail in several ways."""
-    return f"k{hashlib.sha256(subject.encode(errors='replace')).hexdigest()[:10]}"
+    return _id_of(subject)
 
 
 def unseeded_ids(block: Block) -> list[str]:
-    """Helion names no kernel and draws a new seed each run. An alias outlasts that, by the size."""
+    """Return an alias for a failure of Helion's that is made from the output's size alone.
+
+    Its id includes the autotuner's seed, which is new in each run, so a baseline needs the alias.
+    """
     if block.source != "helion" or not block.stated:
         return []
     return [subject_id(f"helion\n{block.stated[1]}")]
@@ -62,20 +73,25 @@ def exact_id(block: Block) -> str:
     return _digest(block, map(repr, content_order(block)))
 
 
-def _step(value: float) -> str:
+def _bucket(value: float) -> str:
     if not math.isfinite(value):
         return str(value)
     fraction, exponent = math.frexp(value)
-    return repr(math.ldexp(math.floor(fraction * _STEPS + _OFFSET) / _STEPS, exponent - 1))
+    return repr(
+        math.ldexp(math.floor(fraction * _BUCKETS + _BUCKET_OFFSET) / _BUCKETS, exponent - 1)
+    )
 
 
 def _digest(block: Block, evidence: Iterable[str]) -> str:
-    digest = hashlib.sha256("\n".join([block.source, *evidence]).encode(errors="replace"))
-    return f"k{digest.hexdigest()[:10]}"
+    return _id_of("\n".join([block.source, *evidence]))
+
+
+def _id_of(text: str) -> str:
+    return "k" + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:_ID_DIGITS]
 
 
 def hlo_key(block: Block) -> tuple[str | None, str | None]:
-    """Return the block's computation if its HLO fixes it, or else a name that suggests it."""
+    """Return ``(computation, None)`` if a block's HLO fixes that, or else ``(None, name)``."""
     if block.is_assertion:
         return None, None
     return _hlo_key(block.hlo) if block.hlo else (None, block.name)
@@ -90,6 +106,7 @@ def _hlo_key(hlo: str) -> tuple[str | None, str | None]:
 
 
 def identified_by(blocks: list[Block]) -> Identity:
+    """Return the best kind of evidence that identifies a kernel."""
     if any(block.hlo for block in blocks):
         return "hlo"
     if any(block.name for block in blocks):
@@ -111,5 +128,5 @@ def content_order(block: Block) -> tuple[Any, ...]:
 
 
 def _packed(values: Sequence[float]) -> bytes:
-    # Big-endian doubles of one sign sort as their values do, and NaN has its place too.
+    # Big-endian doubles of one sign sort as their values do. Unlike floats, NaN sorts too.
     return struct.pack(f">{len(values)}d", *values)

@@ -1,6 +1,12 @@
-"""What a failed assertion is about: a test with its parameters, or an autotuner's operation.
+"""The subject of a failed assertion: a text that identifies its test or its operation.
 
-Saved reports hold digests of these texts, so the recipe must not change.
+- A test is identified by its file, class, function and parameters, under pytest and unittest alike.
+- An autotuner's failure is identified by its test, or else by the operation and its size.
+- A script, a printout or a verifier's row is identified by its name.
+- A failure without a name is identified by its source line, or else by its figures.
+
+A kernel's id is a digest of the subject. Saved reports hold those ids, so these texts must not
+change.
 """
 
 import re
@@ -9,7 +15,8 @@ from logwatch.model.failure import AssertionFailure
 from logwatch.model.fields import AssertionFields
 
 _TEST_FOLDERS = ("tests", "test")
-_ANCHORED = re.compile(r"/|~|[A-Za-z]:|\.\./")
+#: A path that does not start in the checkout.
+_ABSOLUTE = re.compile(r"/|~|[A-Za-z]:|\.\./")
 _DOTTED = re.compile(r"\(([\w.]+)\)")
 
 
@@ -35,14 +42,14 @@ def subject_of(failure: AssertionFailure) -> str:
 
 
 def _spelled(failure: AssertionFailure) -> str:
-    """Return the samples as text. Kernel ids are made of this very spelling, so it must stay."""
+    """Return the samples as text. Kernel ids depend on this exact spelling."""
     samples = failure.samples
     texts = [f"Element(position={i}, candidate={c!r}, reference={r!r})" for i, c, r in samples]
     return f"({', '.join(texts)}{',' if len(texts) == 1 else ''})"
 
 
 def is_inside_test(fields: AssertionFields) -> bool:
-    """Say whether a failure is that of something which a test printed, and not the test's own."""
+    """Say whether a failure comes from a check that ran inside a test, under another name."""
     function = (fields.test or "").rpartition(".")[2]
     return fields.name is not None and function not in fields.name
 
@@ -64,9 +71,13 @@ def module_of(fields: AssertionFields) -> str:
 
 
 def module_at(path: str) -> str:
-    """Drop folders named tests, and of an absolute path all that comes before the last one."""
+    """Return a path without its suffix and without the folders named ``tests`` or ``test``.
+
+    An absolute path counts only from the last such folder. So ``tests/gpu/test_x.py`` is the same
+    in every checkout, but ``pkg/tests/test_x.py`` differs from its own absolute path.
+    """
     *folders, file = _parts(path)
-    if _ANCHORED.match(path.replace("\\", "/")):
+    if _ABSOLUTE.match(path.replace("\\", "/")):
         roots = [n for n, folder in enumerate(folders) if folder in _TEST_FOLDERS]
         folders = folders[roots[-1] :] if roots else []
     kept = [folder for folder in folders if folder not in (*_TEST_FOLDERS, ".", "")]

@@ -1,1 +1,1 @@
-"""The words of the product as types, and the schema of the report."""
+"""The types that all parts share: comparisons, blocks, kernels and the reports."""

@@ -18,10 +18,10 @@ class InputError(LogwatchError):
 
 
 def problems_of(error: ValidationError) -> str:
-    """Say in one line which fields are wrong, and how."""
+    """Return one line that says which fields are wrong, and how."""
     found = [
         (".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, "))
         for problem in error.errors()
     ]
-    told = [f"{where}: {what}" if where else what for where, what in found[:_MAX_PROBLEMS]]
-    return "; ".join(told) + ("; and more" if found[_MAX_PROBLEMS:] else "")
+    lines = [f"{where}: {what}" if where else what for where, what in found[:_MAX_PROBLEMS]]
+    return "; ".join(lines) + ("; and more" if found[_MAX_PROBLEMS:] else "")

@@ -1,4 +1,4 @@
-"""One failure of a check that states its own figures, with those figures kept together."""
+"""One failed assertion, with its own figures kept together."""
 
 import json
 import math
@@ -11,6 +11,12 @@ from logwatch.model.fields import AssertionFields
 
 @dataclass(frozen=True, slots=True)
 class AssertionFailure:
+    """A comparison that states its errors over the whole output.
+
+    Its figures only make sense together: the largest error of one failure must not be judged at the
+    scale of another. So a block keeps whole failures, and does not merge their fields.
+    """
+
     fields: AssertionFields
     samples: tuple[Element, ...]
     #: The worst elements, where the log singles them out.
@@ -31,7 +37,10 @@ class AssertionFailure:
         return cls(AssertionFields(fields), samples, extremes)
 
     def text(self, without: Collection[str] = ()) -> str:
-        """Return a form that can be stored and compared, NaN included."""
+        """Return JSON of all but some fields. Unlike floats, it compares equal even with a NaN.
+
+        The watcher stores this text, so its form must not change.
+        """
         printed = {name: text for name, text in self.fields.printed.items() if name not in without}
         parts = [printed, self.samples, self.extremes]
         return json.dumps(parts, sort_keys=True, separators=(",", ":"))
@@ -44,26 +53,27 @@ class AssertionFailure:
 
     @property
     def max_abs(self) -> float | None:
-        """As stated, or else of the exact values."""
+        """The largest absolute error as stated, or else that of the exact values."""
         stated = self.fields.max_abs
-        gaps = (abs(c - r) for c, r in self.pairs)
-        return max(gaps, default=None) if stated is None else abs(stated)
+        errors = (abs(c - r) for c, r in self.pairs)
+        return max(errors, default=None) if stated is None else abs(stated)
 
     @property
     def max_rel(self) -> float | None:
+        """The largest relative error as stated, or else that of the exact values."""
         stated = self.fields.max_rel
-        gaps = (abs((c - r) / r) for c, r in self.pairs if r)
-        return max(gaps, default=None) if stated is None else abs(stated)
+        errors = (abs((c - r) / r) for c, r in self.pairs if r)
+        return max(errors, default=None) if stated is None else abs(stated)
 
     @property
     def counts(self) -> tuple[int, int] | None:
-        """The failing elements, and all elements."""
+        """The number of failing elements and of all elements, if both are stated and consistent."""
         failing, elements = self.fields.failing, self.fields.elements
         return (failing, elements) if failing and elements and failing <= elements else None
 
     @property
     def non_finite(self) -> int:
-        """The samples with a NaN or an infinity, or 1 if the log shows only that there are some."""
+        """The number of samples with a NaN or an infinity, or 1 if only the fields show any."""
         seen = sum(not (math.isfinite(c) and math.isfinite(r)) for _, c, r in self.samples)
         stated = self.fields.max_abs or 0.0
         return seen or int(self.fields.misplaced is not None or not math.isfinite(stated))

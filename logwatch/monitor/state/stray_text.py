@@ -1,6 +1,7 @@
-"""Take out of a loaded state the text that version 0.1.0 kept from around a message.
+"""Remove text from a loaded state that version 0.1.0 captured from around a message.
 
-The rules are those that the parser applies now, so a later state stays as it is.
+Such text may hold secrets. This applies the same rules as the parser, so it changes nothing in a
+state that a later version wrote.
 """
 
 from collections.abc import Iterable
@@ -27,7 +28,7 @@ def drop_stray_text(runs: Iterable[Run], anchors: frozenset[str]) -> None:
 
 
 def _clean(block: Block) -> dict[str, str]:
-    """Cut a block's texts down. Return what became of each one that has changed."""
+    """Remove stray text from a block. Return the new form of each text that changed."""
     changes: dict[str, str] = {}
     if block.source == "script" and block.name and "test" not in block.fields.printed:
         changes[block.name] = naming_words(block.name)

@@ -4,9 +4,12 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
-from logwatch.parse.decoders.plain import index_of
+from logwatch.parse.decoders.plain import bare_index
 
+#: Three lines of NumPy's hold fewer values. The limit bounds a message whose lines were joined.
 MAX_SHOWN = 64
+#: Longer text is not searched for a cut value, because that search can take quadratic time.
+_MAX_SEARCHED = 4000
 _TOKEN = re.compile(
     r"(?<![\w.])(?:[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf)|True|False)(?!\w)|\.\.\."
 )
@@ -15,11 +18,13 @@ _DTYPE = re.compile(r"\bdtype=['\"]?(?:\w+\.)*([<>|]?\w+)")
 _SHAPE = re.compile(r"\bshape=\(([\d, ]*)\)")
 _KEYWORD = re.compile(r"\b[a-z_]+=")
 _ARRAYS = ("array", "Array", "tensor", "matrix", "masked_array", "memmap")
-_TRUTHS = {"True": "1", "False": "0"}
+_BOOLEANS = {"True": "1", "False": "0"}
 
 
-class Dump(NamedTuple):
-    #: With ``...`` where some are left out.
+class ArrayRepr(NamedTuple):
+    """What one repr shows."""
+
+    #: As text, with ``...`` where some are left out.
     values: list[str]
     dtype: str | None
     shape: str | None
@@ -33,23 +38,25 @@ class Dump(NamedTuple):
 
 
 def is_whole(text: str) -> bool:
-    """Say whether no further line of a dump will come."""
+    """Say whether a repr has ended, so that no further line of it will come."""
     return text.endswith("...") or text.count("(") <= text.count(")")
 
 
 def number(text: str) -> str | None:
     """Return a printed real scalar as text that ``float`` reads."""
-    return _TRUTHS.get(text, text) if text != "..." and _TOKEN.fullmatch(text) else None
+    return _BOOLEANS.get(text, text) if text != "..." and _TOKEN.fullmatch(text) else None
 
 
-def read_dump(text: str) -> Dump:
+def read_repr(text: str) -> ArrayRepr:
+    """Read a text such as ``array([[1., 2.], [3., ...`` or ``np.float32(1.5)``."""
     call = _CALL.match(text)
     is_array = bool(call and call[1] in _ARRAYS)
     data = _KEYWORD.split(text[call.end() :] if call else text, maxsplit=1)[0].partition(")")[0]
     if not (is_whole(text) and call) and is_array:
-        data = re.sub(r"[^,\[\]\s]*\Z", "...", data, count=1) if len(data) < 4000 else data
+        # The last value may have lost digits, so it counts as left out.
+        data = re.sub(r"[^,\[\]\s]*\Z", "...", data, count=1) if len(data) < _MAX_SEARCHED else data
     rest = _TOKEN.sub("", data)
-    values = [_TRUTHS.get(token, token) for token in _TOKEN.findall(data)]
+    values = [_BOOLEANS.get(token, token) for token in _TOKEN.findall(data)]
     is_complex = bool(re.search(r"[\d.nf]j", data))
     is_numeric = is_complex or not re.search(r"[A-Za-z'\"]", rest)
     if is_complex or not is_numeric:
@@ -58,16 +65,17 @@ def read_dump(text: str) -> Dump:
     dtype = named[1] if named else call[1] if call and not is_array else None
     complete = is_array and text.endswith(")") and is_whole(text)
     if complete and not dtype and values and not re.search(r"\d\.|nan|inf", data):
-        dtype = "bool" if "True" in data or "False" in data else "int64"  # repr leaves these out
-    shape = index_of(sized[1]) if sized else None
+        dtype = "bool" if "True" in data or "False" in data else "int64"  # repr omits these types
+    shape = bare_index(sized[1]) if sized else None
     if complete and values and "..." not in values and "[" in data:
         shape = _shape(data, len(values))
     if len(values) > MAX_SHOWN:
         values = [*values[: MAX_SHOWN - 1], "..."]
-    return Dump(values, dtype, shape, is_array, is_numeric)
+    return ArrayRepr(values, dtype, shape, is_array, is_numeric)
 
 
 def _shape(data: str, count: int) -> str | None:
+    """Return the shape that nested brackets give to ``count`` values, or None if it is ragged."""
     lists, depth = [0] * (len(data) - len(data.lstrip("["))), 0
     for bracket in re.findall(r"[\[\]]", data):
         if bracket == "[":

@@ -1,4 +1,4 @@
-"""The caller's own words in a message of NumPy's, as against another writer's line."""
+"""Tell the caller's own words in a NumPy message from a line that another writer printed."""
 
 import re
 
@@ -12,11 +12,11 @@ _GRADIENT_CHECK = re.compile(
 
 
 def callers_words(message: OpenMessage) -> str | None:
-    """Return ``err_msg``, or None where the text in its place may be something else.
+    """Return the caller's ``err_msg``, or None if the text in its place may be something else.
 
-    NumPy gives it the one line between the heading and the figures, which is otherwise blank. Only
-    for scalars does it go on the heading's line. A log can also have lost its blank lines, so the
-    text must look like a caption too.
+    NumPy prints it on the one line between the heading and the figures, which is otherwise blank.
+    For scalars it is on the heading's line. If a log has lost its blank lines, another writer's
+    line can stand there, so the text must also look like plain words.
     """
     heading, *rest = message.parts
     between = message.values("other")

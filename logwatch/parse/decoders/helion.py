@@ -1,10 +1,13 @@
-"""A configuration that Helion's autotuner dropped. No line names the kernel."""
+"""Decode the message about a configuration that Helion's autotuner dropped.
+
+No line names the kernel, so the seed and the number of elements identify it.
+"""
 
 from logwatch.parse.decoders.torch import failure_of, patience
 from logwatch.parse.python.message import DecodedFailure, Decoder, OpenMessage
 
-#: A larger output is flattened and compared in chunks of so many elements (the second on a TPU),
-#: up to the first chunk that fails.
+#: Helion flattens a larger output and compares it in chunks of this many elements (the second size
+#: is for a TPU). It stops at the first chunk that fails.
 _CHUNKS = (str(2**22), str(2**26))
 
 
@@ -18,10 +21,8 @@ def decode(message: OpenMessage) -> list[DecodedFailure]:
         fields["misplaced"] = "nan or inf"
     if "above" in fields:
         above, below = int(fields.pop("above")), int(fields.pop("below"))
-        fields["failing"], fields["one_way"] = (
-            str(above + below),
-            "above" if above > below else "below",
-        )
+        fields["failing"] = str(above + below)
+        fields["one_way"] = "above" if above > below else "below"
     known = {"seed": fields.pop("seed", None), "elements": fields.get("elements")}
     if key := " ".join(f"{name}={text}" for name, text in known.items() if text):
         fields["operation_key"] = key

@@ -1,15 +1,16 @@
-"""A choice that Inductor's autotuner found to be wrong."""
+"""Decode the message about a choice that Inductor's autotuner found to be wrong."""
 
 import re
 
-from logwatch.parse.decoders.plain import PATIENCE, index_of
+from logwatch.parse.decoders.plain import MAX_GAP_LINES, bare_index
 from logwatch.parse.decoders.torch import failure_of
 from logwatch.parse.python.message import DecodedFailure, Decoder, OpenMessage
 from logwatch.parse.python.runners import types_in
 
 _EXTERN = re.compile(r"extern_kernels\.\w+")
-#: Generated code has a new path in every run.
+#: The path of generated code. It is removed, because it differs in every run.
 _TEMPORARY = re.compile(r"(?<![^ ])(?:\w+=)?[^\s,=]*[/\\][^\s,]*(?:, |$)")
+#: The sizes of this many operands identify the operation. They enter kernel ids, so it is fixed.
 _MAX_SIZES = 8
 
 
@@ -22,7 +23,7 @@ def decode(message: OpenMessage) -> list[DecodedFailure]:
         fields.pop(name, None)
     extern = _EXTERN.search(arguments)
     config = _TEMPORARY.sub("", arguments).replace("\\'", "'").rstrip(", ")
-    sizes = [f"[{index_of(size)}]" for size in message.values("size")[:_MAX_SIZES]]
+    sizes = [f"[{bare_index(size)}]" for size in message.values("size")[:_MAX_SIZES]]
     types = types_in(" ".join(message.values("layout")))
     given = {
         "name": extern[0] if extern else target or caller,
@@ -34,4 +35,4 @@ def decode(message: OpenMessage) -> list[DecodedFailure]:
     return [failure]
 
 
-DECODER = Decoder(decode, lambda message: PATIENCE)
+DECODER = Decoder(decode, lambda message: MAX_GAP_LINES)

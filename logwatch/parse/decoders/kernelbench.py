@@ -1,15 +1,18 @@
-"""KernelBench's results. A verbose run first prints each failed trial of the same failure."""
+"""Decode KernelBench's results.
+
+A verbose run prints each failed trial before the result. Both are then one failure.
+"""
 
 import re
 from itertools import zip_longest
 
-from logwatch.parse.decoders.plain import PATIENCE, largest
+from logwatch.parse.decoders.plain import MAX_GAP_LINES, largest
 from logwatch.parse.python.message import DecodedFailure, Decoder, Fields, OpenMessage, Part
 
 _NUMBER = re.compile(r"\d+\.?\d*(?:e[-+]?\d+)?|nan|inf", re.IGNORECASE)
 _SHAPES = re.compile(r"Expected torch\.Size\(\[([\d, ]*)\]\), got torch\.Size\(\[([\d, ]*)\]\)")
-#: The lines of one result have no more than this many between them.
-_NEAR = 2
+#: The lines of one result have at most this many other lines between them. Empirical.
+_MAX_RESULT_GAP = 2
 
 
 def decode(message: OpenMessage) -> list[DecodedFailure]:
@@ -22,7 +25,7 @@ def decode(message: OpenMessage) -> list[DecodedFailure]:
                 trials.append([])
             trials[-1].append(part)
         elif own:
-            if not records or part.gap > _NEAR or own.keys() & records[-1].fields.keys():
+            if not records or part.gap > _MAX_RESULT_GAP or own.keys() & records[-1].fields.keys():
                 records.append(Part(part.line, {}))
             records[-1].fields |= own
             records[-1].raw += part.raw
@@ -43,6 +46,7 @@ def decode(message: OpenMessage) -> list[DecodedFailure]:
 
 
 def _fields(raw: Fields) -> Fields:
+    """Return a failure's fields, given the text captured from a result or a trial."""
     problem = raw.get("problem")
     named = {"level": raw.get("level"), "problem": problem, "sample": raw.get("sample")}
     given = {
@@ -60,4 +64,4 @@ def _fields(raw: Fields) -> Fields:
     return {name: text for name, text in given.items() if text}
 
 
-DECODER = Decoder(decode, lambda message: PATIENCE, gathers=True)
+DECODER = Decoder(decode, lambda message: MAX_GAP_LINES, gathers=True)

@@ -1,31 +1,36 @@
-"""The assertions of ``numpy.testing``."""
+"""Decode the assertions of ``numpy.testing``."""
 
 import re
 from itertools import pairwise
 
 from logwatch.parse.decoders import torch
-from logwatch.parse.decoders.array_repr import Dump, is_whole, number, read_dump
+from logwatch.parse.decoders.array_repr import ArrayRepr, is_whole, number, read_repr
 from logwatch.parse.decoders.captions import callers_words
-from logwatch.parse.decoders.plain import PATIENCE, index_of
+from logwatch.parse.decoders.plain import MAX_GAP_LINES, bare_index
 from logwatch.parse.python.message import DecodedFailure, Decoder, Fields, OpenMessage
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
-_WORKING = ("actual", "desired", "row", "position", "got", "wanted", "shapes", "other_shape")
+#: Groups that only this decoder reads. They do not become fields.
+_INTERNAL = ("actual", "desired", "row", "position", "got", "wanted", "shapes", "other_shape")
 #: TVM's assert_allclose starts with this, and a wrong shape then looks like two small integers.
 _COMPARES_SHAPES = re.compile(r"assert_\w+\( ?[\w.]+\.shape, [\w.]+\.shape\b")
-_MAX_DUMP_LINES = 4
+#: NumPy cuts a repr after three lines. One more allows for a line that was wrapped.
+_MAX_REPR_LINES = 4
+#: A flat index must fit a 64-bit integer, with room for arithmetic.
+_MAX_FLAT_INDEX = 1 << 62
 
 
-def _dumps(message: OpenMessage) -> dict[str, list[str]]:
-    dumps: dict[str, list[str]] = {}
+def _repr_lines(message: OpenMessage) -> dict[str, list[str]]:
+    """Return the lines of each side's repr, under "actual" and "desired"."""
+    reprs: dict[str, list[str]] = {}
     lines: list[str] = []
     for part in message.parts:
         for side in ("actual", "desired"):
-            if side in part.fields and side not in dumps:
-                lines = dumps[side] = [part.fields[side]]
-        if "row" in part.fields and 0 < len(lines) < _MAX_DUMP_LINES and not _ended(lines):
+            if side in part.fields and side not in reprs:
+                lines = reprs[side] = [part.fields[side]]
+        if "row" in part.fields and 0 < len(lines) < _MAX_REPR_LINES and not _ended(lines):
             lines.append(part.fields["row"])
-    return dumps
+    return reprs
 
 
 def _ended(lines: list[str]) -> bool:
@@ -33,39 +38,41 @@ def _ended(lines: list[str]) -> bool:
 
 
 def patience(message: OpenMessage) -> int:
+    """Return how many unrelated lines may come next. The reference's repr ends the message."""
     if message.values("max_abs_at"):
         return torch.patience(message)
-    desired = _dumps(message).get("desired")
-    return 0 if desired and _ended(desired) else PATIENCE
+    desired = _repr_lines(message).get("desired")
+    return 0 if desired and _ended(desired) else MAX_GAP_LINES
 
 
 def decode(message: OpenMessage) -> list[DecodedFailure]:
     raw = message.fields
-    if "max_abs_at" in raw:  # both libraries count in the same words, and the heading was missing
+    if "max_abs_at" in raw:
+        # This is PyTorch's message without its heading. Both libraries count in the same words.
         [failure] = torch.decode(message)
-        failure.fields = {k: v for k, v in failure.fields.items() if k not in _WORKING}
+        failure.fields = {k: v for k, v in failure.fields.items() if k not in _INTERNAL}
         return [failure]
-    dumps = {side: read_dump(" ".join(lines)) for side, lines in _dumps(message).items()}
-    if not all(dump.is_numeric for dump in dumps.values()) and "max_abs" not in raw:
+    reprs = {side: read_repr(" ".join(lines)) for side, lines in _repr_lines(message).items()}
+    if not all(array.is_numeric for array in reprs.values()) and "max_abs" not in raw:
         return []
-    fields = {name: text for name, text in raw.items() if name not in _WORKING}
+    fields = {name: text for name, text in raw.items() if name not in _INTERNAL}
     fields.pop("message", None)
     if said := callers_words(message):
         fields["message"] = said
     if "shapes" in raw:
         fields["shape_mismatch"] = f"{raw['shapes']} vs {raw['other_shape']}"
-    actual, desired = dumps.get("actual"), dumps.get("desired")
+    actual, desired = reprs.get("actual"), reprs.get("desired")
     if actual and desired and _COMPARES_SHAPES.search(message.statement):
         shapes = " vs ".join(map(_as_shape, (actual, desired)))
         return [
             DecodedFailure(message.line, {"source": fields["source"], "shape_mismatch": shapes})
         ]
-    for dump, shown, dtype in (
+    for array, shown, dtype in (
         (actual, "shown_candidate", "dtype"),
         (desired, "shown_reference", "reference_dtype"),
     ):
-        if dump:
-            given = {shown: " ".join(dump.values), dtype: dump.dtype, "shape": dump.shape}
+        if array:
+            given = {shown: " ".join(array.values), dtype: array.dtype, "shape": array.shape}
             fields = {name: text for name, text in given.items() if text} | fields
     if "shape_mismatch" in fields:
         fields.pop("shape", None)
@@ -75,8 +82,8 @@ def decode(message: OpenMessage) -> list[DecodedFailure]:
     return [DecodedFailure(message.line, fields, samples)]
 
 
-def _as_shape(dump: Dump) -> str:
-    return f"({', '.join(dump.values)}{',' * (len(dump.values) == 1 and dump.is_array)})"
+def _as_shape(array: ArrayRepr) -> str:
+    return f"({', '.join(array.values)}{',' * (len(array.values) == 1 and array.is_array)})"
 
 
 def _pairs(message: OpenMessage, fields: Fields) -> list[tuple[int, str, str]]:
@@ -86,7 +93,7 @@ def _pairs(message: OpenMessage, fields: Fields) -> list[tuple[int, str, str]]:
     for part in message.parts:
         got, wanted = (number(part.fields.get(name, "")) for name in ("got", "wanted"))
         if got and wanted and len(values) < PRINTED_FAILURES:
-            positions.append(index_of(part.fields["position"]))
+            positions.append(bare_index(part.fields["position"]))
             values.append((got, wanted))
     if not positions:
         return []
@@ -107,7 +114,7 @@ def _flat(position: str, shape: str | None) -> int:
     flat = 0
     for place, size in zip(places, sizes, strict=True):
         flat = flat * int(size) + int(place)
-    return flat if flat < 1 << 62 else -1
+    return flat if flat < _MAX_FLAT_INDEX else -1
 
 
 DECODER = Decoder(decode, patience)

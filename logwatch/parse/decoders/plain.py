@@ -1,4 +1,4 @@
-"""The decoder without logic: every field is the first value that a pattern gave it."""
+"""The default decoder: each field takes the first value that a pattern gave it."""
 
 import math
 from collections.abc import Iterable
@@ -7,8 +7,9 @@ from contextlib import suppress
 from logwatch.parse.python.message import DecodedFailure, Decoder, OpenMessage
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
-#: Lines of others, or of the caller's own message, that may stand between two of a message.
-PATIENCE = 12
+#: A message ends after this many lines that fit no pattern. They may be another writer's, or the
+#: caller's own text. Empirical: a larger number risks taking the details of a later message.
+MAX_GAP_LINES = 12
 _SAMPLE = ("index", "candidate", "reference")
 
 
@@ -28,9 +29,9 @@ def largest(numbers: Iterable[str]) -> str | None:
     return max(numbers, key=lambda text: (math.isnan(float(text)), float(text)), default=None)
 
 
-def index_of(text: str) -> str:
+def bare_index(text: str) -> str:
     """Turn ``(3, 25)`` or ``(3,)`` into ``3,25`` or ``3``."""
     return text.replace(" ", "").strip("()[],")
 
 
-DECODER = Decoder(decode, lambda message: PATIENCE)
+DECODER = Decoder(decode, lambda message: MAX_GAP_LINES)

@@ -1,4 +1,14 @@
-"""What a reproducer prints: an error, and on that line or near it whether the check passed."""
+"""Decode what a script prints of its own check: an error, and nearby whether the check passed.
+
+Besides the fields of the result, these names are used while the lines are read:
+
+- ``lead`` and ``tail``: the text before and after the error or the verdict.
+- ``tag``: the check's label, by which an error finds its verdict on another line.
+- ``named``: set if the verdict follows the name of a check, as in ``allclose: False``.
+- ``metric``: set if the line seems to report on training.
+- ``score``: set if a model's scores stand beside the error, which is then one of them.
+- ``absolute``: set if the error is called absolute, which is the wording of a check.
+"""
 
 import re
 
@@ -7,6 +17,7 @@ import regex
 from logwatch.parse.plain_words import mentions_credential, naming_words
 from logwatch.parse.python.message import DecodedFailure, Decoder, Fields, OpenMessage, Part
 
+#: The captured fields that a failure keeps.
 _KEPT = ("source", "verdict", "max_abs", "max_rel", "mean_abs", "rtol", "atol", "first")
 _PASSED = ("true", "pass", "passed", "ok", "success", "succeeded", "yes", "match", "✓", "✅")
 _NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf)"
@@ -40,10 +51,12 @@ _BEFORE_TAG = re.compile(
     r".*(?:\b(?:DEBUG|INFO|WARNING|ERROR)\b(?::[\w.]+:|\])?|Error:|\[\d+s\]|\S::\S+ )|\.+"
 )
 _UNITTEST_PROGRESS = re.compile(r"\w+ \(\w+(?:\.\w+)+\) \.\.\. ")
+#: Longer text before an error is a sentence and not a label. It enters kernel ids, so it is fixed.
 _MAX_TAG = 60
-_PATIENCE = 4
-#: A verdict belongs to one of this many latest errors.
-_NEAR = 8
+#: A verdict follows its error within this many other lines. Empirical.
+_MAX_GAP_LINES = 4
+#: A verdict with a label is matched to one of this many latest errors. Empirical.
+_MAX_OPEN_CHECKS = 8
 
 
 def decode(message: OpenMessage) -> list[DecodedFailure]:
@@ -80,9 +93,11 @@ def _checks(message: OpenMessage) -> list[Part]:
             continue
         fields = _read(part.fields)
         own = fields.keys() & {"max_abs", "verdict"}
-        same = [check for check in checks[-_NEAR:] if check.fields["tag"] == fields["tag"]]
+        same = [
+            check for check in checks[-_MAX_OPEN_CHECKS:] if check.fields["tag"] == fields["tag"]
+        ]
         mate = next(reversed(same or checks), None)
-        # Other words than allclose may have anything before them, which is then no tag.
+        # Any text may precede a bare verdict such as FAILED, so that text is not a label.
         is_tagged = fields["tag"] and ("max_abs" in fields or "named" in fields)
         if (
             mate
@@ -98,12 +113,12 @@ def _checks(message: OpenMessage) -> list[Part]:
 
 
 def _read(matched: Fields) -> Fields:
-    """Return a line's fields, with what stands before and after its error."""
+    """Return a line's fields, including those found in the text before and after its error."""
     fields = dict(matched)
     lead, tail = fields.pop("lead", ""), fields.pop("tail", "")
     if progress := _UNITTEST_PROGRESS.match(lead):
         lead = lead[progress.end() :]
-    # unittest has the last word on a test, and its report tells the failure again.
+    # An error on a progress line of unittest is no failure. unittest reports those at the end.
     if "max_abs" in fields and (progress or _METRICS.search(f"{lead} {tail}")):
         fields["metric"] = "yes"
     for name, pattern in _FIGURES.items():
@@ -154,11 +169,12 @@ def spans_of(hit: "regex.Match[str]") -> list[tuple[int, int]]:
 
 
 def _over_limit(raw: Fields) -> bool:
-    """With a relative tolerance too, the limit depends on values that are not printed."""
+    """Say whether the error exceeds atol. With an rtol too, the limit is not known."""
     return "atol" in raw and "rtol" not in raw and not float(raw["max_abs"]) <= float(raw["atol"])
 
 
 def _failed(raw: Fields) -> bool:
+    """Say whether a check failed, by its verdict or else by its error."""
     if "metric" in raw and "named" not in raw:
         return False
     if "verdict" in raw:
@@ -170,4 +186,4 @@ def _failed(raw: Fields) -> bool:
     return "absolute" in raw and not float(raw["max_abs"]) <= float(raw.get("atol", 0))
 
 
-DECODER = Decoder(decode, lambda message: _PATIENCE, gathers=True)
+DECODER = Decoder(decode, lambda message: _MAX_GAP_LINES, gathers=True)

@@ -1,21 +1,26 @@
-"""``torch.testing.assert_close``, whose text the autotuners of Inductor and Helion quote too."""
+"""Decode ``torch.testing.assert_close``. The autotuners of Inductor and Helion quote it too."""
 
-from logwatch.parse.decoders.plain import PATIENCE, index_of
+from logwatch.parse.decoders.plain import MAX_GAP_LINES, bare_index
 from logwatch.parse.python.message import DecodedFailure, Decoder, OpenMessage
 
-#: After the figures, only the name of a container's item can come.
+#: After the figures, only the line that names a container's item can come, so the wait is short.
 _AFTER_FIGURES = 2
 
 
 def patience(message: OpenMessage) -> int:
-    return _AFTER_FIGURES if message.values("max_rel") or message.values("positions") else PATIENCE
+    return (
+        _AFTER_FIGURES
+        if message.values("max_rel") or message.values("positions")
+        else MAX_GAP_LINES
+    )
 
 
 def failure_of(message: OpenMessage) -> DecodedFailure:
+    """Return the failure in a message, with its indices and shapes in the usual form."""
     fields = message.fields
     for name in ("max_abs_at", "max_rel_at", "positions"):
         if name in fields:
-            fields[name] = index_of(fields[name])
+            fields[name] = bare_index(fields[name])
     shapes = [fields.pop(name) for name in ("shapes", "other_shape") if name in fields]
     if len(shapes) == 2:
         tuples = (f"({shape[1:-1]}{',' * shape[1:-1].isdigit()})" for shape in shapes)

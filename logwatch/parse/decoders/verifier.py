@@ -1,4 +1,4 @@
-"""A JSON row of the twelve-gate verifier. A row that is cut short still gives its whole gates."""
+"""Decode a JSON row of the twelve-gate verifier. A cut row still gives its complete gates."""
 
 import json
 import re
@@ -8,16 +8,17 @@ from typing import Any
 from logwatch.parse.decoders.plain import largest
 from logwatch.parse.python.message import DecodedFailure, Decoder, OpenMessage
 
-_DECODER = json.JSONDecoder(strict=False)
+_JSON = json.JSONDecoder(strict=False)
 _KEY = re.compile(r'"([A-Z]{3}-\d\d|id|op_class|native_shape)" ?: ?')
 _ERROR = re.compile(r"max_err=(\d+\.?\d*(?:e[-+]?\d+)?|nan|inf)")
+#: A gate's reason is cut to this length to bound the memory. The size is arbitrary.
 _MAX_REASON = 1000
 
 
 def decode(message: OpenMessage) -> list[DecodedFailure]:
     text = message.fields["row"]
     try:
-        row, is_whole = _DECODER.raw_decode(text)[0], True
+        row, is_whole = _JSON.raw_decode(text)[0], True
     except (ValueError, RecursionError):
         row, is_whole = _salvaged(text), False
     gates = row.get("gates")
@@ -54,7 +55,7 @@ def _salvaged(text: str) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key in _KEY.finditer(text):
         with suppress(ValueError, RecursionError):
-            found.setdefault(key[1], _DECODER.raw_decode(text, key.end())[0])
+            found.setdefault(key[1], _JSON.raw_decode(text, key.end())[0])
     return found
 
 
