@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from logwatch.checks.inputs import REALISTIC
+from logwatch.checks.generated import REALISTIC
 from logwatch.faults import registry
 from logwatch.faults.hypothesis import Explanation
 from logwatch.model.replay import Accuracy, Conclusion, ReplayedSide

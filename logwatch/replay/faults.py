@@ -9,11 +9,10 @@ import numpy as np
 
 from logwatch.checks import fault_fit
 from logwatch.checks.errors import beyond
-from logwatch.checks.inputs import draw
-from logwatch.checks.problem import KernelFunction, Operands
 from logwatch.faults.hypothesis import Explanation
 from logwatch.faults.target import MAX_TERMS, Target
 from logwatch.numerics.arrays import Floats, spacing
+from logwatch.replay.gates import KernelFunction, Operands
 from logwatch.replay.jax_source import operand_number
 from logwatch.replay.task import PreparedFusion
 from logwatch.xla.hlo import UnsupportedError
@@ -26,7 +25,7 @@ def simulated_fault(fusion: PreparedFusion, run: KernelFunction) -> Explanation 
     The inputs have both signs. On the autotuner's positive ones, all sums are so alike that a wrong
     scale could pass for a dropped part of the sum.
     """
-    inputs = draw(fusion.problem, "normal")
+    inputs = fusion.problem.generate("normal")
     true = fusion.truth(inputs, np.zeros(0, np.int64))
     values = run(inputs)[true.positions].astype(np.float64)
     failing = np.flatnonzero(beyond(values, true.values, true.bound))

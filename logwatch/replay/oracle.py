@@ -11,9 +11,10 @@ from functools import cache, partial
 
 import numpy as np
 
-from logwatch.checks.problem import Operands, Positions, TrueValues
+from logwatch.checks.errors import Positions, TrueValues
 from logwatch.faults.simulations.precision import narrow_sums
 from logwatch.replay.error_bounds import elementwise_layers, flushable, rounded, summed
+from logwatch.replay.gates import Operands
 from logwatch.replay.jax_source import operand_number
 from logwatch.xla.hlo import UnsupportedError, elementwise, movement
 from logwatch.xla.hlo.evaluator import COMBINERS, Evaluator, Override, dot_taps

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from logwatch.checks.problem import Array, Operands
+from logwatch.numerics.arrays import Array
+from logwatch.replay.gates import Operands
 from logwatch.replay.options import ReplayError, ReplayOptions, UnavailableError
 from logwatch.xla.flags import names_a_file
 

@@ -8,14 +8,14 @@ from typing import Self
 
 import numpy as np
 
-from logwatch.checks.problem import Array, Operands
 from logwatch.judge.hlo_match.matmul import summary
 from logwatch.model.kernel import Trial
 from logwatch.model.replay import Replay, ReplayedSide
+from logwatch.numerics.arrays import Array
 from logwatch.numerics.formats import FORMATS
 from logwatch.replay.conclude import AUTOTUNER, OWN, conclude
 from logwatch.replay.faults import simulated_fault
-from logwatch.replay.gates import examine
+from logwatch.replay.gates import Operands, examine
 from logwatch.replay.options import ReplayError, ReplayOptions, UnavailableError
 from logwatch.replay.process import WorkerProcess
 from logwatch.replay.sides import NAMES, CompiledSide, compile_side

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from logwatch.checks.problem import Array
 from logwatch.judge.describe import worst_first
 from logwatch.judge.evidence import KernelEvidence
 from logwatch.judge.log_rules.verdict import KernelJudgement
@@ -15,6 +14,7 @@ from logwatch.model.kernel import Kernel
 from logwatch.model.replay import Accuracy, Replay
 from logwatch.model.report import KernelReport, Notice, Verdict
 from logwatch.model.words import Side
+from logwatch.numerics.arrays import Array
 from logwatch.replay.fusion_index import FusionIndex, ReplayTarget
 from logwatch.replay.options import ReplayError, ReplayOptions, UnavailableError
 from logwatch.replay.replayer import Replayer, came_back

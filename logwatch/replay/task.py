@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from logwatch.checks.inputs import carrier
-from logwatch.checks.problem import Array, KernelSpec, Operands, OperandSpec
+from logwatch.checks.generated import OperandSpec, storage_type
 from logwatch.model.kernel import Trial
-from logwatch.numerics.arrays import round_to
+from logwatch.numerics.arrays import Array, round_to
 from logwatch.numerics.formats import FORMATS
+from logwatch.replay.gates import KernelSpec, Operands
 from logwatch.replay.jax_source import operand_number, source_of
 from logwatch.replay.options import ReplayError
 from logwatch.replay.oracle import FusionOracle
@@ -68,7 +68,9 @@ class PreparedFusion:
     def autotuner_inputs(self) -> Operands:
         inputs, offset = [], 0
         for shape in self.operands:
-            ring = filling(shape.dtype, np.arange(RING_SIZE) + offset).astype(carrier(shape.dtype))
+            ring = filling(shape.dtype, np.arange(RING_SIZE) + offset).astype(
+                storage_type(shape.dtype)
+            )
             buffer = np.resize(ring, shape.size).reshape(shape.physical_dims)
             inputs.append(buffer.transpose(np.argsort(shape.order)))
             offset += shape.size
@@ -94,7 +96,7 @@ def _as(array: Array, shape: Shape) -> Array:
         # This is how NumPy saves bfloat16.
         return np.asarray(array.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
     convert = round_to if shape.dtype in FORMATS else converted
-    return np.asarray(convert(array.astype(np.float64), shape.dtype), carrier(shape.dtype))
+    return np.asarray(convert(array.astype(np.float64), shape.dtype), storage_type(shape.dtype))
 
 
 def load_inputs(path: str) -> list[Array]:

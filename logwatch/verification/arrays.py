@@ -1,4 +1,7 @@
-"""Arrays of any library, to and from NumPy. Only libraries that the caller has loaded are used."""
+"""Convert the arrays of PyTorch, JAX, MLX and TVM to and from NumPy.
+
+None of those libraries is imported here. Only the ones that the caller has loaded are used.
+"""
 
 import importlib
 import random
@@ -11,8 +14,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from logwatch.checks.problem import Array
-from logwatch.numerics.arrays import round_to
+from logwatch.numerics.arrays import Array, round_to
 from logwatch.numerics.formats import FORMATS
 
 Library = Literal["numpy", "torch", "jax", "mlx", "tvm"]
@@ -36,18 +38,18 @@ class Tensor:
     #: A format's name for floats, and NumPy's name for the rest.
     dtype: str
     library: Library = "numpy"
-    #: The library's own object for it.
+    #: The library's own object for the array's device.
     device: Any = None
     requires_grad: bool = False
-    #: The type of a complex output, whose two parts lie along a last axis.
-    parts_of: str | None = None
+    #: For a complex output, its type. ``values`` then has the two parts along a last axis.
+    complex_type: str | None = None
 
     @property
     def is_float(self) -> bool:
         return self.dtype in FORMATS
 
     def with_values(self, values: ArrayLike) -> "Tensor":
-        """Return it with other values, rounded to its type."""
+        """Return the tensor with other values, rounded to its type."""
         held = np.empty_like(self.values)
         held[...] = round_to(values, self.dtype)
         return replace(self, values=held)
@@ -56,8 +58,8 @@ class Tensor:
         return replace(self, dtype=dtype).with_values(self.values) if self.is_float else self
 
     def __str__(self) -> str:
-        shape = self.values.shape[:-1] if self.parts_of else self.values.shape
-        return f"{self.parts_of or self.dtype}[{','.join(map(str, shape))}]"
+        shape = self.values.shape[:-1] if self.complex_type else self.values.shape
+        return f"{self.complex_type or self.dtype}[{','.join(map(str, shape))}]"
 
 
 def loaded(library: Library) -> Any:
@@ -66,10 +68,12 @@ def loaded(library: Library) -> Any:
 
 
 def libraries() -> list[Library]:
+    """Return the array libraries that have been imported."""
     return [library for library in _MODULES if loaded(library)]
 
 
 def owner(value: object) -> Library:
+    """Return the library that an array or a type object belongs to."""
     roots = (str(kind.__module__).partition(".")[0] for kind in type(value).__mro__)
     return next((_OWNERS[root] for root in roots if root in _OWNERS), "numpy")
 
@@ -127,13 +131,13 @@ def build(tensor: Tensor, library: Library | None = None) -> Any:
 
 
 def numpy_type(name: str) -> np.dtype[Any]:
-    """Raises ``ImportError`` for a type that takes ml_dtypes, if that is not installed."""
+    """Return a NumPy type. Raises ``ImportError`` if it needs ml_dtypes and that is missing."""
     if name.startswith(("bfloat", "float8")):
-        importlib.import_module("ml_dtypes")  # which teaches NumPy the name
+        importlib.import_module("ml_dtypes")  # Importing it registers the name with NumPy.
     return np.dtype(name)
 
 
-def place_of(array: Any) -> str | None:
+def device_name(array: Any) -> str | None:
     """Name the device that holds an array, or return None if its library has no such thing."""
     if owner(array) == "mlx":
         return None
@@ -146,7 +150,7 @@ def place_of(array: Any) -> str | None:
 
 @contextmanager
 def float64_allowed() -> Iterator[None]:
-    """JAX narrows float64 unless told otherwise, and MLX has it on the CPU alone."""
+    """Allow float64. JAX needs a setting for that, and MLX needs the CPU."""
     with ExitStack() as stack:
         if jax := loaded("jax"):
             home = (
@@ -171,14 +175,14 @@ def seed_globally(seed: int) -> None:
 
 @contextmanager
 def generators_kept() -> Iterator[None]:
-    """Leave the global generators as they were, for the tests that follow."""
+    """Restore the global random generators afterwards, so that later tests are not affected."""
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
         if torch := loaded("torch"):
             stack.callback(torch.set_rng_state, torch.get_rng_state())
         if mlx := loaded("mlx"):
-            # Its state cannot be set, but the seed to go on from can be drawn from it.
+            # MLX's state cannot be restored, so it is reseeded with a number drawn from it.
             with suppress(Exception):
                 stack.callback(mlx.random.seed, mlx.random.randint(0, 2**31 - 1).item())
         yield

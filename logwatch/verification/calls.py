@@ -1,4 +1,4 @@
-"""Call the user's functions: on fresh arrays, in a form that they take, and without their noise."""
+"""Call the user's functions: on fresh arrays, as their signatures ask, and without warnings."""
 
 import inspect
 import os
@@ -18,11 +18,14 @@ from logwatch.verification import arrays
 from logwatch.verification.arrays import Library
 from logwatch.verification.values import KernelInputs, KernelOutput
 
+#: A report quotes at most this many characters of an exception's message.
 _MAX_MESSAGE = 160
 _HOME = os.path.dirname(__file__)
+#: A traceback's frames in these folders are not the user's.
 _LIBRARIES = ("site-packages", "dist-packages", os.path.dirname(os.__file__), _HOME)
-#: These are not about the kind of array, and another library may hide them: JAX clamps an index.
-_OWN_FAULTS = (ArithmeticError, AssertionError, LookupError, NotImplementedError)
+#: These errors do not mean that the arrays are of the wrong library. Trying another library could
+#: hide them: JAX, for one, clamps an index that is out of range.
+_KERNEL_ERRORS = (ArithmeticError, AssertionError, LookupError, NotImplementedError)
 
 
 class UserCodeError(Exception):
@@ -31,17 +34,21 @@ class UserCodeError(Exception):
 
 @contextmanager
 def guarded() -> Iterator[None]:
-    """Run the user's code. Odd inputs make it warn, which a test suite may turn into errors."""
+    """Run the user's code, and turn its exceptions into ``UserCodeError``.
+
+    Its warnings are ignored: the probes provoke them, and a test suite may turn them into errors.
+    """
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             yield
     except (UserCodeError, LogwatchError):
         raise
     except (Exception, SystemExit) as error:
-        raise UserCodeError(_told(error)) from error
+        raise UserCodeError(_describe(error)) from error
 
 
-def _told(error: BaseException) -> str:
+def _describe(error: BaseException) -> str:
+    """Return an exception's type and message, and the last line of the user's code in it."""
     message = " ".join(str(error).split())
     message = message[:_MAX_MESSAGE] + ("..." if message[_MAX_MESSAGE:] else "")
     where = ""
@@ -83,22 +90,23 @@ class Callee:
         self.role = role
         #: The library whose arrays it is given, if not that of the inputs.
         self.library: Library | None = None
-        self.apply = self._form(first.tree)
+        self.apply = self._calling_convention(first.tree)
 
-    def _form(self, tree: Any) -> Callable[[Any], Any]:
+    def _calling_convention(self, tree: Any) -> Callable[[Any], Any]:
+        """Return a function that passes built inputs by name, by position, or as one dict."""
         function = self.function
-        # A wrapper such as jax.jit takes anything, and shows the signature of what it wraps.
+        # A wrapper such as jax.jit takes anything, so the wrapped signature is tried first.
         shown = [function, inspect.unwrap(function), getattr(function, "forward", function)]
-        for judges in (shown, shown[:1]):
+        for signatures in (shown, shown[:1]):
             if isinstance(tree, Mapping):
                 named = all(isinstance(key, str) for key in tree)
-                if named and all(takes(one, **tree) for one in judges):
+                if named and all(takes(one, **tree) for one in signatures):
                     return lambda built: function(**built)
-                if all(takes(one, *tree) for one in judges):
+                if all(takes(one, *tree) for one in signatures):
                     return lambda built: function(*built.values())
-            elif all(takes(one, *tree) for one in judges):
+            elif all(takes(one, *tree) for one in signatures):
                 return lambda built: function(*built)
-            if isinstance(tree, Mapping) and all(takes(one, tree) for one in judges):
+            if isinstance(tree, Mapping) and all(takes(one, tree) for one in signatures):
                 return function
         given = ", ".join(map(str, tree)) if isinstance(tree, Mapping) else f"{len(tree)}"
         raise LogwatchError(
@@ -107,11 +115,15 @@ class Callee:
         )
 
     def first_call(self, inputs: KernelInputs) -> KernelOutput:
-        """Find the library whose arrays it takes. Raises what the inputs as they are led to."""
+        """Call the function. If it raises, try other libraries' arrays, and keep one that works.
+
+        Raises:
+            UserCodeError: none works. The error is the one for the inputs' own library.
+        """
         try:
             return self(inputs)
         except UserCodeError as raised:
-            if not isinstance(raised.__cause__, _OWN_FAULTS):
+            if not isinstance(raised.__cause__, _KERNEL_ERRORS):
                 own = {tensor.library for tensor in inputs.tensors}
                 for library in (one for one in arrays.libraries() if {one} != own):
                     self.library = library
@@ -121,21 +133,23 @@ class Callee:
             raise
 
     def __call__(self, inputs: KernelInputs, *, wide: bool = False) -> KernelOutput:
+        """Call the function on fresh arrays. ``wide`` lets the libraries compute in float64."""
         with arrays.float64_allowed() if wide else nullcontext(), guarded():
             return KernelOutput.of(self.apply(inputs.build(self.library)))
 
     def attempt(self, inputs: KernelInputs, *, wide: bool = False) -> KernelOutput | None:
+        """Call the function, and return None if it raises."""
         try:
             return self(inputs, wide=wide)
         except UserCodeError:
             return None
 
-    def reached(self, inputs: KernelInputs) -> list[Any]:
+    def objects_used(self, inputs: KernelInputs) -> list[Any]:
         """Return the function, and the objects that its Python code names in one call."""
         found: dict[int, Any] = {id(self.function): self.function}
         found |= {id(one): one for one in getattr(self.function, "__dict__", {}).values()}
 
-        def note(frame: FrameType, event: str, _: Any) -> None:
+        def record(frame: FrameType, event: str, _: Any) -> None:
             if event == "return" and not frame.f_code.co_filename.startswith(_HOME):
                 named = [frame.f_globals.get(name) for name in frame.f_code.co_names]
                 found.update({id(one): one for one in (*named, *frame.f_locals.values())})
@@ -143,9 +157,9 @@ class Callee:
         before = sys.getprofile()
         with suppress(UserCodeError), guarded():
             built = inputs.build(self.library)
-            # A profiler written in C could not be put back.
+            # A running profiler is left alone, as one written in C could not be restored.
             if before is None:
-                sys.setprofile(note)
+                sys.setprofile(record)
             try:
                 found[0] = self.apply(built)
             finally:

@@ -1,4 +1,4 @@
-"""Call ``make_inputs`` in whichever natural form it has."""
+"""Call the user's ``make_inputs``, whose parameters are recognised by their names."""
 
 import inspect
 import re
@@ -21,8 +21,8 @@ _SIZE = re.compile(
     r"|seq|seqlen|channels|features|hidden|heads|tokens|terms|count|numel)|(n|d|num)_.+"
 )
 _TYPE = re.compile(r"(.*_)?(dtype|dt)")
-#: For a size parameter that has no default.
-_USUAL_SIZE, _USUAL_SHAPE = 64, (32, 64)
+#: The values for a size parameter that has no default. They are small, to keep the gates fast.
+_DEFAULT_SIZE, _DEFAULT_SHAPE = 64, (32, 64)
 _NONE = (inspect.Parameter.empty, None)
 
 Size = int | tuple[int, ...]
@@ -31,6 +31,8 @@ ArgumentConverter = Callable[[Any], Any]
 
 
 class InputMaker:
+    """Wraps ``make_inputs``, which may take a seed or generator, sizes and a dtype."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         if not callable(function):
             raise LogwatchError(
@@ -47,15 +49,16 @@ class InputMaker:
         except (TypeError, ValueError):
             self._parameters = [inspect.Parameter("seed", inspect.Parameter.POSITIONAL_ONLY)]
         for parameter in self._parameters:
-            self._assign(parameter)
-        self._forms: tuple[ArgumentConverter, ArgumentConverter] = (int, str)
-        self._settle_forms()
+            self._classify(parameter)
+        self._converters: tuple[ArgumentConverter, ArgumentConverter] = (int, str)
+        self._choose_converters()
 
     @property
     def takes_dtype(self) -> bool:
         return self._type is not None
 
-    def _assign(self, parameter: inspect.Parameter) -> None:
+    def _classify(self, parameter: inspect.Parameter) -> None:
+        """Record a parameter as the seed, the dtype or a size. Any other keeps its default."""
         name, default = parameter.name.lower(), parameter.default
         is_required = default is parameter.empty
         is_first = parameter is self._parameters[0]
@@ -76,11 +79,11 @@ class InputMaker:
                 "a dtype: give it a default"
             )
 
-    def _settle_forms(self) -> None:
-        """Try the likeliest kinds of argument first."""
+    def _choose_converters(self) -> None:
+        """Find by trial which kinds of seed and dtype it takes, starting with the likeliest."""
         errors = []
-        for forms in product(_seed_forms(self._seed), _type_forms(self._type)):
-            self._forms = forms
+        for converters in product(_seed_converters(self._seed), _type_converters(self._type)):
+            self._converters = converters
             try:
                 self.draw(0)
             except UserCodeError as error:
@@ -92,23 +95,23 @@ class InputMaker:
     def draw(
         self, seed: int, sizes: dict[str, Size] | None = None, dtype: str | None = None
     ) -> KernelInputs:
-        """Raises ``UserCodeError``."""
+        """Return the inputs for a seed, with other sizes or type. Raises ``UserCodeError``."""
         changed = [f"{name}={size}" for name, size in (sizes or {}).items()]
         label = ", ".join([f"seed {seed}", *changed, *([f"dtype={dtype}"] if dtype else [])])
         with guarded():
             given: dict[str, Any] = self.sizes | (sizes or {})
             if self._seed:
-                given[self._seed.name] = self._forms[0](seed)
+                given[self._seed.name] = self._converters[0](seed)
             if self._type and (dtype or self._type.default is self._type.empty):
-                given[self._type.name] = self._forms[1](arrays.LONG_NAMES[dtype or "f32"])
-            placed = [
+                given[self._type.name] = self._converters[1](arrays.LONG_NAMES[dtype or "f32"])
+            positional = [
                 given.pop(one.name, one.default)
                 for one in self._parameters
                 if one.kind is one.POSITIONAL_ONLY
                 or (one.kind is one.VAR_POSITIONAL and one.name in given)
             ]
             arrays.seed_globally(seed)
-            made = self._function(*placed, **given)
+            made = self._function(*positional, **given)
             if made is None:
                 raise LogwatchError("make_inputs returned None, not the kernel's arguments")
             return KernelInputs.of(made, label)
@@ -124,25 +127,25 @@ class InputMaker:
 def _size_of(parameter: inspect.Parameter) -> Size | None:
     default = parameter.default
     if default is parameter.empty:
-        return _USUAL_SHAPE if parameter.name.endswith(("shape", "dims")) else _USUAL_SIZE
+        return _DEFAULT_SHAPE if parameter.name.endswith(("shape", "dims")) else _DEFAULT_SIZE
     parts = default if isinstance(default, tuple | list) else [default]
     if not all(type(part) is int and part > 0 for part in parts):
         return None
     return default if isinstance(default, int) else tuple(default)
 
 
-def _seed_forms(parameter: inspect.Parameter | None) -> list[ArgumentConverter]:
+def _seed_converters(parameter: inspect.Parameter | None) -> list[ArgumentConverter]:
     if parameter is None:
         return [int]
     name, annotation = parameter.name.lower(), str(parameter.annotation)
-    forms: dict[str, ArgumentConverter] = {"seed": int, "rng": np.random.default_rng}
-    forms["state"] = np.random.RandomState
+    converters: dict[str, ArgumentConverter] = {"seed": int, "rng": np.random.default_rng}
+    converters["state"] = np.random.RandomState
     if torch := arrays.loaded("torch"):
-        forms["torch"] = lambda seed: torch.Generator().manual_seed(seed)
+        converters["torch"] = lambda seed: torch.Generator().manual_seed(seed)
     if jax := arrays.loaded("jax"):
-        forms["key"] = jax.random.PRNGKey
+        converters["key"] = jax.random.PRNGKey
     if mlx := arrays.loaded("mlx"):
-        forms["mlx"] = mlx.random.key
+        converters["mlx"] = mlx.random.key
     first = "rng" if _SEED.fullmatch(name) or "Generator" in annotation else "seed"
     if name.endswith("seed") or annotation in ("int", str(int)):
         return [int]
@@ -152,18 +155,18 @@ def _seed_forms(parameter: inspect.Parameter | None) -> list[ArgumentConverter]:
         first = "state"
     elif name.endswith("key"):
         first = "key"
-    return [forms[key] for key in sorted(forms, key=lambda key: key != first)]
+    return [converters[key] for key in sorted(converters, key=lambda key: key != first)]
 
 
-def _type_forms(parameter: inspect.Parameter | None) -> list[ArgumentConverter]:
+def _type_converters(parameter: inspect.Parameter | None) -> list[ArgumentConverter]:
     if parameter is None or isinstance(parameter.default, str):
         return [str]
-    forms: dict[str, ArgumentConverter] = {"numpy": lambda name: arrays.numpy_type(name).type}
+    converters: dict[str, ArgumentConverter] = {"numpy": lambda name: arrays.numpy_type(name).type}
     for library in ("torch", "mlx"):
         if module := arrays.loaded(library):
-            forms[library] = partial(getattr, module)
+            converters[library] = partial(getattr, module)
     if isinstance(parameter.default, np.dtype):
         return [arrays.numpy_type]
     if not any(parameter.default is none for none in _NONE):
-        return [forms.get(arrays.owner(parameter.default), forms["numpy"])]
-    return [*forms.values(), str]
+        return [converters.get(arrays.owner(parameter.default), converters["numpy"])]
+    return [*converters.values(), str]

@@ -1,4 +1,4 @@
-"""Turn ``MODULE:NAME`` into something to verify."""
+"""Import the ``MODULE:NAME`` of the command line, and make a ``VerifyRequest`` of it."""
 
 import dataclasses
 import difflib
@@ -24,7 +24,7 @@ _FORMS = (
 
 
 def load(target: str, named: Mapping[str, str]) -> VerifyRequest:
-    """``named`` gives further functions by their role, each as ``NAME`` or ``MODULE:NAME``."""
+    """Load a target. ``named`` gives further functions by role, as ``NAME`` or ``MODULE:NAME``."""
     where, _, name = target.rpartition(":")
     if not where or not name:
         raise LogwatchError(f"{target}: expected MODULE:NAME, as in kernels.py:softmax")
@@ -56,11 +56,12 @@ def load(target: str, named: Mapping[str, str]) -> VerifyRequest:
 
 
 def _is_factory(function: Any) -> bool:
-    """A kernel needs an argument, though its wrapper may not show that."""
+    """Say whether a function takes no arguments. A wrapper that takes any number is a kernel."""
     return takes(function) and not takes(function, *range(32))
 
 
 def _fields(found: Any, target: str) -> dict[str, Any] | None:
+    """Return the request's fields from a dict, an object or a tuple, or else None."""
     if isinstance(found, Mapping):
         if unknown := [key for key in found if key not in _FIELDS]:
             raise LogwatchError(f"{target} has {unknown[0]!r}, not one of {', '.join(_FIELDS)}")
@@ -76,7 +77,7 @@ def _module(where: str) -> ModuleType:
     is_file = where.endswith(".py") or os.sep in where
     if is_file and not os.path.isfile(where):
         raise LogwatchError(f"{where}: no such file")
-    # As Python does for a script, and for -m.
+    # Python puts these folders on the path too, for -m and for a script.
     for folder in (os.getcwd(), *([str(Path(where).resolve().parent)] if is_file else [])):
         if folder not in sys.path:
             sys.path.insert(0, folder)

@@ -10,7 +10,7 @@ from logwatch.model.verification import Judgement, Search
 from logwatch.model.words import KIND_ORDER, Side
 from logwatch.verification.cause import OVERFLOW, Cause
 from logwatch.verification.faults import counts_against_reference, fault_in
-from logwatch.verification.gate_outcome import GateOutcome, describe_element
+from logwatch.verification.gates.outcome import GateOutcome, describe_element
 from logwatch.verification.operation import MatmulModel
 from logwatch.verification.trial import TrialRun
 
@@ -62,7 +62,9 @@ def from_gates(
 def _example(outcome: GateOutcome) -> str:
     trial = outcome.trial
     assert trial
-    first = trial.element(np.arange(trial.off.size) == trial.off.argmax(), trial.strict_check[1])
+    first = trial.worst_element(
+        np.arange(trial.failing.size) == trial.failing.argmax(), trial.strict_check.bound
+    )
     return f"On {trial.inputs.label}, the candidate gives {describe_element(first, 1)}."
 
 
@@ -109,7 +111,7 @@ def _on_its_own_inputs(
 ) -> Judgement:
     side, precision = search.further, sample.rounding.precision.name
     if search.identical:
-        if any(sample.pair.scales) or np.isfinite(sample.expected.flat).any():
+        if any(sample.pair.output_scales) or np.isfinite(sample.expected.flat).any():
             return Judgement(
                 "rounding",
                 "unknown",

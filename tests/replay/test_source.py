@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from logwatch.checks.errors import beyond
-from logwatch.checks.inputs import KINDS, draw
+from logwatch.checks.generated import INPUT_SETS
 from logwatch.replay import oracle
 from logwatch.replay.fusion_index import find_fusions
 from logwatch.replay.options import ReplayError
@@ -28,9 +28,9 @@ class AroundADot(RandomProgram):
         self.root = getattr(self, f"_{self.STEPS[seed % len(self.STEPS)]}")(self.root)
 
 
-def check(task, worker, kinds):
+def check(task, worker, input_sets):
     worker.compile(task.source, {})
-    for inputs in [task.autotuner_inputs(), *(draw(task.problem, kind) for kind in kinds)]:
+    for inputs in [task.autotuner_inputs(), *map(task.problem.generate, input_sets)]:
         expected = task.truth(inputs, NONE)
         output = worker.run(task.buffers(inputs))[expected.positions]
         assert not beyond(output, expected.values, expected.bound).any()
@@ -40,7 +40,7 @@ def check(task, worker, kinds):
 def test_a_generated_fusion_stays_within_its_bounds(stage, seed, monkeypatch):
     operation = fusion(AroundADot(seed).fusion_text())
     task = PreparedFusion(operation)
-    check(task, stage.worker("triton"), KINDS)
+    check(task, stage.worker("triton"), INPUT_SETS)
     whole = task.truth(task.autotuner_inputs(), NONE)
     known = Evaluator(task.root).output(whole.positions)
     assert not beyond(known, whole.values, whole.bound).any()
