@@ -37,7 +37,8 @@ def can_hold_non_finite(dtype: str) -> bool:
 
 def random_places(size: int, count: int, seed: int) -> list[int]:
     """Return up to ``count`` distinct positions in an operand, for ``probes.planted``."""
-    return np.random.default_rng(seed).choice(size, min(count, size), replace=False).tolist()
+    places = np.random.default_rng(seed).choice(size, min(count, size), replace=False)
+    return [int(place) for place in places]
 
 
 def compare_non_finite(values: Array, true: Array) -> NonFiniteMismatch:

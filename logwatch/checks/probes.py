@@ -140,7 +140,7 @@ def nudge(size: float, direction: int, min_size: float = 0.0, *, zeros: bool = F
 
     def change(values: Array) -> ArrayLike:
         if direction == UPWARD:
-            return values + size * np.abs(np.nan_to_num(values, posinf=0, neginf=0))
+            return np.asarray(values + size * np.abs(np.nan_to_num(values, posinf=0, neginf=0)))
         shape = values.shape
         shared_shapes = {_BY_ROW: (*shape[:-1], 1), _BY_COLUMN: shape[-1:], ALL_TOGETHER: ()}
         shared = shared_shapes.get(direction % NUDGE_KINDS) if shape else None

@@ -91,7 +91,8 @@ def examine(
     The first of the given sets must be all positive, because the accumulator gate uses it.
     """
     sides = [Examined() for _ in kernels]
-    input_sets = {**given, **{name: partial(spec.generate, name) for name in INPUT_SETS}}
+    input_sets = dict(given)
+    input_sets |= {name: partial(spec.generate, name) for name in INPUT_SETS}
     accumulator_gates: list[Gate] = []
     for name, make_inputs in input_sets.items():
         inputs = make_inputs()
