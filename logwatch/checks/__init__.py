@@ -1,6 +1,6 @@
 """Probes, rounding bounds and error measures, shared by the commands that run a kernel.
 
-Everything here works on plain NumPy arrays, and knows nothing of XLA or of how a kernel is called.
+The probes and measures work on plain NumPy arrays, and do not know how a kernel is called.
 A command applies the probes to its inputs, runs its kernels, compares the outputs with the
 functions here, and words the findings as its own gates.
 
@@ -11,4 +11,5 @@ functions here, and words the findings as its own gates.
 - ``non_finite``, ``repeatability`` and ``bias``: probes that have a comparison of their own.
 - ``bounds``: how far rounding can move an output, and the comparison against such a bound.
 - ``errors``: measures of how far an output is from the true values.
+- ``fault_fit``: which of the registered faults reproduces a wrong output.
 """

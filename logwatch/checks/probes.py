@@ -146,8 +146,8 @@ def nudge(size: float, direction: int, min_size: float = 0.0, *, zeros: bool = F
         shared = shared_shapes.get(direction % NUDGE_KINDS) if shape else None
         signs = random.integers(0, 2, shape if shared is None else shared, np.int8) * 2 - 1
         outward = np.where(values == 0, zeros, np.sign(values))
-        steps = outward * np.maximum(np.abs(values), min_size) * np.isfinite(values)
-        moves = np.nan_to_num(steps) * signs * size
+        steps = np.where(np.isfinite(values), outward * np.maximum(np.abs(values), min_size), 0.0)
+        moves = steps * signs * size
         return np.asarray(values + (moves if shared is None else moves / 2))
 
     return Probe(change)

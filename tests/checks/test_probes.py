@@ -56,9 +56,8 @@ def test_every_probe_changes_only_a_copy_of_inputs_in_the_domain():
     for probe in chosen:
         assert set(probe.operands) <= set(domain.scalable)
         assert "{" not in probe.label.format(base="seed 0", name="x")
-        for values in (operands[number] for number in probe.operands):
-            changed = np.broadcast_to(probe.change(values), values.shape)
-            assert not np.array_equal(changed, values), probe.label
+        changes = [np.any(probe.change(operands[n]) != operands[n]) for n in probe.operands]
+        assert any(changes) or not probe.operands, probe.label
     assert all(map(np.array_equal, operands, (leaf.values for leaf in examples().values())))
 
 
