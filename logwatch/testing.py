@@ -36,7 +36,7 @@ def verify(
         reference: What it should compute.
         make_inputs: Returns the arguments: an array, a tuple or a dict. It may take a ``seed`` or
             an ``rng``. Sizes (``n=64``, ``shape=(8, 64)``) and a ``dtype`` among its parameters
-            claim that the kernel works for others too, which the gates then hold it to.
+            claim that the kernel works for others too, and the gates then test that.
         rtol: The test's own tolerance, for the seed search. The gates have their own bounds.
         atol: Likewise.
         seeds: How many seeds to try, from 0.
@@ -56,7 +56,7 @@ def verify(
     Raises:
         LogwatchError: an argument is wrong, or the reference or ``make_inputs`` raises.
     """
-    case = VerifyRequest(
+    request = VerifyRequest(
         candidate,
         reference,
         make_inputs,
@@ -72,7 +72,7 @@ def verify(
         name=name,
     )
     with stages() if progress else nullcontext() as update:
-        result = run(case, update)
+        result = run(request, update)
     result._text = render_verification(result, width=WIDTH, colour=False).rstrip()
     return result
 

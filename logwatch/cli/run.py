@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from enum import StrEnum
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,17 +15,14 @@ from logwatch.judge.regression import FACTOR
 from logwatch.model.errors import LogwatchError
 from logwatch.parse.catalog import load_catalog
 from logwatch.pipeline import explain
-from logwatch.read.sources import describe
 from logwatch.report.forms import Form, LogHeads, render
 from logwatch.report.view.overview import headline
-from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 
 if TYPE_CHECKING:
     from logwatch.run.evidence import RunEvidence
 
 #: Everything after the command's first word is the command's, with or without "--".
 CONTEXT = {"allow_interspersed_args": False}
-_CACHE = "a hit in jax's compilation cache skips XLA's check"
 
 
 class Format(StrEnum):
@@ -93,6 +90,8 @@ def run_command(
     Exit status: the command's; 1 if that is 0 and --fail-on is met or cannot be decided; 126 or 127
     if it cannot be started; 2 for a wrong call.
     """
+    from logwatch.run import launch, signals
+
     if print_env:
         if fail_on or baseline or accept:
             console.fail(
@@ -113,78 +112,23 @@ def run_command(
     except LogwatchError as error:
         console.fail(str(error))
     form = Form(output.value) if output else Form.of(report)
-    file = None
-    with suppress(FileNotFoundError):  # the working folder has been deleted
-        file = report and os.path.abspath(_with_rank(report))
+    file = launch.report_path(report)
     if file and not files.can_write(file):
         console.complain(f"{report} cannot be written now. If it stays so, the report goes here.")
-    caching = os.environ.get("JAX_ENABLE_COMPILATION_CACHE", "").lower() not in ("false", "0")
-    if caching and os.environ.get("JAX_COMPILATION_CACHE_DIR"):
-        console.complain(f"JAX_COMPILATION_CACHE_DIR is set, and {_CACHE}")
     folders = [os.path.abspath(folder) for folder in parsers or ()]
     finish = partial(_finish, file=file, form=form, redact=redact, everything=everything)
     finish = partial(finish, quick=quick, parsers=folders, keep=keep, gate=gate)
-    _run(command, parent, max_dump_mb << 20, keep, folders, finish, bool(gate.conditions))
-
-
-def _with_rank(name: str) -> str:
-    from logwatch.run.variables import rank
-
-    return name.replace("{rank}", rank() or "0")
-
-
-def _run(
-    command: list[str],
-    parent: str | None,
-    cap: int,
-    keep: bool,
-    parsers: list[str],
-    finish: "partial[bool]",
-    gated: bool,
-) -> NoReturn:
-    from logwatch.run import collector
-    from logwatch.run.folder import RunFolder, default_parent, side_effects
-    from logwatch.run.signals import end_as
-    from logwatch.run.supervisor import Supervisor, cannot_start, given_environment
-    from logwatch.run.variables import verbose
-
     try:
-        catalog = load_catalog(parsers)
+        settings = launch.RunSettings(
+            parent, max_dump_mb << 20, keep, load_catalog(folders), bool(gate.conditions)
+        )
+        status = launch.run_job(command, settings, finish, console.complain)
+    except launch.CannotStartError as error:
+        console.complain(str(error))
+        raise typer.Exit(error.status) from None
     except LogwatchError as error:
         console.fail(str(error))
-    environment = given_environment()
-    environment |= verbose(environment, VERBOSE_ENVIRONMENT)
-    folder = None
-    try:
-        folder = RunFolder(parent or default_parent(command, environment))
-        notes = side_effects(command, environment)
-        plan = collector.CollectorPlan(folder, catalog, cap, keep, finish, console.complain, notes)
-        supervisor = Supervisor(plan, console.complain)
-        command, environment = (
-            folder.command(command),
-            environment | folder.environment(environment),
-        )
-    except Exception as error:
-        cause = repr(error)
-        if isinstance(error, OSError):
-            cause = f"{error.filename or 'its folder'}: {describe(error)}"
-        console.complain(f"the job gets the logging settings only, and no report: {cause}")
-        if folder:
-            folder.remove()
-        supervisor = Supervisor(None, console.complain)
-    try:
-        supervisor.start(command, environment)
-    except OSError as error:
-        if folder:
-            folder.remove()
-        message, status = cannot_start(command, error)
-        console.complain(message)
-        raise typer.Exit(status) from None
-    status = supervisor.wait()
-    if gated and supervisor.outcome == collector.NO_REPORT:
-        console.complain("--fail-on cannot pass: there is no report to decide it by")
-    failed = gated and supervisor.outcome != collector.GATE_PASSED
-    end_as(status or (console.EXIT_FOUND if failed else 0))
+    signals.end_as(status)
 
 
 def _finish(
@@ -200,7 +144,8 @@ def _finish(
     gate: ReportGate,
 ) -> bool:
     """Deliver the report, and say whether it passes the gate."""
-    from logwatch.report.view.run import annotate, render_run, silence
+    from logwatch.report.view.run import render_run, silence
+    from logwatch.run.coverage import annotate
 
     heads = LogHeads()
     report = explain(
@@ -246,18 +191,9 @@ def _finish(
 
 
 def _print_env(command: list[str], python: str | None, folder: str, form: Format | None) -> None:
-    from logwatch.run import known_flags, print_env
+    from logwatch.run import print_env
 
-    for asked in [python] if python else print_env.pythons_of(command):
-        if (answer := known_flags.ask(asked)).version:
-            break
-    if answer.doubt:
-        console.complain(
-            f"XLA flags are left out: {answer.doubt}. --python names the job's Python."
-        )
-    if answer.version:
-        console.complain(f"these settings are for jaxlib {answer.version}, as in {asked}")
-    console.complain(_CACHE)
+    support = print_env.flag_support(command, python, console.complain)
     forms = {Format.JSON: print_env.as_json, Format.KUBERNETES: print_env.as_kubernetes}
     spell = forms.get(form or Format.TEXT, print_env.as_shell)
-    console.write([spell(print_env.settings(answer, os.environ, os.path.abspath(folder)))])
+    console.write([spell(print_env.settings(support, os.environ, os.path.abspath(folder)))])

@@ -1,21 +1,14 @@
 """``logwatch verify``."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from logwatch.cli import console, files
 from logwatch.model.errors import LogwatchError
-from logwatch.read.sources import describe
 from logwatch.report.progress import stages
 from logwatch.report.text import WIDTH
-
-if TYPE_CHECKING:
-    from logwatch.model.verification import Verification
-
-_SEEDS_SAVED = 5
 
 
 def _function(text: str) -> Any:
@@ -68,8 +61,7 @@ def verify_command(
     Exit status: 1 if a gate fails or the verdict is not rounding; 2 for a wrong call.
     """
     from logwatch.report.view.verification import render_verification, render_verification_json
-    from logwatch.verification.request import gate_ids
-    from logwatch.verification.runner import run
+    from logwatch.verification.runner import run, save_failing_inputs
     from logwatch.verification.target import load
 
     form, output = files.plain_target(form, output, [target.rpartition(":")[0]], "verify")
@@ -77,12 +69,10 @@ def verify_command(
     options: dict[str, Any] = {"rtol": rtol, "atol": atol, "seeds": seeds, "precision": precision}
     try:
         with console.stdout_to_stderr():
-            case = load(target, {role: name for role, name in named.items() if name})
-            case = replace(case, **{key: one for key, one in options.items() if one is not None})
-            case = replace(case, skip=(*case.skip, *gate_ids(skip)))
+            request = load(target, named, **options, skip=skip)
             with stages() as update:
-                result = run(case, update)
-            unsaved = _save(result, Path(save)) if save else None
+                result = run(request, update)
+            unsaved = save_failing_inputs(result, Path(save)) if save else None
     except LogwatchError as error:
         console.fail(str(error))
     if form is files.Plain.JSON:
@@ -97,18 +87,3 @@ def verify_command(
         console.fail(unsaved)
     if not result.is_cleared:
         raise typer.Exit(console.EXIT_FOUND)
-
-
-def _save(result: "Verification", folder: Path) -> str | None:
-    """Return what went wrong, if anything did. The report is still worth having then."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for gate in result.gates.values():
-            if gate.inputs:
-                result.save_inputs(gate.id, folder / f"{gate.id}.npz")
-                gate.saved_as = str(folder / f"{gate.id}.npz")
-        for seed in result.search.failing_seeds[:_SEEDS_SAVED]:
-            result.save_inputs(seed, folder / f"seed-{seed}.npz")
-    except OSError as error:
-        return f"{folder}: {describe(error)}"
-    return None

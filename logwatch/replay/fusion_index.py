@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -107,14 +107,19 @@ def find_fusions(paths: Sequence[str], name: str | None) -> tuple[list[ReplayTar
         raise ReplayError(next(iter(shelf.skipped), f"{where}: no matmul in it. {_MAKE_A_DUMP}"))
     chosen = shelf.named(name) if name else _as_tuned(shelf.matmuls)
     if not chosen:
-        names = list(dict.fromkeys(one.name or "?" for one in _as_tuned(shelf.matmuls)))
-        listed = ", ".join(names[:_MAX_LISTED]) + (", and more" if names[_MAX_LISTED:] else "")
+        listed = short_list(one.name for one in _as_tuned(shelf.matmuls))
         raise ReplayError(f"no matmul in {where} is named {name}. There are: {listed}")
     # Identical fusions are replayed once, under the name that failed if one did.
     found: dict[str, ReplayTarget] = {}
     for one in sorted(map(shelf.with_tuning, chosen), key=lambda one: not one.tile):
         found.setdefault(_key(one.operation), one)
     return list(found.values()), [f"Skipped {what}." for what in shelf.skipped[:_MAX_LISTED]]
+
+
+def short_list(names: Iterable[str | None]) -> str:
+    """Join the first few distinct names for a message."""
+    distinct = list(dict.fromkeys(name or "?" for name in names))
+    return ", ".join(distinct[:_MAX_LISTED]) + (", and more" if distinct[_MAX_LISTED:] else "")
 
 
 def _has_shape(operation: Operation, printed: str | None) -> bool:

@@ -31,7 +31,7 @@ REPORT_SECONDS = 600
 class CollectorPlan:
     folder: RunFolder
     catalog: Catalog
-    cap: int
+    max_dump_bytes: int
     keep: bool
     #: Delivers the report, and says whether it passes the gate. It is called inside the run's
     #: folder, to which the evidence's paths are relative.
@@ -60,7 +60,7 @@ def _serve(plan: CollectorPlan, streams: list[JobStream], line: socket.socket) -
 
     outputs = [OutputFilter(plan.folder.path / stream.name, plan.catalog) for stream in streams]
     pumps = [Pump(s, outputs[n].offer, partial(tell, n)) for n, s in enumerate(streams)]
-    cap = DumpCap(plan.folder, plan.cap)
+    cap = DumpCap(plan.folder, plan.max_dump_bytes)
     threading.Thread(target=cap.keep_sweeping, daemon=True).start()
     # If logwatch has been killed, the end of the output is the only sign of the job's.
     ending = b""

@@ -12,6 +12,7 @@ from logwatch.run.folder import Record, RunFolder
 from logwatch.run.output_filter import OutputFilter
 from logwatch.xla import flags
 
+CACHE_SKIPS_CHECK = "a hit in jax's compilation cache skips XLA's check"
 _NO_JAX = (
     "No process was seen to import jax. logwatch cannot see into a container, a script that "
     "replaces PYTHONPATH instead of adding to it, python -I or -E, or a host without the run's "

@@ -6,8 +6,10 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
+from logwatch.run import known_flags
+from logwatch.run.evidence import CACHE_SKIPS_CHECK
 from logwatch.run.known_flags import FlagSupport
 from logwatch.run.variables import verbose
 from logwatch.xla import flags
@@ -25,6 +27,21 @@ def pythons_of(command: Sequence[str]) -> list[str]:
         return [python]
     on_path = shutil.which("python") or shutil.which("python3") or sys.executable
     return list(dict.fromkeys([on_path, sys.executable]))
+
+
+def flag_support(
+    command: Sequence[str], python: str | None, complain: Callable[[str], None]
+) -> FlagSupport:
+    """Find out which XLA flags the job's Python knows, and tell the user what limits the answer."""
+    for asked in [python] if python else pythons_of(command):
+        if (support := known_flags.ask(asked)).version:
+            break
+    if support.doubt:
+        complain(f"XLA flags are left out: {support.doubt}. --python names the job's Python.")
+    if support.version:
+        complain(f"these settings are for jaxlib {support.version}, as in {asked}")
+    complain(CACHE_SKIPS_CHECK)
+    return support
 
 
 def settings(answer: FlagSupport, given: Mapping[str, str], folder: str) -> dict[str, str]:

@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from logwatch.read.sources import describe
 from logwatch.run import collector
 from logwatch.run.signals import FORWARDED, GroupSignalDetector, take_default_action
 from logwatch.run.streams import JobStream, Pump, open_streams
@@ -21,13 +20,6 @@ _AWAITED = FORWARDED | {signal.SIGCHLD}
 _IMPATIENT = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 #: For this many seconds after the job's end, a signal is taken to have been meant for the job.
 _STRAGGLING = 1.0
-
-
-def cannot_start(command: Sequence[str], error: OSError) -> tuple[str, int]:
-    """Return a message, and the status that a shell gives."""
-    if error.errno == errno.ENOENT:
-        return f"{command[0]}: command not found", 127
-    return f"{command[0]}: {describe(error)}", 126
 
 
 def given_environment() -> dict[str, str]:

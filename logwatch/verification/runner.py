@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from logwatch.model.errors import LogwatchError
 from logwatch.model.verification import GATES, GateResult, Tolerance, Verification
 from logwatch.numerics.formats import BF16, F16, F32, F64
 from logwatch.numerics.grids import roundoff
+from logwatch.read.sources import describe
 from logwatch.verification import arrays, verdict
 from logwatch.verification.calls import Callee, name_of
 from logwatch.verification.gates import dtypes, gradient, runtime, shapes, special_values, values
@@ -34,6 +36,9 @@ from logwatch.version import VERSION
 #: Is called with the name of a stage, the steps done, and the steps in all.
 Progress = Callable[[str, int, int], None]
 
+#: A few failing seeds are enough to debug with, and each file may be large.
+_SEEDS_SAVED = 5
+
 
 def run(request: VerifyRequest, progress: Progress | None = None) -> Verification:
     """Verify a kernel, and leave the global random generators as they were.
@@ -44,6 +49,24 @@ def run(request: VerifyRequest, progress: Progress | None = None) -> Verificatio
     validate(request)
     with arrays.generators_kept(), np.errstate(all="ignore"):
         return _run(request, progress or (lambda *_: None))
+
+
+def save_failing_inputs(result: Verification, folder: Path) -> str | None:
+    """Write the inputs of the failed gates and of the first failing seeds as .npz files.
+
+    An error is returned as a message and not raised, because the report is still worth having.
+    """
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for gate in result.gates.values():
+            if gate.inputs:
+                result.save_inputs(gate.id, folder / f"{gate.id}.npz")
+                gate.saved_as = str(folder / f"{gate.id}.npz")
+        for seed in result.search.failing_seeds[:_SEEDS_SAVED]:
+            result.save_inputs(seed, folder / f"seed-{seed}.npz")
+    except OSError as error:
+        return f"{folder}: {describe(error)}"
+    return None
 
 
 def _run(request: VerifyRequest, progress: Progress) -> Verification:

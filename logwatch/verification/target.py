@@ -6,7 +6,7 @@ import importlib
 import importlib.util
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -23,17 +23,26 @@ _FORMS = (
 )
 
 
-def load(target: str, named: Mapping[str, str]) -> VerifyRequest:
-    """Load a target. ``named`` gives further functions by role, as ``NAME`` or ``MODULE:NAME``."""
+def load(
+    target: str, named: Mapping[str, str | None], skip: Iterable[str] | None = None, **options: Any
+) -> VerifyRequest:
+    """Import a target, and apply the command line's options to it. An option of None is unset.
+
+    Args:
+        named: Further functions by their role, each as ``NAME`` or ``MODULE:NAME``.
+        skip: Gates to leave out, besides those that the target does.
+        options: Fields of the request, which override the target's.
+    """
     where, _, name = target.rpartition(":")
     if not where or not name:
         raise LogwatchError(f"{target}: expected MODULE:NAME, as in kernels.py:softmax")
     module = _module(where)
     found = _attribute(module, where, name)
-    given = {}
+    given = {key: value for key, value in options.items() if value is not None}
     for role, other in named.items():
-        home, _, attribute = other.rpartition(":")
-        given[role] = _attribute(_module(home) if home else module, home or where, attribute)
+        if other:
+            home, _, attribute = other.rpartition(":")
+            given[role] = _attribute(_module(home) if home else module, home or where, attribute)
     fields = _fields(found, target)
     if fields is None and callable(found) and _is_factory(found):
         try:
@@ -51,7 +60,7 @@ def load(target: str, named: Mapping[str, str]) -> VerifyRequest:
     fields = {"name": name} | fields | given
     if missing := [role for role in _ROLES if role not in fields]:
         raise LogwatchError(f"{target} has no {' and no '.join(missing)}. {_FORMS}")
-    fields["skip"] = gate_ids(fields.get("skip"))
+    fields["skip"] = (*gate_ids(fields.get("skip")), *gate_ids(skip))
     return VerifyRequest(**fields)
 
 
