@@ -1,9 +1,11 @@
-"""Count comparisons into blocks as they come, in bounded memory.
+"""Count comparisons into blocks as they arrive, in bounded memory.
 
-A storm repeats a few sets of elements with ever new candidate values. Counts and maxima take in all
-of them. Of the values themselves a block keeps an even draw, for medians and patterns, and the
-outstanding ones, so that one NaN among a million rounding errors is still judged. The draw goes by
-a checksum of the values, so the result does not depend on the order of the comparisons.
+A log can repeat a few sets of elements millions of times, each time with new candidate values. A
+block's counts and maxima cover all of them. Of the values, it keeps a random sample for medians and
+patterns, and the worst by each measure, so that one NaN among a million rounding errors is judged.
+
+The sample is the candidates with the lowest checksums. Like everything else that a block keeps, it
+does not depend on the order of the comparisons, which is what makes interleaved logs harmless.
 """
 
 import math
@@ -26,32 +28,36 @@ from logwatch.model.source import Process
 from logwatch.numerics.measures import largest_errors, relative_error
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
-#: Comparisons of further blocks are counted but not explained, unless they look risky.
+#: These two limits bound the memory. Past either, comparisons of new blocks are counted but not
+#: explained, unless they look risky. The second counts the characters of HLO and other text. Both
+#: are far above what one job's autotuning prints, and are otherwise arbitrary.
 MAX_BLOCKS = 15_000
-#: The same for the characters of HLO and other text that the blocks hold.
 MAX_TEXT = 32 << 20
-#: The blocks past either limit for each kind of warning sign. One kind cannot crowd out another.
+#: Each kind of warning sign gets this many more blocks, so that one kind cannot crowd out another.
 RESERVED_BLOCKS = 250
+#: The size of a block's random sample. With ten values each, that is enough for a median, and each
+#: candidate is judged alone, so more would cost time. Empirical.
 DRAWN = 16
+#: A block keeps this many values of a field, those that sort first. Reports show only a few.
 MAX_FIELD_VALUES = 32
-#: Fields that a block holds in attributes of its own.
-_TAKEN = frozenset(
+#: A block has attributes for these fields, so it does not merge them.
+_NOT_MERGED = frozenset(
     {"source", "check", "name", "hlo", "sides", "failing", "elements", "kept_without_samples"}
 )
-_TAKEN_OF_ASSERTION = _TAKEN | failures.FIGURES
+_NOT_MERGED_OF_ASSERTION = _NOT_MERGED | failures.FIGURES
 #: Short fields that the risk depends on. They are kept however much text the blocks hold.
-_DECISIVE = frozenset({"kept", "component", "reference_trusted", "nan_count", "inf_count"})
+_ALWAYS_MERGED = frozenset({"kept", "component", "reference_trusted", "nan_count", "inf_count"})
 #: Values are compared as bytes, since NaN does not equal itself.
 _PACKERS = [Struct(f"{count}d").pack for count in range(PRINTED_FAILURES + 1)]
 
 
 class Tally:
-    """The blocks so far. Whoever asks for one that is not ``bounded`` must ``forget`` some."""
+    """The blocks so far. If it is not ``bounded``, the caller must limit it by ``forget``."""
 
     def __init__(self, *, bounded: bool = True) -> None:
         self._bounded = bounded
         self._blocks: dict[Hashable, Block] = {}
-        #: The fields last merged into each block. A storm shares one record among its blocks.
+        #: The fields last merged into each block. Repeats share a record, and skip the merging.
         self._merged: dict[int, Fields] = {}
         self._text = 0
         self._span_bytes = 0
@@ -63,13 +69,13 @@ class Tally:
         self.omitted = 0
 
     def take_blocks(self) -> list[Block]:
-        """Hand over the blocks, and free the memory that finding them took."""
+        """Return the blocks, and empty the tally."""
         blocks = list(self._blocks.values())
         self._blocks, self._merged = {}, {}
         return blocks
 
     def restore(self, block: Block) -> None:
-        """Go on counting into a block that was saved."""
+        """Add a block that was saved, so that further comparisons count into it."""
         if self._blocks.setdefault(_key_of(block), block) is block and block.span:
             self._span_bytes += len(block.span.packed)
 
@@ -123,7 +129,7 @@ class Tally:
         self._count(block, comparison, locate)
         if self._merged.get(id(block)) is not fields:
             self._merged[id(block)] = fields
-            self._merge_fields(block, fields, _TAKEN)
+            self._merge_fields(block, fields, _NOT_MERGED)
         if candidate:
             _measure(block, comparison, candidate)
         if comparison.extremes:
@@ -131,7 +137,7 @@ class Tally:
         return block
 
     def _add_assertion(self, comparison: Comparison, locate: Locate | None) -> Block | None:
-        """A test's values change from run to run, so its block goes by its name alone."""
+        """Count a failed assertion into the block of its subject."""
         fields, failure = comparison.fields, AssertionFailure.of(comparison)
         key = (fields.source, subject_of(failure))
         block = self._blocks.get(key)
@@ -139,16 +145,13 @@ class Tally:
             if self._is_full() and not self._reserve("assertion"):
                 self.omitted += 1
                 return None
-            origin, name = self._origin(comparison), fields.name
-            block = self._blocks[key] = AssertionBlock(
-                key[0], "assertion", name, None, True, (), (), (), False, origin, subject=key[1]
-            )
+            block = self._blocks[key] = AssertionBlock.empty(*key, self._origin(comparison))
             self._text += len(block.subject)
         self._count(block, comparison, locate)
         block.inputs |= 1 << max(self.input, 0)
-        # Runners spell one test in different ways.
+        # Runners spell one test in different ways. Taking the least is the same in any order.
         block.name = min(filter(None, (block.name, fields.name)), default=None)
-        self._merge_fields(block, fields, _TAKEN_OF_ASSERTION)
+        self._merge_fields(block, fields, _NOT_MERGED_OF_ASSERTION)
         self._text += failures.keep(block, failure, with_draw=not self._is_full())
         return block
 
@@ -217,7 +220,7 @@ class Tally:
             values = merged.get(name, ())
             if name in without or value in values:
                 continue
-            if not values or self._text < MAX_TEXT or name in _DECISIVE:
+            if not values or self._text < MAX_TEXT or name in _ALWAYS_MERGED:
                 merged[name] = tuple(sorted((*values, value))[:MAX_FIELD_VALUES])
                 self._text += len(value) if 0 < len(values) < MAX_FIELD_VALUES else 0
         if fields.failing is not None and fields.elements is not None:
@@ -238,11 +241,12 @@ def _key_of(block: Block) -> tuple[Hashable, ...]:
 
 def is_featureless(values: Sequence[float]) -> bool:
     """Say whether values could be any kernel's: zeros, NaN, or one number throughout."""
-    telling = {value for value in values if value and math.isfinite(value)}
-    return len(telling) < min(2, max(1, len(values)))
+    distinct = {value for value in values if value and math.isfinite(value)}
+    return len(distinct) < min(2, max(1, len(values)))
 
 
 def _measure(block: Block, comparison: Comparison, packed: bytes) -> None:
+    """Update a block's maxima, its worst candidates and its random sample."""
     absolute, relative, xla, non_finite = largest_errors(comparison.candidate, comparison.reference)
     if absolute >= block.max_abs:
         block.max_abs = absolute
@@ -258,9 +262,9 @@ def _measure(block: Block, comparison: Comparison, packed: bytes) -> None:
     if 0.0 in comparison.candidate:
         _keep_outstanding(block, "zeros", comparison.candidate.count(0.0), packed)
 
-    ticket = crc32(packed)
-    if ticket < block.draw_below:
-        block.drawn[ticket] = packed
+    checksum = crc32(packed)
+    if checksum < block.draw_below:
+        block.drawn[checksum] = packed
         if len(block.drawn) > DRAWN:
             block.draw_below = max(block.drawn)
             del block.drawn[block.draw_below]
@@ -271,7 +275,7 @@ def _keep_outstanding(block: Block, reason: str, score: float, packed: bytes) ->
 
 
 def _add_extremes(block: Block, comparison: Comparison) -> None:
-    """Fold in the worst elements of the whole tensor, and keep the worst by relative error."""
+    """Count the worst elements of the whole tensor, and keep the worst by relative error."""
     _, candidate, reference = zip(*comparison.extremes, strict=True)
     absolute, relative, xla, _ = largest_errors(candidate, reference)
     block.max_abs = max(block.max_abs, absolute)

@@ -1,4 +1,4 @@
-"""What is remembered of the comparisons: blocks, and the kernels they make up."""
+"""What is kept of the comparisons: blocks, and the kernels that they make up."""
 
 from array import array
 from collections.abc import Iterator, Sequence
@@ -37,12 +37,13 @@ class Trial(NamedTuple):
 class Block:
     """All comparisons that report the same elements with the same reference values.
 
-    Counts and maxima cover every one of them. Only some candidates are kept: see
-    ``logwatch.group.tally``.
+    Each configuration that fails at those elements adds a comparison with candidate values of its
+    own. The counts and maxima cover all comparisons, but only some candidates are kept.
+    ``logwatch.group.tally`` says which.
     """
 
     source: str
-    #: "values" for a mismatch, "bounds" for an out-of-bounds write.
+    #: "values" for a mismatch, "bounds" for an out-of-bounds write, or "assertion".
     check: str
     name: str | None
     hlo: str | None
@@ -55,18 +56,21 @@ class Block:
     identified_by_candidate: bool
     origin: Origin
     comparisons: int = 0
+    #: The number of samples with a NaN or an infinity.
     non_finite: int = 0
+    #: The largest absolute error, relative error, and error by XLA's measure. -1 stands for none.
     max_abs: float = -1.0
     max_rel: float = -1.0
     max_xla: float = -1.0
-    #: Candidate values, packed as doubles: an even draw, and the outstanding ones by reason.
+    #: A random sample of the candidates, by checksum. Each is its values, packed as doubles.
     drawn: dict[int, bytes] = field(default_factory=dict)
+    #: The worst candidate by each measure, such as "relative" or "zeros", with its score.
     outstanding: dict[str, tuple[float, bytes]] = field(default_factory=dict)
-    #: Values with a checksum from here up can no longer enter the draw.
+    #: A candidate enters ``drawn`` only if its checksum is below this.
     draw_below: int = 1 << 32
     #: The worst element of the whole tensor, where the log states it.
     extreme: Element | None = None
-    #: Failing and total elements, where the log states them.
+    #: The number of failing elements and of all elements, if the log states them.
     stated: tuple[int, int] | None = None
     #: Every other field of the comparisons.
     fields: MergedFields = field(default_factory=MergedFields)
@@ -90,7 +94,7 @@ class Block:
         return first | named | {"source": self.source, "check": self.check}
 
     def trials(self) -> list[Trial]:
-        """Return the distinct comparisons that were kept, in an order that only they decide."""
+        """Return the distinct comparisons that were kept, sorted by their contents."""
         return self._unpacked({*self.drawn.values(), *(v for _, v in self.outstanding.values())})
 
     def drawn_trials(self) -> list[Trial]:
@@ -110,12 +114,13 @@ class Block:
 class AssertionBlock(Block):
     """All failures of one test or other check that states its own errors.
 
-    A test's values change from run to run, so its ``subject`` identifies it and it has no indices.
+    A test's values change from run to run, so ``subject`` identifies it, and ``failures`` holds its
+    values. It shares a block's counts, maxima, origin and fields. The sample columns stay empty.
     """
 
     #: See ``logwatch.group.subject``.
     subject: str
-    #: Some whole failures, as a score and ``Failure.text`` under the reason for keeping each. See
+    #: Some whole failures, as a score and JSON text under the reason for keeping each. See
     #: ``logwatch.group.failures``.
     failures: dict[str, tuple[float, str]] = field(default_factory=dict)
     #: Bit n is set if input number n holds one of the failures.
@@ -123,12 +128,30 @@ class AssertionBlock(Block):
 
     is_assertion: ClassVar[bool] = True
 
+    @classmethod
+    def empty(cls, source: str, subject: str, origin: Origin) -> "AssertionBlock":
+        """Return a block that no failure has been counted into yet."""
+        return cls(
+            source=source,
+            check="assertion",
+            name=None,
+            hlo=None,
+            sides_known=True,
+            indices=(),
+            reference=(),
+            identity=(),
+            identified_by_candidate=False,
+            origin=origin,
+            subject=subject,
+        )
+
 
 @dataclass(slots=True)
 class Kernel:
     """The blocks that are proven to belong to one operation."""
 
     id: str
+    #: Ids that the kernel may have had in other reports.
     aliases: list[str]
     identified_by: Identity
     #: In an order that depends on their contents alone.
