@@ -6,8 +6,8 @@ from typing import Any
 
 from logwatch.model.verification import SEEDS, Verification
 from logwatch.report.progress import stages
-from logwatch.report.text import WIDTH
-from logwatch.report.view.verification import render_verification
+from logwatch.report.text import lay_out_text
+from logwatch.report.view.verification import verification_view
 from logwatch.verification.request import VerifyRequest, gate_ids
 from logwatch.verification.runner import run
 
@@ -73,7 +73,7 @@ def verify(
     )
     with stages() if progress else nullcontext() as update:
         result = run(request, update)
-    result._text = render_verification(result, width=WIDTH, colour=False).rstrip()
+    result._text = lay_out_text(verification_view(result)).rstrip()
     return result
 
 

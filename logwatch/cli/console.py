@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from functools import partial
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 import typer
 
@@ -18,15 +18,19 @@ from logwatch.report.text import WIDTH
 
 EXIT_FOUND = 1
 EXIT_BAD_INPUT = 2
+#: Narrower text leaves no room beside the labels, and wider text is hard to read.
+_MIN_WIDTH, _MAX_WIDTH = 50, 110
 
 
 def complain(message: str) -> None:
-    # A watcher outlives its terminal, and its own log may lie on the disk that is full.
+    """Print a message on standard error."""
+    # This must not raise: a watcher can outlive its terminal, or log to a disk that is full.
     with suppress(OSError):
         print(f"logwatch: {printable(message)}", file=sys.stderr, flush=True)
 
 
 def fail(message: str) -> NoReturn:
+    """Print a message, and end the command as a wrong call."""
     complain(message)
     raise typer.Exit(EXIT_BAD_INPUT)
 
@@ -43,20 +47,24 @@ def write(pieces: Iterable[str]) -> None:
             fail(f"cannot write the result: {describe(error)}")
 
 
-def wants_colour() -> bool:
-    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-    return sys.stdout.isatty() and not plain
+def wants_colour(stream: TextIO) -> bool:
+    """Return whether a stream is a terminal whose user has not turned colour off."""
+    is_plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return stream.isatty() and not is_plain
 
 
-def text_width() -> int:
-    if not sys.stdout.isatty():
-        return WIDTH
-    return max(50, min(shutil.get_terminal_size().columns - 1, 110))
+def text_layout(output: str | None) -> tuple[int, bool]:
+    """Return the width of a report and whether to colour it. ``output`` is its file, if any."""
+    if output or not sys.stdout.isatty():
+        return WIDTH, False
+    # Some terminals wrap a line that fills their last column.
+    columns = shutil.get_terminal_size().columns - 1
+    return max(_MIN_WIDTH, min(columns, _MAX_WIDTH)), wants_colour(sys.stdout)
 
 
 @contextmanager
 def progress_bars() -> Iterator[tuple[Progress | None, Progress | None]]:
-    """Give callbacks for the reading and the search. Each draws a bar once it has proved long."""
+    """Yield callbacks for the reading and the search. Each draws a bar if its stage takes long."""
     with stages() as update:
         if update is None:
             yield None, None

@@ -1,7 +1,6 @@
 """``logwatch explain``."""
 
 import sys
-from functools import partial
 from typing import Annotated
 
 import typer
@@ -14,7 +13,8 @@ from logwatch.model.report import Report
 from logwatch.pipeline import explain
 from logwatch.read.sources import STDIN
 from logwatch.replay.options import TIMEOUT, ReplayOptions
-from logwatch.report.forms import Form, LogHeads, render, render_text
+from logwatch.report.forms import Form
+from logwatch.report.render import LogHeads, render
 from logwatch.report.view.overview import headline
 
 
@@ -92,12 +92,12 @@ def explain_command(
                 on_head=heads.add if redact else None,
             )
         gate.compare(report)
-        text = partial(render_text, everything=everything)
-        if not output:
-            text = partial(text, width=console.text_width(), colour=console.wants_colour())
-        pieces = render(report, form, redact=redact, heads=heads, everything=everything, text=text)
     except LogwatchError as error:
         console.fail(str(error))
+    width, colour = console.text_layout(output)
+    pieces = render(
+        report, form, redact=redact, heads=heads, everything=everything, width=width, colour=colour
+    )
     files.deliver(pieces, output)
     if output:
         files.announce(output, headline(report))

@@ -1,4 +1,4 @@
-"""Write a report to a file."""
+"""The options that say where a report goes, and the writing of it."""
 
 import os
 import sys
@@ -8,14 +8,18 @@ from enum import StrEnum
 from typing import Annotated
 
 import typer
+from pydantic import BaseModel
 
 from logwatch.cli import console
 from logwatch.read.sources import describe, expand
 from logwatch.report.forms import Form
+from logwatch.report.json import result_json
+from logwatch.report.render import lay_out
+from logwatch.report.view.model import ReportView
 
 
 class Plain(StrEnum):
-    """The forms of a command that reads no log."""
+    """The forms that ``replay`` and ``verify`` offer."""
 
     TEXT = "text"
     JSON = "json"
@@ -35,12 +39,15 @@ AllOption = Annotated[bool, typer.Option("--all", help="Tell every kernel in ful
 
 def plain_target(
     form: Plain | None, output: str | None, inputs: list[str], command: str, advice: str = ""
-) -> tuple[Plain, str | None]:
-    """Return the form and the file of such a command's report, or end the command."""
+) -> tuple[Form, str | None]:
+    """Return the form and the file for a command that writes only text or JSON.
+
+    End the command if the file cannot be written, or if its suffix asks for another form.
+    """
     output = checked_output(output, inputs)
     if form is None and (implied := Form.of(output)).quotes:
         console.fail(f"{command} writes text or JSON, not {implied}.{advice}")
-    return form or Plain(Form.of(output)), output
+    return Form(form) if form else Form.of(output), output
 
 
 def can_write(file: str) -> bool:
@@ -75,17 +82,26 @@ def deliver(pieces: Iterable[str], output: str | None) -> None:
         raise typer.Exit(console.EXIT_BAD_INPUT)
 
 
+def deliver_result(result: BaseModel, view: ReportView, form: Form, output: str | None) -> None:
+    """Write a command's result as JSON, or its view in any other form."""
+    if form is Form.JSON:
+        deliver([result_json(result)], output)
+    else:
+        width, colour = console.text_layout(output)
+        deliver([lay_out(view, form, width=width, colour=colour)], output)
+
+
 def announce(file: str, headline: str) -> None:
-    """Give the answer to someone at a terminal, whose report went to a file."""
-    if sys.stderr and sys.stderr.isatty() and not _is_output(file):
+    """Print the headline of a report that went to a file, if someone is at the terminal."""
+    if sys.stderr and sys.stderr.isatty() and not _is_standard_stream(file):
         console.complain(f"wrote {file}. {headline}")
 
 
 def saved(file: str, text: str) -> bool:
-    """Write a file, or else complain."""
+    """Write a file, or print why that failed. Return whether it was written."""
     try:
         os.makedirs(os.path.dirname(file) or ".", exist_ok=True)
-        mode = "a" if _is_output(file) else "w"
+        mode = "a" if _is_standard_stream(file) else "w"
         with open(file, mode, encoding="utf-8", errors="backslashreplace") as stream:
             stream.write(text)
     except OSError as error:
@@ -94,7 +110,7 @@ def saved(file: str, text: str) -> bool:
     return True
 
 
-def _is_output(file: str) -> bool:
+def _is_standard_stream(file: str) -> bool:
     """Say whether other output goes to this file too, as with ``--report /dev/stdout > log``."""
     for descriptor in (1, 2):
         with suppress(OSError):

@@ -8,7 +8,6 @@ import typer
 
 from logwatch.cli import console, files
 from logwatch.replay.options import TIMEOUT, ReplayError, ReplayOptions
-from logwatch.report.text import WIDTH
 
 
 class Device(StrEnum):
@@ -57,11 +56,11 @@ def replay_command(
     Exit status: 0 if no gate fails; 1 if one does; otherwise 2 if a fusion could not be run.
     """
     from logwatch.replay.runner import replay_dumps
-    from logwatch.report.view.replay import render_replays, render_replays_json
+    from logwatch.report.view.replay import replay_view
 
     if not timeout > 0:
         console.fail("--timeout must be more than 0")
-    form, output = files.plain_target(
+    chosen, output = files.plain_target(
         form, output, paths, "replay", " For a page, use explain --replay."
     )
     options = ReplayOptions(
@@ -79,13 +78,7 @@ def replay_command(
         )
     except ReplayError as error:
         console.fail(str(error))
-    if form is files.Plain.JSON:
-        text = render_replays_json(report)
-    elif output:
-        text = render_replays(report, width=WIDTH, colour=False)
-    else:
-        text = render_replays(report, width=console.text_width(), colour=console.wants_colour())
-    files.deliver([text], output)
+    files.deliver_result(report, replay_view(report), chosen, output)
     for replay in report.replays:
         if replay.error:
             console.complain(f"{replay.name or replay.file}: {replay.error}")

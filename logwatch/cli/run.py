@@ -15,7 +15,8 @@ from logwatch.judge.regression import FACTOR
 from logwatch.model.errors import LogwatchError
 from logwatch.parse.catalog import load_catalog
 from logwatch.pipeline import explain
-from logwatch.report.forms import Form, LogHeads, render
+from logwatch.report.forms import Form
+from logwatch.report.render import LogHeads, render
 from logwatch.report.view.overview import headline
 
 if TYPE_CHECKING:
@@ -144,7 +145,7 @@ def _finish(
     gate: ReportGate,
 ) -> bool:
     """Deliver the report, and say whether it passes the gate."""
-    from logwatch.report.view.run import render_run, silence
+    from logwatch.report.view.run import silence
     from logwatch.run.coverage import annotate
 
     heads = LogHeads()
@@ -166,8 +167,8 @@ def _finish(
             heads=heads,
             redact=redact,
             everything=everything,
-            text=partial(render_run, evidence=evidence, colour=colour, everything=everything),
             opening=opening,
+            colour=colour,
         )
         return "".join(pieces)
 
@@ -177,10 +178,9 @@ def _finish(
     elif sys.stderr:
         # A page that was meant for a file is of no use in a terminal.
         form = Form.TEXT if file and form is Form.HTML else form
-        plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
         lead = "\n" * evidence.mid_line + "\nlogwatch:\n" * (form is Form.TEXT)
         with suppress(OSError):
-            sys.stderr.write(lead + text(form, sys.stderr.isatty() and not plain))
+            sys.stderr.write(lead + text(form, console.wants_colour(sys.stderr)))
             sys.stderr.flush()
     if keep:
         console.complain(f"the logs and dumps are kept in {os.getcwd()}")

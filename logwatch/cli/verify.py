@@ -8,7 +8,6 @@ import typer
 from logwatch.cli import console, files
 from logwatch.model.errors import LogwatchError
 from logwatch.report.progress import stages
-from logwatch.report.text import WIDTH
 
 
 def _function(text: str) -> Any:
@@ -60,11 +59,11 @@ def verify_command(
 
     Exit status: 1 if a gate fails or the verdict is not rounding; 2 for a wrong call.
     """
-    from logwatch.report.view.verification import render_verification, render_verification_json
+    from logwatch.report.view.verification import verification_view
     from logwatch.verification.runner import run, save_failing_inputs
     from logwatch.verification.target import load
 
-    form, output = files.plain_target(form, output, [target.rpartition(":")[0]], "verify")
+    chosen, output = files.plain_target(form, output, [target.rpartition(":")[0]], "verify")
     named = {"reference": reference, "make_inputs": make_inputs, "epilogue": epilogue}
     options: dict[str, Any] = {"rtol": rtol, "atol": atol, "seeds": seeds, "precision": precision}
     try:
@@ -75,14 +74,7 @@ def verify_command(
             unsaved = save_failing_inputs(result, Path(save)) if save else None
     except LogwatchError as error:
         console.fail(str(error))
-    if form is files.Plain.JSON:
-        text = render_verification_json(result)
-    else:
-        width = WIDTH if output else console.text_width()
-        text = render_verification(
-            result, width=width, colour=not output and console.wants_colour()
-        )
-    files.deliver([text], output)
+    files.deliver_result(result, verification_view(result), chosen, output)
     if unsaved:
         console.fail(unsaved)
     if not result.is_cleared:

@@ -1,11 +1,15 @@
-"""The report for programs, and its JSON Schema."""
+"""Reports as JSON, and the JSON Schema of the report of ``explain``."""
 
 import json
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic import BaseModel
+
 from logwatch.model.report import SCHEMA_VERSION, Report
 
+#: Kernels are written this many at a time. Writing a large report at once takes five times its
+#: memory.
 _BATCH = 256
 
 
@@ -16,13 +20,17 @@ def render_json(report: Report) -> Iterator[str]:
     if not report.kernels:
         yield f"{outline}\n"
         return
-    # A few kernels at a time: all of a large report at once takes five times its memory.
     yield before + key.removesuffix("]")
     for start in range(0, len(report.kernels), _BATCH):
         part = report.model_copy(update={"kernels": report.kernels[start : start + _BATCH]})
         text = _dumps(part.model_dump(mode="json", include={"kernels"}))
         yield ("," if start else "") + text[text.index("[") + 1 : text.rindex("\n  ]")]
     yield f"\n  ]{after}\n"
+
+
+def result_json(result: BaseModel) -> str:
+    """Return the result of ``replay``, ``verify`` or a like command as strict JSON."""
+    return f"{_dumps(result.model_dump(mode='json'))}\n"
 
 
 def json_schema() -> dict[str, Any]:

@@ -4,24 +4,28 @@ GitHub acts on much more than CommonMark's syntax: @names, #numbers, addresses, 
 $formulas$. It leaves code alone, so every word that is not plainly harmless becomes code.
 """
 
+import html
 import re
 from collections.abc import Iterable, Sequence
 
 from logwatch.report.terminal import printable
 
+#: A sentence or a cell is cut at this length, so that one long name cannot fill an issue.
 _MAX_TEXT = 1200
+#: A word that GitHub leaves alone: a number or an ordinary word, but no address or commit hash.
 _PLAIN = re.compile(
     r"""\(?(?!(?i:www\.|gh-\d|cve-|ghsa-)|(?=\d*[a-f])[0-9a-f]{7,40}\b)
     (?:[-+]?\d[\d,.]*(?:e[-+]?\d+)?[%x]?|[A-Za-z0-9]+(?:[-'][A-Za-z]+)*'?|-)
     \)?[.,;:]?\)?[.,;]?""",
     re.VERBOSE,
 )
-#: A word, or else what is typed as one: a variable with its quoted value, a call, a command.
+#: A word, or several that must stay together: a variable with its value, a call or a command.
 _WORD = re.compile(
     r"(?:[A-Z_]+='[^']{0,200}'|[\w.]{1,60}\([^()]{0,200}\)|\{[^{}]{0,400}\}|logwatch verify "
     r"|\w{1,60}=\[[^\[\]]{0,200}\]|--[a-z-]{1,40} (?=[A-Z]{3,}\b))?\S*"
 )
-#: Punctuation at the end of code is the sentence's, as is a bracket that the code did not open.
+#: Splits off what belongs to the sentence and not to the code before it: final punctuation, and a
+#: closing bracket that the code did not open.
 _ENDING = re.compile(r"([^(]+)(\)[.,;:]?)|(.+?)([.,;:]?)")
 _UNCLOSED = re.compile(r"\(\w[^()]*")
 _TICKS = re.compile(r"`+")
@@ -29,6 +33,7 @@ _OPENS_A_LIST = re.compile(r"(?:-|\d+[.)])(?: |$)")
 
 
 def code(text: str) -> str:
+    """Return any text as one span of code."""
     text = _line(text).strip() or "-"
     ticks = "`" * (_longest_run(text) + 1)
     space = " " * ("`" in text)
@@ -36,7 +41,10 @@ def code(text: str) -> str:
 
 
 def prose(text: str) -> str:
-    """Return a sentence that may hold anything, safe in any line and at its start."""
+    """Escape any text by making code of the words that GitHub would act on.
+
+    The result is safe anywhere in a line, also at its start.
+    """
     words = [word for word in _WORD.findall(_line(text)) if word]
     parts: list[str] = []
     run: list[str] = []
@@ -54,14 +62,15 @@ def prose(text: str) -> str:
 
 
 def fenced(text: str, language: str = "text") -> str:
+    """Return a block of code, with a fence longer than any run of backticks in it."""
     body = "\n".join(map(printable, text.rstrip("\n").split("\n")))
     fence = "`" * max(3, _longest_run(body) + 1)
     return f"{fence}{language}\n{body}\n{fence}"
 
 
 def folded(summary: str, body: str) -> str:
-    """The summary is HTML, and must be logwatch's own words."""
-    return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
+    """Return a part that starts closed. GitHub acts on @names in its summary: keep logs out."""
+    return f"<details><summary>{html.escape(summary)}</summary>\n\n{body}\n\n</details>"
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -77,7 +86,8 @@ def bullets(items: Iterable[str]) -> str:
 def _cell(text: str) -> str:
     if text == "-":
         return text
-    # Even code ends at a bar, and renderers disagree on what a backslash before its escape does.
+    # A bar ends a cell even inside code, so it is escaped. Renderers disagree on a backslash before
+    # that escape, so a space keeps the two apart.
     return prose(text).replace("\\|", "\\ |").replace("|", "\\|")
 
 

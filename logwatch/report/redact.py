@@ -104,7 +104,7 @@ _SHARED_ACCOUNTS = frozenset(
 _FIXED = frozenset({
     "id", "aliases", "baseline_ids", "source", "kind", "wrong_side", "evidence", "fault",
     "patterns", "kept_side", "at_risk", "identified_by", "dtype", "basis", "status",
-    "less_precise", "logwatch", "tone",
+    "less_precise", "logwatch", "risk",
 })  # fmt: skip
 #: Fields of logwatch's own sentences. A word that stands free there is no name, whoever has it.
 _PROSE = frozenset({"headline", "lead", "reason", "risk_reason", "next_steps"})

@@ -1,17 +1,22 @@
-"""The script that shows a kernel's mismatch again, where its HLO allows one."""
+"""Scripts that show a kernel's mismatch again, for the kernels whose HLO allows one."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from logwatch.model.report import KernelReport
 
-ABOUT = (
-    "This script runs the fusion through Triton and through cuBLAS, on the autotuner's inputs. It "
-    "needs jax and an NVIDIA GPU. It was written from the HLO, and was not run for this report."
-)
+
+def reproducers_of(kernels: Iterable[KernelReport], limit: int | None) -> dict[str, str]:
+    """Return scripts by kernel id, for the first ``limit`` kernels that can have one."""
+    scripts: dict[str, str] = {}
+    for kernel in kernels:
+        if len(scripts) != limit and (script := _reproducer(kernel)):
+            scripts[kernel.id] = script
+    return scripts
 
 
-def reproducer(kernel: KernelReport) -> str | None:
-    """Return what ``logwatch replay --repro`` writes. It holds no name or path of the HLO."""
+def _reproducer(kernel: KernelReport) -> str | None:
+    """Return what ``logwatch replay --repro`` writes. It holds none of the HLO's names or paths."""
     if "dot(" not in (kernel.hlo or ""):
         return None
     from logwatch.replay.options import ReplayError

@@ -13,8 +13,8 @@ import jsonschema
 import pytest
 
 import logwatch
-from logwatch.report.forms import render_text
 from logwatch.report.json import render_json
+from logwatch.report.render import render_text
 from tests.support import CONV_HLO, EXAMPLE, ROOT, Thread, cli, encode, failed, kernel, mixed_log
 
 pytestmark = pytest.mark.usefixtures("no_search")

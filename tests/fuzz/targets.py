@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import logwatch
-from logwatch.report.forms import render_text
 from logwatch.report.json import render_json
+from logwatch.report.render import render_text
 from tests.support import EXAMPLE, ROOT, encode, failed, kernel, mixed_log, parse
 from tests.synthetic import autotune_logs, planting
 from tests.synthetic.hlo_modules import RandomProgram

@@ -19,8 +19,9 @@ import pytest
 import logwatch
 from logwatch.model.replay import ReplayReport
 from logwatch.model.verification import Verification
-from logwatch.report.view.replay import render_replays
-from logwatch.report.view.verification import render_verification
+from logwatch.report.text import lay_out_text
+from logwatch.report.view.replay import replay_view
+from logwatch.report.view.verification import verification_view
 from tests.support import EXAMPLE, ROOT, cli
 
 HERE = Path(__file__).parent
@@ -67,6 +68,8 @@ def markup_of(page):
     page = re.sub(r"(?s)<(style|script)>.*?</\1>|sha256-[\w+/=]+", "", page)
     page = re.sub(r' (?:d|x|y)="[^"]*"', lambda found: _digits(found[0], ".0f"), page)
     page = re.sub(r' data-error="[^"]*"', lambda found: _digits(found[0], ".6g"), page)
+    # Spellings that a browser reads alike.
+    page = re.sub(r'(?<=["\w]) +(?="?>)', "", page.replace("&#39;", "'"))
     parts = re.split(r"(?s)(<pre\b.*?</pre>|<[^>]*>)", page)
     lines = (part if part.startswith("<pre") else " ".join(part.split()) for part in parts)
     return "".join(f"{line}\n" for line in lines if line)
@@ -124,12 +127,12 @@ def test_changes_and_several_logs(pinned, tmp_path, suffix, form):
 
 def test_the_text_of_replay(pinned):
     report = ReplayReport.model_validate_json((HERE / "results" / "replay.json").read_text())
-    pinned("replay.txt", render_replays(report, width=88, colour=False))
+    pinned("replay.txt", lay_out_text(replay_view(report)))
 
 
 def test_the_text_of_verify(pinned):
     result = Verification.model_validate_json((HERE / "results" / "verify.json").read_text())
-    pinned("verify.txt", render_verification(result, width=88, colour=False))
+    pinned("verify.txt", lay_out_text(verification_view(result)))
 
 
 def test_the_real_log_with_its_hlo(pinned):

@@ -17,7 +17,7 @@ from logwatch.model.comparison import Comparison
 from logwatch.model.fields import parse_fields
 from logwatch.model.report import Location
 from logwatch.model.source import Writer
-from logwatch.report.forms import render_text
+from logwatch.report.render import render_text
 from tests.judge.test_assertions import NOISE, NORMAL, message
 from tests.support import cli
 from tests.synthetic.assertion_cases import as_pytest

@@ -16,9 +16,12 @@ from logwatch.model.report import Location
 from logwatch.parse.catalog import load_catalog
 from logwatch.parse.diagnostics import Diagnostics
 from logwatch.parse.xla.autotune_entries import parse_entries
-from logwatch.report.forms import render_text
-from logwatch.report.terminal import Page
-from logwatch.report.view.tunings import add_tunings
+from logwatch.report.forms import Form
+from logwatch.report.render import render_text
+from logwatch.report.text import lay_out_text
+from logwatch.report.view.model import ReportView, Section, rows_of
+from logwatch.report.view.options import ViewOptions
+from logwatch.report.view.tunings import tuning_rows
 from logwatch.xla.autotune_log.reader import read_autotune_log
 from tests.support import EXAMPLE, Thread, encode, failed, kernel, parse
 from tests.synthetic.autotune_logs import CLUSTER, FORMS, USUAL, Try, entry, value_report
@@ -70,9 +73,8 @@ def zeros(seed, start=130):
 
 
 def rows(content, **options):
-    page = Page(200, colour=False)
-    add_tunings(page, explained(content).tunings[0], **options)
-    return str(page)
+    found = tuning_rows(explained(content).tunings[0], ViewOptions(Form.TEXT, **options))
+    return lay_out_text(ReportView(None, [Section("", [rows_of(*found)])]), width=200)
 
 
 @each_form

@@ -20,7 +20,7 @@ from logwatch.model.comparison import Comparison
 from logwatch.model.fields import parse_fields
 from logwatch.model.report import Location
 from logwatch.model.source import Writer
-from logwatch.report.forms import render_text
+from logwatch.report.render import render_text
 from logwatch.report.view import phrases
 from tests.support import EXAMPLE
 from tests.synthetic import assertion_cases as generated

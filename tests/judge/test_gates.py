@@ -6,8 +6,8 @@ import logwatch
 from logwatch.group import tally
 from logwatch.judge.build_report import has_gaps
 from logwatch.judge.gate import FailOn, ReportGate
-from logwatch.report.forms import render_text
 from logwatch.report.json import render_json
+from logwatch.report.render import render_text
 from logwatch.xla.flags import check_skippers, parsed
 from tests.support import FUSION, Thread, cli, encode, failed, kernel
 

@@ -13,7 +13,7 @@ from logwatch.group.merge import group
 from logwatch.group.tally import Tally
 from logwatch.judge.hlo_match.diagnosis import diagnose
 from logwatch.model.report import Report
-from logwatch.report.forms import render_text
+from logwatch.report.render import render_text
 from logwatch.xla.hlo import operations_in
 from logwatch.xla.hlo.evaluator import Evaluator
 from logwatch.xla.inputs import ring

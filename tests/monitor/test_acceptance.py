@@ -8,8 +8,8 @@ import logwatch
 from logwatch.judge.acceptance import as_keys
 from logwatch.judge.gate import FailOn, ReportGate
 from logwatch.judge.regression import Severity
-from logwatch.report.forms import render_text
 from logwatch.report.json import render_json
+from logwatch.report.render import render_text
 from tests.monitor.support import append
 from tests.support import CONV_HLO, GEMM, Thread, encode, failed, kernel
 

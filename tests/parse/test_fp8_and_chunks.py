@@ -2,7 +2,7 @@
 
 import pytest
 
-from logwatch.report.forms import render_text
+from logwatch.report.render import render_text
 from tests.synthetic.assertion_cases import as_pytest
 from tests.verification.support import need
 

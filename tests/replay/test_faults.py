@@ -6,7 +6,8 @@ from logwatch.model.replay import ReplayReport
 from logwatch.replay import oracle
 from logwatch.replay.options import ReplayOptions
 from logwatch.replay.replayer import Replayer
-from logwatch.report.view.replay import render_replays
+from logwatch.report.text import lay_out_text
+from logwatch.report.view.replay import replay_view
 from tests.replay.support import CUBLAS, dot, fusion, matmul, module
 
 ROLES = {"triton": "candidate", "cublas": "reference"}
@@ -87,7 +88,7 @@ def test_a_narrow_accumulator_looks_worse_on_the_autotuners_inputs(stage):
     assert replay.mismatches == replay.elements
     assert replay.conclusion.fault == "narrow_accumulator"
     report = ReplayReport(schema=1, logwatch="0", replays=[replay], notices=[])
-    text = " ".join(render_replays(report, width=88, colour=False).split())
+    text = " ".join(lay_out_text(replay_view(report)).split())
     assert "Triton keeps its sums in a narrow type. cuBLAS is as precise as" in text
     assert "kept its sum in bf16, rounding after every 4 terms" in text
     assert "so the fallback takes 1.50 times as long" in text

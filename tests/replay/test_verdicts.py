@@ -10,8 +10,8 @@ import logwatch
 from logwatch.model.report import Location, Report
 from logwatch.monitor.judging import jobs
 from logwatch.replay.options import ReplayOptions
-from logwatch.report.forms import render_text
 from logwatch.report.json import json_schema
+from logwatch.report.render import render_text
 from tests.monitor.support import Rig
 from tests.replay.support import NAME, matmul
 from tests.support import EXAMPLE, ROOT, cli, encode

@@ -2,7 +2,8 @@
 
 import logwatch
 from logwatch.report.excerpt import excerpt_of
-from logwatch.report.forms import Form, render
+from logwatch.report.forms import Form
+from logwatch.report.render import render
 from tests.support import ROOT, Thread, encode, failed, kernel
 
 EXAMPLE_HLO = ROOT / "examples" / "a100-gemm.hlo"

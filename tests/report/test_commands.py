@@ -82,4 +82,5 @@ def test_text_needs_none_of_this():
     command = [sys.executable, "-X", "importtime", "-m", "logwatch", "explain", "--quick", EXAMPLE]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "logwatch.report.text" in imported
-    assert not any(name in imported for name in ("jinja2", "numpy", "logwatch.report.excerpt"))
+    heavy = ("jinja2", "numpy", "logwatch.report.markdown", "logwatch.report.redact")
+    assert not any(name in imported for name in heavy)

@@ -108,7 +108,7 @@ def test_lines_outlast_their_log_and_the_watcher_and_are_never_anothers(rig):
 
 
 def test_a_log_that_only_grows_does_not_make_the_page_again(rig, monkeypatch):
-    monkeypatch.setattr(live, "_MAX_PAUSE", 0)
+    monkeypatch.setattr(live, "_MAX_STALE_SECONDS", 0)
     append(rig.log, block(1))
     rig.start()
     before = rig.reports.page(rig.watcher.snapshot, Query())

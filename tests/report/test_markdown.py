@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 
 import logwatch
 from logwatch.report import markdown_syntax
-from logwatch.report.markdown import LIMIT
+from logwatch.report.markdown_limit import LIMIT
 from tests.report.support import EXAMPLE_HLO, many_kernels, quick, rendered, written
 from tests.support import EXAMPLE, cli
 

@@ -132,10 +132,10 @@ class _Handler(BaseHTTPRequestHandler):
             self._reply(HTTPStatus.SERVICE_UNAVAILABLE, _TEXT, text.encode())
 
     def _page(self, snapshot: Snapshot, query: Query) -> None:
-        from logwatch.report.html.page import policy
+        from logwatch.report.html.page import security_policy
 
         body, version = self.server.reports.page(snapshot, query)
-        headers = {"ETag": version, "Content-Security-Policy": policy(live=True)}
+        headers = {"ETag": version, "Content-Security-Policy": security_policy(is_live=True)}
         if time.time() - snapshot.health.last_poll >= STALLED_SECONDS:
             headers["X-Logwatch-Stalled"] = "yes"
         # A proxy that compresses marks the tag as weak.

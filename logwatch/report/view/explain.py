@@ -1,201 +1,150 @@
-"""A report with all else that the HTML and Markdown forms show, and the words that they share."""
+"""The view of the report that ``explain``, ``run`` and ``watch`` give.
 
-import re
-from dataclasses import dataclass, field
-from typing import NamedTuple
+The forms serve different readers, and this module is where they are told apart:
 
-from logwatch.model.autotune import Tuning
-from logwatch.model.changes import Change, Changes
-from logwatch.model.replay import Replay
-from logwatch.model.report import KernelReport, Notice, Report
-from logwatch.model.words import Risk
-from logwatch.report.excerpt import Excerpt
-from logwatch.report.terminal import Page, Style
-from logwatch.report.view import overview, phrases
-from logwatch.report.view.changes import render_changes
-from logwatch.report.view.replay import add_replay
-from logwatch.report.view.tunings import add_tunings
+- Text is read in a terminal, so it is short. It describes the worst kernel of each of the worst
+  findings, and pools the next steps.
+- Markdown is pasted into an issue. It adds the versions, and gives each kernel its own next steps,
+  log lines, HLO and reproducer.
+- The page is browsed. It lists the kernels in a sortable table, and adds figures and the inputs.
+"""
+
+from logwatch.model.report import KernelReport, Report
+from logwatch.report.forms import Form
+from logwatch.report.view import findings, kernels, overview, sections
+from logwatch.report.view.changes import changes_section
+from logwatch.report.view.model import Answer, Block, Code, Paragraph, ReportView, Section, Span
+from logwatch.report.view.options import Opening, ViewOptions
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 
-Rows = list[tuple[str, str]]
+#: No more full kernel descriptions than this fit in a GitHub issue.
+MAX_MARKDOWN_KERNELS = 40
+#: A browser still opens and sorts a page of this many kernels promptly.
+MAX_PAGE_KERNELS = 2000
+#: A page with no more kernels than this shows all their details from the start.
+MAX_OPEN_KERNELS = 3
 
-SETTINGS = "\n".join(f"export {name}={value}" for name, value in VERBOSE_ENVIRONMENT.items())
-RUN_COMMAND = "logwatch run -- python train.py"
+_SETTINGS = "\n".join(f"export {name}={value}" for name, value in VERBOSE_ENVIRONMENT.items())
+_RUN_COMMAND = "logwatch run -- python train.py"
 _SILENCE = (
     "jax 0.9 and later print no mismatches by default, and a hit in the compilation cache "
     "skips the check. Set these before jax is imported, or let logwatch run set them."
 )
-_VALUE = r"""(?:'[^']*'|[^\s)]*[^\s).,:;])?"""
-#: What a step asks the reader to type: variables, keyword arguments and options.
-_TYPED = re.compile(
-    rf"((?<![\w-])(?:[A-Z][A-Z_0-9]{{3,}}={_VALUE}(?: [A-Z][A-Z_0-9]{{3,}}={_VALUE})*"
-    rf"|[a-z_]{{4,}}=[\w.+-]*\w(?:, [a-z_]{{4,}}=[\w.+-]*\w)*"
-    r"|logwatch verify [A-Z]+:[A-Z]+|(?:np|torch)\.[\w.]+\([^()]*\)|--[a-z-]+ [A-Z]{3,}\b))"
+_SILENCE_IN_TEXT = (
+    "jax 0.9 and later print no mismatches by default, 0.8 prints only some, and a hit in the "
+    "compilation cache skips the check. To make every version report, set these before jax is "
+    "imported:"
 )
-_QUOTED = re.compile(r"`(logwatch [\w :]+)`")
+_NO_FAILED_TEST = (
+    "A log of tests needs no settings: no failed comparison of arrays was found in it."
+)
 
 
-class Opening(NamedTuple):
-    """The answer at the top."""
-
-    headline: str
-    tone: Risk
-    lead: str
-    #: Whether to advise the settings that make jax report.
-    advise: bool = False
-
-
-@dataclass
-class Dossier:
-    report: Report
-    opening: Opening
-    #: Both by kernel id.
-    excerpts: dict[str, Excerpt] = field(default_factory=dict)
-    reproducers: dict[str, str] = field(default_factory=dict)
-    is_redacted: bool = False
+def explain_view(report: Report, options: ViewOptions) -> ReportView:
+    """Return the view of a report, for the form that the options name."""
+    answer = _answer(options.opening or opening_of(report, options.form), options.form)
+    if options.form is Form.MARKDOWN:
+        return _markdown_view(report, answer, options)
+    if options.form is Form.HTML:
+        return _page_view(report, answer, options)
+    return _text_view(report, answer, options)
 
 
-def opening_of(report: Report) -> Opening:
+def opening_of(report: Report, form: Form) -> Opening:
+    """Return the headline, followed by the scope or else by why the log may be silent."""
     headline = overview.headline(report)
     if report.kernels:
         return Opening(headline, report.at_risk, overview.scope(report))
-    was_read = len(report.failed_inputs) < len(report.inputs)
-    return Opening(headline, report.at_risk, _SILENCE * was_read, was_read)
+    if len(report.failed_inputs) == len(report.inputs):
+        return Opening(headline, report.at_risk, "")
+    lead = _SILENCE_IN_TEXT if form is Form.TEXT else _SILENCE
+    return Opening(headline, report.at_risk, lead, advise=True)
 
 
-def leaders_first(report: Report) -> list[KernelReport]:
-    """Return the worst kernel of each finding, and then the others."""
-    leaders = {finding.kernels[0] for finding in report.findings}
-    return sorted(report.kernels, key=lambda kernel: kernel.id not in leaders)
+def kernels_with_attachments(report: Report, options: ViewOptions) -> list[KernelReport]:
+    """Return the kernels whose log lines, HLO and reproducer a view holds, in its order."""
+    if options.form is Form.MARKDOWN:
+        return kernels.leaders_first(report)[: options.limit(MAX_MARKDOWN_KERNELS)]
+    if options.form is not Form.HTML:
+        return []
+    if options.live and not options.everything and len(report.kernels) > MAX_OPEN_KERNELS:
+        return []  # a live page fetches a kernel's details when the reader opens it
+    return _listed_on_page(report, options)
 
 
-def verdict(kernel: KernelReport) -> str:
-    return phrases.verdict(kernel.verdict) + phrases.fault(kernel.verdict)
+def _answer(opening: Opening, form: Form) -> Answer:
+    blocks: list[Block] = [Paragraph(opening.lead)] if opening.lead else []
+    if opening.advise:
+        command: Block = Code(_RUN_COMMAND, "sh")
+        if form is Form.TEXT:
+            command = Paragraph(["Or let logwatch set them: ", Span(_RUN_COMMAND, "code")])
+        blocks += [Code(_SETTINGS, "sh"), command, Paragraph(_NO_FAILED_TEST, style="quiet")]
+    return Answer(opening.headline, opening.risk, blocks)
 
 
-def facts(kernel: KernelReport, report: Report) -> Rows:
-    """Return what is known of a kernel besides its verdict."""
-    # True values say more than the patterns of the log do.
-    seen = kernel.verdict.patterns[1:] if kernel.verdict.evidence == "log" else []
-    rows = [
-        ("Operation", phrases.operation(kernel)),
-        ("Source", phrases.source(kernel) or ", ".join(kernel.detail("test_file")[:3])),
-        ("Also seen", phrases.patterns([name for name in seen if name != "no_pattern"])),
-        phrases.acceptance(kernel),
-        ("Against truth", phrases.truth(kernel)),
-        ("Error", phrases.size(kernel)),
-        ("Largest", phrases.worst_element(kernel.error)),
-        ("First", phrases.first_element(kernel)),
-        ("Failing", phrases.failing(kernel.error.failing)),
-        ("Tolerance", phrases.tolerances(kernel)),
-        ("Outcomes", phrases.outcomes(kernel)),
-        ("Details", phrases.details(kernel)),
-        ("Ran on", phrases.environment(kernel, report)),
-    ]
-    return [(label, text) for label, text in rows if text]
+def _text_view(report: Report, answer: Answer, options: ViewOptions) -> ReportView:
+    entries, table = findings.entries_and_table(report, options)
+    return ReportView(
+        answer,
+        before_entries=_present(sections.flaky_tests(report, options)),
+        entries=entries,
+        after_entries=_present(
+            table,
+            sections.pooled_next_steps(report, options),
+            sections.caveat(report),
+            sections.unparsed_lines(report, options),
+            sections.notes(report, options),
+            changes_section(report.changes, options),
+        ),
+    )
 
 
-def typed_parts(step: str) -> list[str]:
-    """Cut a step into prose and what is to be typed, by turns."""
-    return _TYPED.split(_QUOTED.sub(r"\1", step))
+def _markdown_view(report: Report, answer: Answer, options: ViewOptions) -> ReportView:
+    described = kernels_with_attachments(report, options)
+    redaction = f" {overview.REDACTED}" if options.is_redacted else ""
+    return ReportView(
+        answer,
+        before_entries=_present(
+            sections.versions(report),
+            kernels.summary_table(report),
+            changes_section(report.changes, options),
+            sections.flaky_tests(report, options),
+        ),
+        entries=[kernels.markdown_entry(kernel, report, options) for kernel in described],
+        after_entries=_present(
+            sections.notes(report, options), sections.unparsed_lines(report, options)
+        ),
+        footer=[f"Written by logwatch {report.logwatch}.{redaction}"],
+        entry_noun="full kernel description",
+        entries_left_out=len(report.kernels) - len(described),
+    )
 
 
-def about_excerpt(excerpt: Excerpt, kernel: KernelReport) -> str:
-    parts = []
-    if kernel.comparisons > 1:
-        which = "the first" if excerpt.location == kernel.first_seen else "one"
-        parts.append(f"This is {which} of {kernel.comparisons:,} comparisons.")
-        if kernel.samples and not excerpt.has_the_samples:
-            parts.append("The samples above are those of the worst.")
-    if excerpt.sides == "swapped":
-        parts.append("This message prints the reference first, and calls the candidate expected.")
-    elif excerpt.sides == "unknown":
-        parts.append("It does not say which value is the candidate: the sides may be swapped.")
-    return " ".join(parts)
+def _page_view(report: Report, answer: Answer, options: ViewOptions) -> ReportView:
+    from logwatch.report.view.page import PageParts
+
+    listed = _listed_on_page(report, options)
+    page = PageParts(report, options, listed, are_open=len(listed) <= MAX_OPEN_KERNELS)
+    described = {kernel.id for kernel in kernels_with_attachments(report, options)}
+    return ReportView(
+        answer,
+        entries=[page.entry(kernel, with_details=kernel.id in described) for kernel in listed],
+        after_entries=_present(
+            changes_section(report.changes, options, page.names, page.noun),
+            sections.flaky_tests(report, options, page.names),
+            sections.unparsed_lines(report, options),
+            sections.notes(report, options),
+            page.inputs(),
+        ),
+        footer=page.footer(),
+        page=page.frame(),
+    )
 
 
-def notice_text(notice: Notice) -> str:
-    times = f", {notice.count:,} times" if notice.count > 1 else ""
-    where = f" ({phrases.place(notice.location)}{times})" if notice.location else ""
-    return notice.message + where
+def _listed_on_page(report: Report, options: ViewOptions) -> list[KernelReport]:
+    # A watcher has already limited the kernels of its report.
+    return report.kernels if options.live else report.kernels[: options.limit(MAX_PAGE_KERNELS)]
 
 
-def changes_told(changes: Changes) -> tuple[str, str]:
-    """Return the text report's summary of the changes, and its warning on those that are gone."""
-    text = render_changes(changes, width=1 << 30, colour=False, everything=False)
-    lines = text.strip().split("\n")
-    return lines[0], lines[-1] if changes.gone else ""
-
-
-def changes_listed(changes: Changes) -> list[tuple[str, Change]]:
-    """Return all but the unchanged, regressions first."""
-    words = ("new", "worse", "better", "gone")
-    listed = [(word, change) for word in words for change in getattr(changes, word)]
-    return sorted(listed, key=lambda pair: not pair[1].regressed)
-
-
-class _Recorder(Page):
-    """Keeps the rows that would be printed, so that every form words them alike."""
-
-    def __init__(self) -> None:
-        super().__init__(0, False)
-        self.rows: Rows = []
-
-    def row(self, label: str, text: str | None, style: Style | None = None) -> None:
-        if text:
-            self.rows.append((label, text))
-
-
-def tuning_rows(tuning: Tuning) -> Rows:
-    """Return all but the failed configurations, which get a table."""
-    add_tunings(page := _Recorder(), [tuning])
-    return [(label, text) for label, text in page.rows if label not in ("Failed", "")]
-
-
-def tuning_table(tuning: Tuning) -> list[list[str]]:
-    rows = [
-        [
-            one.backend or "-",
-            one.config or "-",
-            one.reason.replace("_", " "),
-            f"{one.time_ns / 1000:,.1f}" if one.time_ns else "-",
-            one.message,
-        ]
-        for one in tuning.failed
-    ]
-    return [["Back end", "Configuration", "Failure", "Microseconds", "Message"], *rows]
-
-
-def replay_rows(replay: Replay) -> Rows:
-    add_replay(page := _Recorder(), replay)
-    if not replay.conclusion:
-        why = replay.error or "it ran on a CPU, which says nothing about Triton or cuBLAS"
-        return [("Replay", f"No result: {why}."), *(("Note", note) for note in replay.notes)]
-    gates = [
-        (f"Gate {gate.name}", f"{side.backend}: {gate.status}. {gate.reason}")
-        for side in replay.sides
-        for gate in side.gates
-        if gate.status in ("fail", "undecided")
-    ]
-    return [("Result", replay.conclusion.reason), *page.rows, *gates]
-
-
-def replay_table(replay: Replay) -> list[list[str]]:
-    """Return each side's relative error against float64."""
-    rows = [
-        [
-            one.inputs,
-            side.backend,
-            *(number(value, 2) for value in (one.median_rel, one.p99_rel, one.max_rel)),
-            "exact" if one.rms == 0 else number(one.effective_bits, 3),
-            f"{one.beyond_bound:,} of {one.elements:,}",
-        ]
-        for side in replay.sides
-        for one in side.accuracy
-    ]
-    heading = ["Inputs", "Side", "Median error", "99%", "Largest", "Bits right", "Elements off"]
-    return [heading, *rows]
-
-
-def number(value: float | None, digits: int = 6) -> str:
-    return "-" if value is None else f"{value:.{digits}g}"
+def _present(*parts: Section | None) -> list[Section]:
+    return [section for section in parts if section]

@@ -1,14 +1,10 @@
-"""What is said of a whole report: its answer, its scope and what to do."""
+"""The sentences about a whole report: its headline, its scope and its next steps."""
 
 from collections import Counter
 
 from logwatch.judge.gaps import is_about_silence
 from logwatch.judge.risk import wrote_no_result
-from logwatch.model.report import (
-    KernelReport,
-    Report,
-    Tolerance,
-)
+from logwatch.model.report import KernelReport, Report, Tolerance
 from logwatch.model.words import KIND_ORDER, Risk
 from logwatch.report.view.phrases import count, is_test, tolerance
 from logwatch.xla.autotuners import component_title
@@ -28,7 +24,7 @@ _SAMPLING = (
     "XLA compares at compile time, on test data, and prints only the first ten failures: the "
     "maximum is a lower bound, and the median is not typical of the tensor."
 )
-NO_FAILED_TEST = "A log of tests needs no settings: no failed comparison of arrays was found in it."
+REDACTED = "Home folders and host names were replaced."
 _ONLY_THESE_KERNELS = (
     "These kernels do no harm. That does not clear the rest of the job: XLA compares only the "
     "kernels that it tunes, and only on test data."
@@ -53,7 +49,7 @@ def headline(report: Report) -> str:
     if not checks:
         return _job_headline(report)
     if not report.kernels[0].assertion:
-        # Or "Rounding explains the failed check" would read as the verdict on XLA's.
+        # Alone, "Rounding explains the failed check" would read as the verdict on XLA's kernels.
         job, others = _job_headline(report), _verdicts_on(checks)
         return f"{job} Outside XLA's autotuner, {others[0].lower()}{others[1:]}"
     gap = ""
@@ -64,6 +60,7 @@ def headline(report: Report) -> str:
 
 
 def _job_headline(report: Report) -> str:
+    """Return the headline for a report whose worst kernel comes from XLA's autotuner."""
     worst = report.kernels[0]
     if report.at_risk == "yes":
         some = count(sum(kernel.at_risk == "yes" for kernel in report.kernels), "kernel")
@@ -92,6 +89,7 @@ def _job_headline(report: Report) -> str:
 
 
 def _verdicts_on(checks: list[KernelReport]) -> str:
+    """Sum up the verdicts on failed tests and other assertions in one sentence."""
     kinds = Counter(kernel.verdict.kind for kernel in checks)
     noun = "failing test" if all(map(is_test, checks)) else "failed check"
     total = count(len(checks), noun)
@@ -102,12 +100,12 @@ def _verdicts_on(checks: list[KernelReport]) -> str:
         return f"The log does not show whether rounding or a bug is behind {them}."
     if set(kinds) == {"bug"}:
         return f"There is a bug: no rounding explains {them}."
-    told = {
+    predicates = {
         "bug": "shows a bug" if kinds["bug"] == 1 else "show a bug",
         "undetermined": "cannot be told from the log",
         "rounding": "is rounding" if kinds["rounding"] == 1 else "are rounding",
     }
-    parts = [f"{kinds[kind]:,} {told[kind]}" for kind in KIND_ORDER if kinds[kind]]
+    parts = [f"{kinds[kind]:,} {predicates[kind]}" for kind in KIND_ORDER if kinds[kind]]
     return f"Of {total}, {_joined(parts)}."
 
 
@@ -117,7 +115,7 @@ def _joined(parts: list[str]) -> str:
 
 
 def scope(report: Report) -> str:
-    """Say how much was found, and where it came from. The report has kernels."""
+    """Say how much was found, and where it came from. The report must have kernels."""
     totals = report.totals
     kernels = count(totals.kernels, "test" if all(map(is_test, report.kernels)) else "kernel")
     sources = sorted({kernel.source for kernel in report.kernels if kernel.assertion})
@@ -139,7 +137,8 @@ def scope(report: Report) -> str:
 def next_steps(report: Report) -> list[str]:
     """Return what to do about a whole report, the most useful first."""
     autotuned = [kernel for kernel in report.kernels if not kernel.assertion]
-    # What a harmless kernel suggests can wait until the others are settled. A test still fails.
+    # A harmless kernel's steps can wait until the others are settled. A test's cannot, because the
+    # test fails even if the cause is harmless.
     pressing = [k for k in report.kernels if k.at_risk != "no" or k.assertion]
     pressing = pressing or report.kernels
     joint = _joint_tolerances(pressing)
@@ -154,7 +153,10 @@ def is_tolerance_step(step: str) -> bool:
 
 
 def _joint_tolerances(kernels: list[KernelReport]) -> dict[str, str]:
-    """Variants of one test and one type share a line of code: map their steps to one for all."""
+    """Map the tolerance steps of a test's variants to one step, with the widest of the tolerances.
+
+    Variants of one test and one type share a line of code, so one tolerance has to suit them all.
+    """
     alike: dict[str, list[tuple[str, Tolerance]]] = {}
     for kernel in kernels:
         if kernel.assertion and kernel.suggested_tolerance:

@@ -1,6 +1,8 @@
-"""A kernel's figures and verdict in plain words."""
+"""A kernel's figures and verdict in plain words. A function with nothing to say returns ""."""
 
 import math
+from collections.abc import Mapping
+from typing import Protocol, TypeVar
 
 from logwatch.model.report import (
     ErrorSize,
@@ -10,11 +12,19 @@ from logwatch.model.report import (
     Location,
     Report,
     SideError,
-    Tolerance,
     Verdict,
 )
+from logwatch.model.words import DetailName
 
-_DETAILS = {
+Name = TypeVar("Name", bound=str)
+
+# What each row lists from a kernel's details, in order, with the words that lead each value.
+_SOURCE: dict[DetailName, str] = {
+    "op_name": "",
+    "source_line": "",
+    "other_source_lines": "the same kernel at ",
+}
+_DETAILS: dict[DetailName, str] = {
     "backend": "back end ",
     "candidate_algorithm": "candidate ",
     "reference_algorithm": "reference ",
@@ -35,15 +45,36 @@ _ENVIRONMENT = {
     "cudnn": "cuDNN ",
     "jaxlib": "jaxlib ",
 }
-_MAX_LISTED = 3
+# These keep a row to a few lines: the values listed for one detail, the length of one value, and
+# the variants listed for one test.
+_MAX_VALUES = 3
+_MAX_VALUE_LENGTH = 160
 _MAX_VARIANTS = 12
-#: More rounding steps than this say nothing that the verdict does not.
-_MANY_STEPS = 1e5
-_MAX_VALUE = 160
+#: An error of more rounding steps than this is plainly not rounding, so the steps are not given.
+_MAX_STEPS = 1e5
+#: XLA prints six digits, so a smaller relative error cannot be seen in its log.
+_PRINTED_PRECISION = 5e-6
+#: From here up, three digits round to 1000% or more, and a factor reads better.
+_MAX_PERCENTAGE = 9.995
+
+
+class _Tolerances(Protocol):
+    rtol: float
+    atol: float
 
 
 def count(number: int, noun: str) -> str:
+    """Return a number with its noun, such as "1 kernel" or "1,200 kernels"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def more_with_all(hidden: int) -> str:
+    """Return the end of a list that the text cuts short."""
+    return f"and {hidden:,} more, which --all lists"
+
+
+def number(value: float | None, digits: int = 6) -> str:
+    return "-" if value is None else f"{value:.{digits}g}"
 
 
 def place(location: Location) -> str:
@@ -76,9 +107,8 @@ def title(kernels: list[KernelReport]) -> str:
     return f"{what} at {place(kernel.first_seen)}{several}"
 
 
-def short_name(kernels: list[KernelReport]) -> str:
-    """Name a finding in a table."""
-    kernel = kernels[0]
+def short_name(kernel: KernelReport) -> str:
+    """Return the name of a kernel or a test for a table."""
     if not (kernel.assertion and kernel.assertion.test):
         return kernel.name or kernel.id
     parameters = kernel.assertion.parameters
@@ -87,16 +117,16 @@ def short_name(kernels: list[KernelReport]) -> str:
 
 def variants(kernels: list[KernelReport]) -> str:
     """List variants of a test by their parameters, each with its error."""
-    told = [
+    listed = [
         f"[{kernel.assertion and kernel.assertion.parameters}]"
         + ("" if kernel.error.max_abs is None else f" off by {kernel.error.max_abs:.3g}")
         for kernel in kernels[:_MAX_VARIANTS]
     ]
-    more = len(kernels) - len(told)
-    return "; ".join(told) + (f"; and {more:,} more" if more else "")
+    more = len(kernels) - len(listed)
+    return "; ".join(listed) + (f"; and {more:,} more" if more else "")
 
 
-def tolerance(found: Tolerance) -> str:
+def tolerance(found: _Tolerances) -> str:
     """Spell a tolerance as keyword arguments."""
     return f"rtol={found.rtol:g}, atol={found.atol:g}"
 
@@ -110,10 +140,10 @@ def tolerances(kernel: KernelReport) -> str:
     return "; ".join(parts)
 
 
-def outcomes(kernel: KernelReport) -> str | None:
+def outcomes(kernel: KernelReport) -> str:
     """Say how a test fared over several logs."""
     if (found := kernel.outcomes) is None:
-        return None
+        return ""
     text = f"failed in {count(found.failed, 'log')}"
     if found.passed:
         text = f"fails only sometimes: {text}, passed in {found.passed:,}"
@@ -137,8 +167,12 @@ def verdict(found: Verdict) -> str:
 
 
 def fault(found: Verdict) -> str:
-    """Return the fault's name where true values have shown it, to follow the verdict."""
-    return f": {found.fault.replace('_', ' ')}" if found.fault and found.evidence != "log" else ""
+    """Name the fault, but only if true values have shown it."""
+    return found.fault.replace("_", " ") if found.fault and found.evidence != "log" else ""
+
+
+def verdict_with_fault(found: Verdict) -> str:
+    return f"{verdict(found)}: {name}" if (name := fault(found)) else verdict(found)
 
 
 def operation(kernel: KernelReport) -> str:
@@ -153,15 +187,16 @@ def operation(kernel: KernelReport) -> str:
 
 
 def source(kernel: KernelReport) -> str:
-    leads = {"op_name": "", "source_line": "", "other_source_lines": "the same kernel at "}
-    return _listed(kernel.details, leads)
+    return _listed(kernel.details, _SOURCE)
 
 
-def truth(kernel: KernelReport) -> str | None:
+def truth(kernel: KernelReport) -> str:
+    """Say how far each side is from the true values."""
     if (found := kernel.truth) is None:
-        return None
+        return ""
     text = f"candidate {_off_by(found.candidate)}, reference {_off_by(found.reference)}"
-    # The log names the operation itself, or else its values are all that tie it to the kernel.
+    # The odds matter only if values alone tie the operation to the kernel, and not if the log
+    # printed the operation itself.
     if kernel.verdict.evidence == "hlo" and not kernel.detail("dump_file"):
         return text
     return f"{text}; odds against a chance match 1e{found.odds_bits * math.log10(2):.0f} to 1"
@@ -172,7 +207,11 @@ def _off_by(error: SideError) -> str:
         return "NaN or infinite"
     if error.max_rel is None:
         return f"off by up to {error.max_abs or 0:.3g}"
-    return "exact as printed" if error.max_rel < 5e-6 else f"off by up to {share(error.max_rel)}"
+    return (
+        "exact as printed"
+        if error.max_rel < _PRINTED_PRECISION
+        else f"off by up to {share(error.max_rel)}"
+    )
 
 
 def patterns(names: list[str]) -> str:
@@ -180,12 +219,14 @@ def patterns(names: list[str]) -> str:
 
 
 def share(fraction: float) -> str:
+    """Return a fraction as a percentage, or as a factor if it is large."""
     if not math.isfinite(fraction):
         return str(fraction)
-    return f"{100 * fraction:.3g}%" if abs(fraction) < 9.995 else f"{fraction:.3g}x"
+    return f"{100 * fraction:.3g}%" if abs(fraction) < _MAX_PERCENTAGE else f"{fraction:.3g}x"
 
 
 def brief_size(error: ErrorSize) -> str:
+    """Return one figure for an error, for a table."""
     if error.non_finite:
         return "NaN/inf"
     if error.max_rel is not None and math.isfinite(error.max_rel):
@@ -193,7 +234,8 @@ def brief_size(error: ErrorSize) -> str:
     return "-" if error.max_abs is None else f"{error.max_abs:.3g} abs"
 
 
-def size(kernel: KernelReport) -> str | None:
+def size(kernel: KernelReport) -> str:
+    """Return every known measure of a kernel's error."""
     error = kernel.error
     if kernel.assertion:
         return _stated_size(kernel)
@@ -216,6 +258,7 @@ def size(kernel: KernelReport) -> str | None:
 
 
 def _stated_size(kernel: KernelReport) -> str:
+    """Return the measures of the error that an assertion printed."""
     error, found = kernel.error, kernel.assertion
     parts = [] if error.max_abs is None else [f"absolute {error.max_abs:.4g}"]
     if parts and found and found.max_abs_at and kernel.comparisons == 1:
@@ -224,7 +267,7 @@ def _stated_size(kernel: KernelReport) -> str:
         parts.append("relative inf (the reference is 0 there)")
     elif error.max_rel is not None:
         parts.append(f"relative {error.max_rel:.3g}")
-    if found and found.steps is not None and found.steps < _MANY_STEPS:
+    if found and found.steps is not None and found.steps < _MAX_STEPS:
         steps = f"{found.steps:.3g} rounding steps of {kernel.dtype}"
         parts.append(f"{steps} at a scale of {found.scale:.3g}")
     if error.non_finite and error.max_abs is None:
@@ -232,25 +275,26 @@ def _stated_size(kernel: KernelReport) -> str:
     return ", ".join(parts)
 
 
-def first_element(kernel: KernelReport) -> str | None:
+def first_element(kernel: KernelReport) -> str:
     """Return the first failing element that an assertion prints."""
     if not kernel.assertion or not kernel.samples:
-        return None
+        return ""
     first, places = kernel.samples[0], kernel.assertion.positions
     where = f"at [{places[0].replace(',', ', ')}]: " if places else ""
     return f"{where}candidate {first.candidate:.9g}, reference {first.reference:.9g}"
 
 
-def worst_element(error: ErrorSize) -> str | None:
+def worst_element(error: ErrorSize) -> str:
     if (worst := error.worst) is None:
-        return None
+        return ""
     text = f"index {worst.index}: candidate {worst.candidate:g}, reference {worst.reference:g}"
     return text if worst.truth is None else f"{text}, true {worst.truth:g}"
 
 
-def failing(found: Failing | None) -> str | None:
+def failing(found: Failing | None) -> str:
+    """Say how many elements failed, and out of which."""
     if found is None:
-        return None
+        return ""
     if found.whole_tensor and found.among == 1:
         return "the only element"
     if found.whole_tensor:
@@ -263,8 +307,9 @@ def failing(found: Failing | None) -> str | None:
 
 
 def details(kernel: KernelReport) -> str:
-    told = ("backend", "config") if kernel.tunings else ()  # in rows of their own
-    return _listed({k: v for k, v in kernel.details.items() if k not in told}, _DETAILS)
+    """List the details that no other row gives."""
+    elsewhere = ("backend", "config") if kernel.tunings else ()
+    return _listed({k: v for k, v in kernel.details.items() if k not in elsewhere}, _DETAILS)
 
 
 def acceptance(kernel: KernelReport) -> tuple[str, str]:
@@ -290,13 +335,15 @@ def _cudnn(version: str) -> str:
     return f"{major}.{rest // 100}.{rest % 100}"
 
 
-def _listed(fields: dict[str, list[str]], leads: dict[str, str]) -> str:
+def _listed(fields: Mapping[str, list[str]], leads: Mapping[Name, str]) -> str:
+    """List the fields that ``leads`` names, each with its leading words and its first values."""
     parts = []
     for name, lead in leads.items():
-        values = fields.get(name, [])
-        shown = [
-            v if len(v) <= _MAX_VALUE else f"{v[:_MAX_VALUE]}..." for v in values[:_MAX_LISTED]
-        ]
-        if shown:
-            parts.append(lead + " or ".join(shown) + (" or others" if values[_MAX_LISTED:] else ""))
+        if values := fields.get(name):
+            shown = " or ".join(map(_shortened, values[:_MAX_VALUES]))
+            parts.append(lead + shown + (" or others" if len(values) > _MAX_VALUES else ""))
     return "; ".join(parts)
+
+
+def _shortened(value: str) -> str:
+    return value if len(value) <= _MAX_VALUE_LENGTH else f"{value[:_MAX_VALUE_LENGTH]}..."

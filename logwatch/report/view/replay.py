@@ -1,13 +1,26 @@
-"""What ``logwatch replay`` prints."""
+"""The view of ``logwatch replay``, and what a replay adds to a kernel in ``explain``."""
 
-import json
+from collections.abc import Iterator
 
 from logwatch.faults.registry import find_fault
-from logwatch.model.replay import Accuracy, Replay, ReplayedSide, ReplayReport
-from logwatch.report.terminal import Page, Style
+from logwatch.model.replay import Accuracy, Gate, Replay, ReplayedSide, ReplayReport
+from logwatch.report.view.model import (
+    Block,
+    Fold,
+    Notes,
+    Paragraph,
+    ReportView,
+    Row,
+    Section,
+    Table,
+    Tone,
+    rows_of,
+)
+from logwatch.report.view.phrases import number
 
-_NAMES = {"triton": "Triton", "cublas": "cuBLAS"}
-_STYLES: dict[str | None, Style] = {"bug": "red", None: "green"}
+_BACKEND_NAMES = {"triton": "Triton", "cublas": "cuBLAS"}
+#: By a conclusion's kind, which is None if both sides are as precise as their types allow.
+_TONES: dict[str | None, Tone] = {"bug": "bad", None: "good"}
 _HEADING = ["inputs", "side", "median", "99%", "max rel", "ulps (median, max)", "bits", "off"]
 _LEGEND = (
     "ulps are units of the last place; bits are the bits that are right, over all elements; off "
@@ -17,89 +30,146 @@ _LEGEND = (
 _DISPATCH_MICROSECONDS = 30
 
 
-def render_replays_json(report: ReplayReport) -> str:
-    return json.dumps(report.model_dump(mode="json"), indent=2, allow_nan=False) + "\n"
+def replay_view(report: ReplayReport) -> ReportView:
+    """Return the view of each replayed fusion, followed by the notices."""
+    sections = [section for replay in report.replays for section in _sections(replay)]
+    notes = [Section("", [Notes("Note", [notice])]) for notice in report.notices]
+    return ReportView(None, before_entries=sections, after_entries=notes)
 
 
-def render_replays(report: ReplayReport, *, width: int, colour: bool) -> str:
-    page = Page(width, colour)
-    for number, replay in enumerate(report.replays):
-        if number:
-            page.blank()
-        _tell(page, replay)
-    for notice in report.notices:
-        page.blank()
-        page.paragraph(notice, lead="Note: ")
-    return str(page)
-
-
-def add_replay(page: Page, replay: Replay | None) -> None:
-    """Add the gist of a replay to a kernel in the report of ``explain``."""
+def replay_summary_rows(replay: Replay | None) -> list[Row]:
+    """Return the main results of a replay on a GPU, as rows of a kernel. Some may be empty."""
     if not replay or not replay.conclusion:
-        return
-    page.row("Replay", f"On {replay.device}, with jax {replay.jax_version}. {_check(replay)}")
+        return []
     bits = [
-        f"{name} {_bits(side.accuracy[0])} on XLA's inputs and {_bits(one)} on normal ones"
-        for name, side in _named(replay)
-        for one in side.accuracy
-        if one.inputs == "normal"
+        f"{name} {_bits(side.accuracy[0])} on XLA's inputs and {_bits(accuracy)} on normal ones"
+        for name, side in _named_sides(replay)
+        for accuracy in side.accuracy
+        if accuracy.inputs == "normal"
     ]
-    page.row("Bits", "; ".join(bits))
-    page.row("Time", _timing(replay))
-    for note in replay.notes:
-        page.row("Note", note)
+    return [
+        Row("Replay", f"On {replay.device}, with jax {replay.jax_version}. {_check(replay)}"),
+        Row("Bits", "; ".join(bits)),
+        Row("Time", _timing(replay)),
+        *_note_rows(replay),
+    ]
 
 
-def _named(replay: Replay) -> list[tuple[str, ReplayedSide]]:
-    return [(_NAMES.get(one.backend, f"CPU {n}"), one) for n, one in enumerate(replay.sides, 1)]
+def replay_folds(replay: Replay | None) -> list[Fold]:
+    """Return a kernel's replay with each side's errors, for Markdown and the page."""
+    if not replay:
+        return []
+    if replay.conclusion:
+        rows = [Row("Result", replay.conclusion.reason), *replay_summary_rows(replay)]
+        rows += [
+            Row(f"Gate {gate.name}", f"{side.backend}: {gate.status}. {gate.reason}")
+            for side in replay.sides
+            for gate in _open_gates(side)
+        ]
+    else:
+        why = replay.error or "it ran on a CPU, which says nothing about Triton or cuBLAS"
+        rows = [Row("Replay", f"No result: {why}."), *_note_rows(replay)]
+    return [Fold("replay", "Replay", [rows_of(*rows), _short_error_table(replay)], "replay")]
 
 
-def _tell(page: Page, replay: Replay) -> None:
-    page.paragraph(f"{replay.name or 'unnamed'}: {replay.operation}", "bold")
-    page.row("Source", replay.source_line)
+def _sections(replay: Replay) -> Iterator[Section]:
+    title = f"{replay.name or 'unnamed'}: {replay.operation}"
+    source = Row("Source", replay.source_line or "")
     if replay.error:
-        page.row("Not run", f"{replay.error[0].upper()}{replay.error[1:]}.", "red")
+        why = f"{replay.error[0].upper()}{replay.error[1:]}."
+        yield Section(title, [rows_of(source, Row("Not run", why, "bad"))])
         return
+    yield Section(title, [rows_of(source, *_result_rows(replay))])
+    yield Section("", _errors(replay))
+    yield Section("", _gates(replay))
+
+
+def _result_rows(replay: Replay) -> Iterator[Row]:
     where = replay.device if replay.conclusion else "the CPU, not a GPU"
-    page.row("Ran on", f"{where}, with jax {replay.jax_version}")
-    if found := replay.conclusion:
-        page.row("Result", found.reason, _STYLES.get(found.kind, "yellow"))
-        if fault := find_fault(found.fault):
-            page.row("Fault", fault.name.replace("_", " "))
-            page.row("Next", fault.advice_for_xla)
-    sides = _named(replay)
-    page.row("Tile", replay.sides[0].tile)
-    page.row("Check", _check(replay))
-    page.row("Time", _timing(replay))
-    for note in replay.notes:
-        page.row("Note", note)
-    page.blank()
+    yield Row("Ran on", f"{where}, with jax {replay.jax_version}")
+    if conclusion := replay.conclusion:
+        yield Row("Result", conclusion.reason, _TONES.get(conclusion.kind, "doubtful"))
+        if fault := find_fault(conclusion.fault):
+            yield Row("Fault", fault.name.replace("_", " "))
+            yield Row("Next", fault.advice_for_xla)
+    yield Row("Tile", replay.sides[0].tile or "")
+    yield Row("Check", _check(replay))
+    yield Row("Time", _timing(replay))
+    yield from _note_rows(replay)
+
+
+def _note_rows(replay: Replay) -> list[Row]:
+    return [Row("Note", note) for note in replay.notes]
+
+
+def _errors(replay: Replay) -> list[Block]:
     covered = f"a sample of {replay.sampled:,} of the" if replay.sampled else "all"
-    page.paragraph(f"Relative error against float64, in {covered} {replay.elements:,} elements:")
+    lead = f"Relative error against float64, in {covered} {replay.elements:,} elements:"
     rows = [
-        _row(name, side.accuracy[number], first=side is replay.candidate)
-        for number in range(len(replay.sides[0].accuracy))
-        for name, side in sides
+        _error_row(name, side.accuracy[index], names_inputs=side is replay.candidate)
+        for index in range(len(replay.sides[0].accuracy))
+        for name, side in _named_sides(replay)
     ]
-    page.table([_HEADING, *rows])
-    page.paragraph(_LEGEND)
-    page.blank()
-    gates = zip(*(side.gates for side in replay.sides), strict=True)
-    statuses = [[pair[0].name, *(g.status.replace("_", " ") for g in pair)] for pair in gates]
-    page.table([["gate", *(name for name, _ in sides)], *statuses])
-    for name, side in sides:
-        for gate in side.gates:
-            if gate.status in ("fail", "undecided"):
-                page.row(name, f"{gate.name}: {gate.reason}")
+    return [Paragraph(lead), Table(_HEADING, rows), Paragraph(_LEGEND)]
+
+
+def _error_row(side: str, accuracy: Accuracy, *, names_inputs: bool) -> list[str]:
+    return [
+        accuracy.inputs if names_inputs else "",
+        side,
+        *(_figure(error, ".1e") for error in _relative_errors(accuracy)),
+        f"{_figure(accuracy.median_ulps, '.2g')}, {_figure(accuracy.max_ulps, '.2g')}",
+        _bits(accuracy),
+        f"{accuracy.beyond_bound:,}",
+    ]
+
+
+def _short_error_table(replay: Replay) -> Table:
+    rows = [
+        [
+            accuracy.inputs,
+            side.backend,
+            *(number(error, 2) for error in _relative_errors(accuracy)),
+            "exact" if accuracy.rms == 0 else number(accuracy.effective_bits, 3),
+            f"{accuracy.beyond_bound:,} of {accuracy.elements:,}",
+        ]
+        for side in replay.sides
+        for accuracy in side.accuracy
+    ]
+    heading = ["Inputs", "Side", "Median error", "99%", "Largest", "Bits right", "Elements off"]
+    return Table(heading, rows)
+
+
+def _gates(replay: Replay) -> list[Block]:
+    sides = _named_sides(replay)
+    pairs = zip(*(side.gates for side in replay.sides), strict=True)
+    statuses = [[pair[0].name, *(gate.status.replace("_", " ") for gate in pair)] for pair in pairs]
+    reasons = [
+        Row(name, f"{gate.name}: {gate.reason}")
+        for name, side in sides
+        for gate in _open_gates(side)
+    ]
+    return [Table(["gate", *(name for name, _ in sides)], statuses), rows_of(*reasons)]
+
+
+def _open_gates(side: ReplayedSide) -> list[Gate]:
+    """Return the gates that a side failed, or that could not be decided."""
+    return [gate for gate in side.gates if gate.status in ("fail", "undecided")]
+
+
+def _named_sides(replay: Replay) -> list[tuple[str, ReplayedSide]]:
+    numbered = enumerate(replay.sides, 1)
+    return [(_BACKEND_NAMES.get(side.backend, f"CPU {n}"), side) for n, side in numbered]
 
 
 def _check(replay: Replay) -> str:
-    count = f"{replay.mismatches:,}" if replay.mismatches else "None"
-    told = f"{count} of {replay.elements:,} elements fail XLA's comparison on its own inputs."
-    for name, side in _named(replay):
+    """Say how XLA's own comparison went, and whether each side gave the values in the log."""
+    failed = f"{replay.mismatches:,}" if replay.mismatches else "None"
+    text = f"{failed} of {replay.elements:,} elements fail XLA's comparison on its own inputs."
+    for name, side in _named_sides(replay):
         if side.logged_values is not None:
-            told += f" {name} {'gave' if side.logged_values else 'did not give'} the logged values."
-    return told
+            text += f" {name} {'gave' if side.logged_values else 'did not give'} the logged values."
+    return text
 
 
 def _timing(replay: Replay) -> str:
@@ -107,24 +177,24 @@ def _timing(replay: Replay) -> str:
     times = [side.microseconds or 0.0 for side in replay.sides]
     if not (replay.conclusion and replay.conclusion.fallback_slowdown):
         return f"{times[0]:,.1f} and {times[1]:,.1f} microseconds a call."
-    told = (
+    text = (
         f"Triton takes {times[0]:,.1f} microseconds a call and cuBLAS {times[1]:,.1f}, so the "
         f"fallback takes {replay.conclusion.fallback_slowdown:.2f} times as long."
     )
     if min(times) < _DISPATCH_MICROSECONDS:
-        told += " Times this short are mostly the cost of the call."
-    return told
+        text += " Times this short are mostly the cost of the call."
+    return text
 
 
-def _row(side: str, one: Accuracy, *, first: bool) -> list[str]:
-    errors = [_figure(value, ".1e") for value in (one.median_rel, one.p99_rel, one.max_rel)]
-    ulps = f"{_figure(one.median_ulps, '.2g')}, {_figure(one.max_ulps, '.2g')}"
-    return [one.inputs if first else "", side, *errors, ulps, _bits(one), f"{one.beyond_bound:,}"]
+def _relative_errors(accuracy: Accuracy) -> tuple[float | None, ...]:
+    return accuracy.median_rel, accuracy.p99_rel, accuracy.max_rel
 
 
-def _bits(one: Accuracy) -> str:
-    return "exact" if one.rms == 0 else _figure(one.effective_bits, ".1f")
+def _bits(accuracy: Accuracy) -> str:
+    return "exact" if accuracy.rms == 0 else _figure(accuracy.effective_bits, ".1f")
 
 
-def _figure(value: float | None, form: str) -> str:
-    return "-" if value is None else format(value, form) if value else "0"
+def _figure(value: float | None, spec: str) -> str:
+    if value is None:
+        return "-"
+    return format(value, spec) if value else "0"

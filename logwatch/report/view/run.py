@@ -1,11 +1,11 @@
 """What ``logwatch run`` adds to a report: whether silence means anything."""
 
 from logwatch.model.report import Report
-from logwatch.report.forms import render_text
-from logwatch.report.terminal import Page
-from logwatch.report.text import WIDTH
-from logwatch.report.view.changes import render_changes
-from logwatch.report.view.explain import Opening
+from logwatch.report.forms import Form
+from logwatch.report.view.changes import changes_section
+from logwatch.report.view.explain import explain_view
+from logwatch.report.view.model import Bullets, ReportView
+from logwatch.report.view.options import Opening, ViewOptions
 from logwatch.run.evidence import RunEvidence
 
 
@@ -24,15 +24,13 @@ def silence(report: Report, evidence: RunEvidence) -> Opening | None:
     )
 
 
-def render_run(report: Report, evidence: RunEvidence, *, colour: bool, everything: bool) -> str:
-    if (opening := silence(report, evidence)) is None:
-        return render_text(report, everything=everything, colour=colour)
-    page = Page(WIDTH, colour)
-    page.paragraph(opening.headline, "green" if opening.tone == "no" else "yellow")
-    page.paragraph(opening.lead)
-    for notice in report.notices:
-        page.paragraph(notice.message, lead=" - ")
-    text = str(page)
-    if report.changes:
-        text += render_changes(report.changes, width=WIDTH, colour=colour, everything=everything)
-    return text
+def silent_run_view(report: Report, options: ViewOptions) -> ReportView:
+    """Return the view of a run that reported no mismatch. ``options`` has its opening."""
+    view = explain_view(report, options)
+    if options.form is not Form.TEXT or not view.answer:
+        return view
+    # The notices are the reasons for the answer, so the text lists them right under it.
+    reasons = Bullets([notice.message for notice in report.notices])
+    changes = changes_section(report.changes, options)
+    answer = view.answer._replace(blocks=[*view.answer.blocks, reasons])
+    return ReportView(answer, after_entries=[changes] if changes else [])

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from logwatch.model.report import KernelReport, Sample
 from logwatch.numerics.measures import relative_error
-from logwatch.report.view.explain import number
-from logwatch.report.view.phrases import share
+from logwatch.report.view.model import Table
+from logwatch.report.view.phrases import number, share
 
 
 class OutputShape(NamedTuple):
-    """The buffer as rows of its minor dimension. What is not known is None."""
+    """The output buffer, seen as rows along its minor dimension. What is not known is None."""
 
     rows: int | None = None
     columns: int | None = None
@@ -31,7 +31,10 @@ def shown_samples(kernel: KernelReport) -> list[Sample]:
 
 
 def label_of(kernel: KernelReport, sample: Sample) -> str:
-    """An assertion prints positions, and its samples' indices may only count them."""
+    """Return a sample's position as an assertion printed it, or else its flat index.
+
+    The index of an assertion's sample may be only its number among the printed ones.
+    """
     positions = kernel.assertion.positions if kernel.assertion else []
     labels = {one.index: f"[{at}]" for one, at in zip(kernel.samples, positions, strict=False)}
     return labels.get(sample.index, str(sample.index))
@@ -63,7 +66,10 @@ def _numbers(text: str) -> tuple[int, ...]:
 
 
 def output_of(kernel: KernelReport) -> OutputShape:
-    """A shape that does not hold every reported element is not this buffer's, and is dropped."""
+    """Return what is known of the output's shape.
+
+    A shape that cannot hold every reported element belongs to another buffer, and is ignored.
+    """
     last = max(failing_indices(kernel), default=0)
     failing, matmul = kernel.error.failing, kernel.recovered
     size = failing.among if failing and failing.whole_tensor and failing.among > last else None
@@ -95,6 +101,7 @@ def terms_of(kernel: KernelReport) -> int | None:
 
 
 def _stated_dims(kernel: KernelReport) -> tuple[int, ...]:
+    """Return the dimensions that the assertion or the HLO states, if it states only one shape."""
     if kernel.assertion:
         stated = kernel.detail("shape")
         return _numbers(stated[0]) if len(stated) == 1 else ()
@@ -112,14 +119,15 @@ def _stated_dims(kernel: KernelReport) -> tuple[int, ...]:
     return ()
 
 
-def sample_table(kernel: KernelReport) -> list[list[str]]:
-    """Return the samples under a heading, with the true values if any is known."""
+def sample_table(kernel: KernelReport) -> Table:
+    """Return a table of the samples, with the true values if any is known."""
     samples = shown_samples(kernel)
     has_truth = any(sample.truth is not None for sample in samples)
-    rows = [["Index", "Candidate", "Reference", *["True value"] * has_truth, "Apart"]]
+    heading = ["Index", "Candidate", "Reference", *["True value"] * has_truth, "Apart"]
+    rows = []
     for sample in samples:
         values = [sample.candidate, sample.reference, *[sample.truth] * has_truth]
         apart = relative_error(sample.candidate, sample.reference)
         printed = [number(value, 9 if kernel.assertion else 6) for value in values]
         rows.append([label_of(kernel, sample), *printed, share(apart) if apart >= 0 else "-"])
-    return rows
+    return Table(heading, rows, is_numeric=True)

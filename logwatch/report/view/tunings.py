@@ -1,15 +1,17 @@
-"""A kernel's rows from its autotune log: what failed, what won, and what that costs."""
+"""What an autotune log says about a kernel: what failed, what won, and how much time that costs."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from logwatch.model.autotune import MISMATCHES, Basis, FailedConfig, Reason, Tuning
 from logwatch.model.report import Location
-from logwatch.report.terminal import Page
-from logwatch.report.view.phrases import count, place
+from logwatch.report.view.model import Block, Fold, Row, Table, rows_of
+from logwatch.report.view.options import ViewOptions
+from logwatch.report.view.phrases import count, more_with_all, place
 
-FAILED_ROWS = 3
+#: How many failed configurations the text lists without --all. Dozens can fail alike.
+_MAX_FAILED_ROWS = 3
 _REASONS: dict[Reason, str] = {
     "wrong_results": "gave wrong results",
     "out_of_bounds_write": "wrote out of bounds",
@@ -22,25 +24,55 @@ _BASES: dict[Basis, str] = {
     "fastest_of_stated_backend": "inferred: the fastest that passed, of the stated back end",
     "fastest_passed": "inferred: the fastest that passed",
 }
-_OUTER = re.compile(r"\w+ \{(.*)\}")
+_WRAPPED = re.compile(r"\w+ \{(.*)\}")
 _TILE = re.compile(r"block_m=(\d+) block_n=(\d+) block_k=(\d+)")
-_USUAL = re.compile(r" (?:split_k|num_ctas)=1\b")
+_DEFAULT_SETTINGS = re.compile(r" (?:split_k|num_ctas)=1\b")
+#: A configuration is cut at this length, which is about two lines of text.
 _MAX_CONFIG = 120
 
 
-def add_tunings(page: Page, tunings: Sequence[Tuning], *, everything: bool = False) -> None:
-    """Add the rows of a kernel's first entry, or with ``everything``, all there is of each."""
-    for tuning in tunings if everything else tunings[:1]:
-        page.row("Tuning", _summary(tuning))
-        shown = tuning.failed if everything else tuning.failed[:FAILED_ROWS]
+def tuning_rows(tunings: Sequence[Tuning], options: ViewOptions) -> Iterator[Row]:
+    """Yield the text's rows on a kernel's first entry, or with --all on every entry in full."""
+    for tuning in tunings[: options.limit(1)]:
+        yield Row("Tuning", _summary(tuning))
+        shown = tuning.failed[: options.limit(_MAX_FAILED_ROWS)]
         for number, failed in enumerate(shown):
-            page.row("" if number else "Failed", _failed(failed, everything))
+            yield Row("" if number else "Failed", _failed(failed, options.everything))
         if hidden := len(tuning.failed) - len(shown):
-            page.row("", f"and {hidden:,} more, which --all lists")
-        page.row("Winner", _winner(tuning))
-        page.row("Lost", _lost(tuning))
-    if len(tunings) > 1 and not everything:
-        page.row("Tuning", f"{count(len(tunings) - 1, 'more time')}, which --all lists")
+            yield Row("", more_with_all(hidden))
+        yield from _outcome_rows(tuning)
+    if len(tunings) > 1 and not options.everything:
+        yield Row("Tuning", f"{count(len(tunings) - 1, 'more time')}, which --all lists")
+
+
+def tuning_folds(tunings: Sequence[Tuning]) -> list[Fold]:
+    """Return each entry with a table of its failed configurations, for Markdown and the page."""
+    folds = []
+    for number, tuning in enumerate(tunings, 1):
+        rows = rows_of(Row("Tuning", _summary(tuning)), *_outcome_rows(tuning))
+        blocks: list[Block] = [rows, _failed_table(tuning)]
+        key, origin = f"tuning-{number}", f"{tuning.file}:{tuning.line}"
+        folds.append(Fold(key, "Autotune log", blocks, "autotune-log table", origin, number == 1))
+    return folds
+
+
+def _outcome_rows(tuning: Tuning) -> list[Row]:
+    return [Row("Winner", _winner(tuning)), Row("Lost", _time_lost(tuning))]
+
+
+def _failed_table(tuning: Tuning) -> Table:
+    rows = [
+        [
+            failed.backend or "-",
+            failed.config or "-",
+            failed.reason.replace("_", " "),
+            f"{failed.time_ns / 1000:,.1f}" if failed.time_ns else "-",
+            failed.message,
+        ]
+        for failed in tuning.failed
+    ]
+    heading = ["Back end", "Configuration", "Failure", "Microseconds", "Message"]
+    return Table(heading, rows, "failed configuration")
 
 
 def _summary(tuning: Tuning) -> str:
@@ -54,7 +86,7 @@ def _failed(failed: FailedConfig, everything: bool) -> str:
     text = f"{_config(failed.backend, failed.config)}: {_REASONS[failed.reason]}"
     if failed.time_ns:
         text += f", {_time(failed.time_ns)}"
-    # A mismatch's message is what the rest of the report explains.
+    # The rest of the report already explains the message of a mismatch.
     if everything and failed.message and failed.reason not in MISMATCHES:
         text += f" ({failed.message})"
     return text
@@ -68,9 +100,9 @@ def _winner(tuning: Tuning) -> str:
     return f"{_config(winner.backend, winner.config)}{time} ({_BASES[winner.basis]})"
 
 
-def _lost(tuning: Tuning) -> str | None:
+def _time_lost(tuning: Tuning) -> str:
     if tuning.winner is None or not any(f.reason in MISMATCHES for f in tuning.failed):
-        return None
+        return ""
     if tuning.time_lost_ns is None:
         whose = "the winner" if tuning.fastest_dropped else "what mismatched"
         return f"unknown: the file gives no time for {whose}"
@@ -87,9 +119,9 @@ def _lost(tuning: Tuning) -> str | None:
 def _config(backend: str | None, settings: str | None) -> str:
     """Shorten ``triton { block_m: 32 block_n: 64 block_k: 16 split_k: 1 }`` to ``32x64x16``."""
     text = settings or ""
-    if backend and (inner := _OUTER.fullmatch(text)):
+    if backend and (inner := _WRAPPED.fullmatch(text)):
         text = inner[1].strip()
-    text = _USUAL.sub("", _TILE.sub(r"\1x\2x\3", text.replace(": ", "=")))
+    text = _DEFAULT_SETTINGS.sub("", _TILE.sub(r"\1x\2x\3", text.replace(": ", "=")))
     text = text if len(text) <= _MAX_CONFIG else f"{text[:_MAX_CONFIG]}..."
     return f"{backend or ''} {text}".strip() or "an unnamed configuration"
 

@@ -1,46 +1,61 @@
-"""What ``logwatch verify`` prints, and what a failed assertion says."""
-
-import json
+"""The view of ``logwatch verify``, which is also the message of a failed ``assert_verified``."""
 
 from logwatch.faults.registry import find_fault
-from logwatch.model.verification import FailingSeed, Search, Tolerance, Verification
-from logwatch.report.terminal import Page, Style
+from logwatch.model.verification import FailingSeed, GateResult, Search, Verification
+from logwatch.report.view.model import (
+    Answer,
+    Block,
+    Notes,
+    Paragraph,
+    ReportView,
+    Row,
+    Rows,
+    Section,
+    Table,
+    Tone,
+    rows_of,
+)
+from logwatch.report.view.phrases import tolerance
 
-_WORDS = {"passed": "passed", "failed": "FAILED", "not_applicable": "n/a"}
-_STYLES: dict[str, Style] = {"bug": "red", "undetermined": "yellow"}
-_SEEDS_SHOWN = 5
-_SEEDS_LISTED = 20
+_STATUS_WORDS = {"passed": "passed", "failed": "FAILED", "not_applicable": "n/a"}
+_TONES: dict[str, Tone] = {"bug": "bad", "undetermined": "doubtful"}
+# How many failing seeds get a row of the table, and how many are listed by number.
+_MAX_SEED_ROWS = 5
+_MAX_SEEDS_LISTED = 20
 _HEADING = ["seed", "failing", "worst at", "candidate", "reference", "truth", "further"]
+#: Room for a gate's id, its name and its status.
+_GATE_LABEL_WIDTH = 31
 
 
-def render_verification_json(result: Verification) -> str:
-    return json.dumps(result.to_dict(), indent=2, allow_nan=False) + "\n"
+def verification_view(result: Verification) -> ReportView:
+    """Return the view of the verdict, the seed search and the gates."""
+    verdict, search, gates = result.verdict, result.search, result.gates.values()
+    fault = find_fault(verdict.fault)
+    rows = rows_of(
+        Row("Verdict", _verdict(result), _TONES.get(verdict.kind)),
+        Row("Why", verdict.reason),
+        Row("Next", fault.advice if fault else ""),
+        *_search_rows(search),
+    )
+    sections = [Section("", [rows])]
+    if not search.identical and (compared := [seed for seed in search.failing if seed.worst]):
+        table = Table(_HEADING, [_seed_row(seed) for seed in compared[:_MAX_SEED_ROWS]])
+        sections.append(Section("", [table]))
+    sections.append(Section("", [Rows([_gate_row(gate) for gate in gates], _GATE_LABEL_WIDTH)]))
+    warnings = [f"{gate.id}: {gate.warning}" for gate in gates if gate.warning]
+    notes: list[Block] = [Notes("Warning", warnings, "doubtful"), Notes("Note", result.notes)]
+    subject = Paragraph(f"{result.name}: {result.signature}")
+    return ReportView(
+        Answer(_headline(result), "no" if result.is_cleared else "yes", [subject]),
+        before_entries=sections,
+        after_entries=[Section("", notes)] if warnings or result.notes else [],
+    )
 
 
-def render_verification(result: Verification, *, width: int, colour: bool) -> str:
-    page = Page(width, colour)
-    page.paragraph(_headline(result), "green" if result.is_cleared else "red")
-    page.paragraph(f"{result.name}: {result.signature}")
-    page.blank()
-    verdict = result.verdict
-    page.row("Verdict", _verdict(result), _STYLES.get(verdict.kind))
-    page.row("Why", verdict.reason)
-    if fault := find_fault(verdict.fault):
-        page.row("Next", fault.advice)
-    _add_search(page, result)
-    page.blank()
-    for gate in result.gates.values():
-        lead = f"   {gate.id}  {gate.name:<14} {_WORDS[gate.status]:<7} "
-        saved = f" Saved as {gate.saved_as}." if gate.saved_as else ""
-        page.paragraph(gate.reason + saved, "red" if gate.status == "failed" else None, lead=lead)
-    warnings = [f"{gate.id}: {gate.warning}" for gate in result.gates.values() if gate.warning]
-    if warnings or result.notes:
-        page.blank()
-    for warning in warnings:
-        page.paragraph(warning, "yellow", lead="Warning: ")
-    for note in result.notes:
-        page.paragraph(note, lead="Note: ")
-    return str(page)
+def _gate_row(gate: GateResult) -> Row:
+    label = f"{gate.id}  {gate.name:<14} {_STATUS_WORDS[gate.status]}"
+    saved = f" Saved as {gate.saved_as}." if gate.saved_as else ""
+    return Row(label, gate.reason + saved, "bad" if gate.status == "failed" else None)
 
 
 def _headline(result: Verification) -> str:
@@ -68,28 +83,21 @@ def _verdict(result: Verification) -> str:
     return f"{text}: {verdict.fault.replace('_', ' ')}" if verdict.fault else text
 
 
-def _add_search(page: Page, result: Verification) -> None:
-    search = result.search
+def _search_rows(search: Search) -> list[Row]:
     failing = search.failing
-    count = f"{len(failing):,} of {search.seeds:,} ({search.rate:.1%}) fail"
-    if not failing:
-        count = f"None of {search.seeds:,} fails"
-    listed = ", ".join(str(one.seed) for one in failing[:_SEEDS_LISTED])
-    listed = f": {listed}{', ...' if failing[_SEEDS_LISTED:] else '.'}" if failing else "."
-    page.row("Seeds", f"{count} {_tolerance(search.tolerance)}{listed}")
-    compared = [one for one in failing if one.worst]
-    if search.identical or (failing and not compared):
-        return
-    page.row("Truth", _truth(search))
+    if failing:
+        rate = f"{len(failing):,} of {search.seeds:,} ({search.rate:.1%}) fail"
+        seeds = ", ".join(str(one.seed) for one in failing[:_MAX_SEEDS_LISTED])
+        ending = f": {seeds}{', ...' if len(failing) > _MAX_SEEDS_LISTED else '.'}"
+    else:
+        rate, ending = f"None of {search.seeds:,} fails", "."
+    rows = [Row("Seeds", f"{rate} {tolerance(search.tolerance)}{ending}")]
+    if search.identical or (failing and not any(one.worst for one in failing)):
+        return rows  # there is no difference to measure, or no output to compare
+    rows.append(Row("Truth", _truth(search)))
     if search.suggested and failing:
-        page.row("Suggest", f"Rounding justifies {_tolerance(search.suggested)}.")
-    if compared:
-        page.blank()
-        page.table([_HEADING, *map(_row, compared[:_SEEDS_SHOWN])])
-
-
-def _tolerance(tolerance: Tolerance) -> str:
-    return f"rtol={tolerance.rtol:g}, atol={tolerance.atol:g}"
+        rows.append(Row("Suggest", f"Rounding justifies {tolerance(search.suggested)}."))
+    return rows
 
 
 def _truth(search: Search) -> str:
@@ -102,7 +110,7 @@ def _truth(search: Search) -> str:
     )
 
 
-def _row(seed: FailingSeed) -> list[str]:
+def _seed_row(seed: FailingSeed) -> list[str]:
     worst = seed.worst
     assert worst
     where = f"{worst.index}" + (f" of output {worst.output}" if worst.output else "")

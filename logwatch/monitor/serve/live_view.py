@@ -1,0 +1,86 @@
+"""The view of the watcher's report: that of ``explain``, with what only a watcher must add."""
+
+from logwatch.model.report import Report
+from logwatch.model.words import RISK_ORDER
+from logwatch.monitor.serve.snapshot import Snapshot
+from logwatch.report.forms import Form
+from logwatch.report.view.explain import explain_view, opening_of
+from logwatch.report.view.model import Answer, Paragraph, ReportView, Section, plain
+from logwatch.report.view.options import LiveScope, Opening, ViewOptions
+from logwatch.report.view.overview import RISK_WORDS
+from logwatch.report.view.phrases import count
+
+#: How many gaps are named right under the headline. The notes list them all.
+_MAX_GAPS_AT_THE_TOP = 3
+_UNKNOWN_KERNEL = (
+    "Its run may have expired, or another watcher may follow that job. This says nothing about "
+    "whether the job is at risk."
+)
+
+
+def live_view(snapshot: Snapshot, report: Report, options: ViewOptions) -> ReportView:
+    """Return the view of a report that was made from ``snapshot``, narrowed to ``options.live``."""
+    scope = options.live or LiveScope()
+    usual = opening_of(report, options.form)
+    opening = _opening(snapshot, report, scope, usual)
+    narrowing = plain(scope.sentence())
+    if options.form is Form.TEXT:
+        replaced = opening if opening.headline != usual.headline else None
+        return _text_view(report, options, replaced, narrowing)
+    # The page gives the narrowing among its flags, with links to the wider reports.
+    if options.form is Form.MARKDOWN and report.kernels:
+        opening = opening._replace(lead=f"{opening.lead} {narrowing}")
+    return explain_view(report, options._replace(opening=opening))
+
+
+def _text_view(
+    report: Report, options: ViewOptions, opening: Opening | None, narrowing: str
+) -> ReportView:
+    """Return the usual text, under the watcher's own headline and the narrowing if it has them."""
+    if opening and not report.kernels:
+        return ReportView(Answer(opening.headline, opening.risk, [Paragraph(opening.lead)]))
+    view = explain_view(report, options)
+    if not (narrowing and view.answer):
+        return view
+    answer = Answer(narrowing, view.answer.risk)
+    if opening:
+        answer = Answer(opening.headline, opening.risk, [Paragraph(narrowing)])
+    usual = Section(view.answer.headline, view.answer.blocks)
+    return view._replace(answer=answer, before_entries=[usual, *view.before_entries])
+
+
+def _opening(snapshot: Snapshot, report: Report, scope: LiveScope, usual: Opening) -> Opening:
+    if scope.kernel and not report.kernels:
+        return Opening("This watcher holds no such kernel.", "unknown", _UNKNOWN_KERNEL)
+    if not report.inputs:
+        whose = "of this run" if scope.run else "yet"
+        return Opening(f"No mismatch found: this watcher has read no log {whose}.", "unknown", "")
+    # The reader must not have to scroll to learn why the answer may change.
+    gaps = [notice.message for notice in report.notices if notice.gap][:_MAX_GAPS_AT_THE_TOP]
+    if not report.kernels and report.totals.comparisons:
+        headline = "At risk: unknown. There are mismatches without a verdict."
+        return Opening(headline, "unknown", " ".join(gaps))
+    sentences = [usual.lead, *gaps] if report.kernels else [*gaps, usual.lead]
+    opening = usual._replace(lead=" ".join(sentences))
+    return _with_worse_kernels(opening, snapshot, report) if scope.kernel else opening
+
+
+def _with_worse_kernels(opening: Opening, snapshot: Snapshot, report: Report) -> Opening:
+    """Change the headline of one kernel's report if its runs have kernels at greater risk.
+
+    An alert links to one kernel, and that kernel's "At risk: no" must not be taken for the job's.
+    """
+    runs = {run for kernel in report.kernels for run in kernel.detail("run")}
+    worse = {
+        row.summary.ids[0]: row.summary.at_risk
+        for row in snapshot.series.pages
+        if row.run in runs and RISK_ORDER[row.summary.at_risk] < RISK_ORDER[report.at_risk]
+    }
+    if not worse:
+        return opening
+    worst = min(worse.values(), key=RISK_ORDER.__getitem__)
+    some = count(sum(risk == worst for risk in worse.values()), "other kernel")
+    whose = "its runs have" if len(runs) > 1 else "its run has"
+    own = RISK_WORDS[report.at_risk]
+    headline = f"This kernel is {own}, but {whose} {some} {RISK_WORDS[worst]}."
+    return opening._replace(headline=headline, risk=worst)
