@@ -28,6 +28,7 @@ from logwatch.model.sessions import RunnerSession
 from logwatch.parse.catalog import Catalog, load_catalog
 from logwatch.parse.diagnostics import Diagnostics
 from logwatch.parse.parser import Parser
+from logwatch.parse.session_scan import SessionCollector
 from logwatch.read.chunks import peek
 from logwatch.read.copies import ALIKE, copies_among
 from logwatch.read.documents import Document, Parts
@@ -61,6 +62,8 @@ class _Log:
     is_whole: bool = True
     #: A checksum of its start, if it has a mismatch.
     head_sum: int | None = None
+    #: The runs of pytest or unittest in it. They are collected only to compare several logs.
+    sessions: list[RunnerSession] = field(default_factory=list)
 
     def locate(self, line: int) -> Location:
         return Location(self.entry.file, *self.parts.locate(line))
@@ -116,7 +119,8 @@ def explain(
     logs = []
     for number, source in enumerate(sources):
         tally.input, before = number, done
-        logs.append(_read(source, catalog, tally, on_read, on_head))
+        collector = SessionCollector() if len(sources) > 1 else None
+        logs.append(_read(source, catalog, tally, collector, on_read, on_head))
         logs[-1].entry.bytes = done - before
     options = ReplayOptions() if replay is True else replay or None
     analysis = Analysis(dumps, quick=quick, replay=options, progress=search_progress)
@@ -130,7 +134,7 @@ def explain(
     if len(sources) > 1 and any(k.assertion and k.assertion.test for k in report.kernels):
         from logwatch.judge.assertions.flaky import add_outcomes
 
-        report.flaky = add_outcomes(judged, [(s.shown, _sessions(s)) for s in sources])
+        report.flaky = add_outcomes(judged, [(log.entry.file, log.sessions) for log in logs])
     if quick and dumps:
         report.notices.append(Notice(_DUMP_UNUSED, 1, None))
     return report
@@ -158,6 +162,7 @@ def _read(
     source: Source,
     catalog: Catalog,
     tally: Tally,
+    collector: SessionCollector | None,
     on_read: Callable[[int], None],
     on_head: Callable[[str], object] | None,
 ) -> _Log:
@@ -173,14 +178,20 @@ def _read(
                 _read_entries(log, document, catalog)
             else:
                 before, head_sum = tally.comparisons, crc32(head)
-                _read_lines(log, document, catalog, tally)
+                _read_lines(log, document, catalog, tally, collector)
                 log.head_sum = head_sum if tally.comparisons > before else None
     except InputError as error:
         log.entry.error = log.entry.error or str(error)
     return log
 
 
-def _read_lines(log: _Log, document: Document, catalog: Catalog, tally: Tally) -> None:
+def _read_lines(
+    log: _Log,
+    document: Document,
+    catalog: Catalog,
+    tally: Tally,
+    collector: SessionCollector | None,
+) -> None:
     log.parts, locate = document.parts, log.locate
 
     def count(comparison: Comparison) -> None:
@@ -188,7 +199,7 @@ def _read_lines(log: _Log, document: Document, catalog: Catalog, tally: Tally) -
             log.entry.environment["heard"] = "yes"
         tally.add(comparison, locate)
 
-    parser = Parser(catalog, count)
+    parser = Parser(catalog, count, collector)
     log.diagnostics, log.entry.environment = parser.diagnostics, parser.diagnostics.environment
     if document.notice:
         log.diagnostics.add_notice(1, document.notice)
@@ -196,6 +207,8 @@ def _read_lines(log: _Log, document: Document, catalog: Catalog, tally: Tally) -
         parser.read(document.chunks)
     except InputError as error:
         log.entry.error = str(error)
+    else:  # a damaged log shows no pass, as the lost part may hold the test's failure
+        log.sessions = collector.finish() if collector else []
 
 
 def _read_entries(log: _Log, document: Document, catalog: Catalog) -> None:
@@ -207,19 +220,6 @@ def _read_entries(log: _Log, document: Document, catalog: Catalog) -> None:
     log.entry.error, log.is_whole = found.error, found.complete
     if found.total:
         log.entry.environment["autotune_log"] = "yes"
-
-
-def _sessions(source: Source) -> list[RunnerSession]:
-    """Read a log again, for the tests that passed. A pipe cannot be, and so shows none."""
-    from logwatch.parse.python.outcomes import read_sessions
-
-    if source.error or source.path == STDIN or not os.path.isfile(source.path):
-        return []
-    try:
-        with open_log(source.path, lambda _: None) as document:
-            return read_sessions(document.chunks)
-    except InputError:  # the first reading has reported it
-        return []
 
 
 def _report(logs: list[_Log], tally: Tally, judged: _Judged, notices: list[Notice]) -> Report:

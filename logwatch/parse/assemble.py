@@ -75,9 +75,9 @@ class Assembler:
         self._index = self._falling = 0
 
     @property
-    def last_line(self) -> int:
-        """The line of the latest message that a lane has seen."""
-        return self._latest[0]
+    def has_seen_test_runner(self) -> bool:
+        in_python = self._python is not None and self._python.has_seen_test
+        return in_python or "runner" in self.diagnostics.environment
 
     def add_block(self, comparison: Comparison, data: bytes, start: int) -> bool:
         """Take a comparison read in one step at ``start``, unless earlier lines bear on it."""

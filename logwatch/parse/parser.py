@@ -15,6 +15,7 @@ from logwatch.parse.reflow import MAX_PASTE, reflowed
 from logwatch.parse.scan import count_lines, scanner_for
 from logwatch.parse.scrub import scrubbed
 from logwatch.parse.search import Hits, hit_start
+from logwatch.parse.session_scan import SessionCollector
 from logwatch.parse.xla.fast_path import BlockReader, block_reader
 from logwatch.read.chunks import peek, sliced
 
@@ -34,9 +35,19 @@ _UNFINISHED_NOTICE = (
 
 
 class Parser:
-    """Turns the UTF-8 bytes of one log into comparisons, which it passes to ``send``."""
+    """Turns the UTF-8 bytes of one log into comparisons, which it passes to ``send``.
 
-    def __init__(self, catalog: Catalog, send: Callable[[Comparison], object]) -> None:
+    Args:
+        sessions: is given the same bytes, to find out which tests ran.
+    """
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        send: Callable[[Comparison], object],
+        sessions: SessionCollector | None = None,
+    ) -> None:
+        self._sessions = sessions
         self._offset = 0
         self._catalog = catalog
         self._scanner = scanner_for(catalog)
@@ -111,6 +122,8 @@ class Parser:
                 at, line = self._read(data, start, end, self._line, hits)
                 self._line = line + count_lines(data, at, end)
         self._hold(data[end:])
+        if self._sessions:
+            self._sessions.add(data, has_runner=self._assembler.has_seen_test_runner)
 
     def _hold(self, data: bytes) -> None:
         self._held += data

@@ -47,6 +47,8 @@ class PythonOutputParser:
         self._reporting: dict[str, StreamState] = {}
         #: The writer of the latest line that was needed.
         self._latest = ""
+        #: Whether any line has named a test.
+        self.has_seen_test = False
 
     def needs(self) -> tuple[int, int]:
         """Return the last line needed in any case, and the last that is if it may be a heading."""
@@ -72,6 +74,7 @@ class PythonOutputParser:
                 )
                 until = runner.state.session.until
                 runner.take(number, piece.lines)
+                self.has_seen_test |= bool(runner.state.test)
                 self._file(key, runner, moved=runner.state.session.until != until)
                 if not runner.is_untouched:
                     self._latest, meant = key, True

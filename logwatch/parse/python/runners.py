@@ -1,7 +1,9 @@
-"""The lines with which pytest, unittest and Python divide their reports, and the tests in them."""
+"""Recognise the lines that structure a report of pytest, unittest or Python, and read test ids."""
 
 import re
 from typing import Literal, NamedTuple
+
+from logwatch.model.sessions import NamedTest
 
 Kind = Literal[
     "start",
@@ -34,17 +36,30 @@ _COUNTS = rf"(?:\d++ (?:subtests )?(?:{_OUTCOME})(?:, )?){{1,20}}+ in \d[\d.]*+ 
 _ID = r"[^\W\d][\w.]{0,500}+"
 _BANNER = rf"(?<![^ ])=++ (?P<title>{'|'.join(_PARTS)})(?: [\w ()]{{1,40}})? =++$"
 _HEADING = r"(?:^_++|(?<![^ ])_{3,}+) (?P<title>[^_ ].{0,2000}?|_\w.{0,2000}?) _++$"
+#: A test's id, as pytest and unittest print it. Failures and passes are read with the same two.
+_PYTEST_ID = (
+    r"(?P<file>[^\s:]{0,500}+(?::\\[^\s:]++)?)::(?P<title>(?:\w++::)*+\w++(?:\[.{0,2000}?\])?)"
+)
+_UNITTEST_PATH = r" \((?P<path>\w++(?:\.\w++)++)\)"
 _SUMMARY = (
     r"(?<!\S)(?:FAILED|ERROR|SUBFAIL(?:ED)?(?P<sub> ?[\[(].{0,500}?[\])])?)"
-    r" (?:\[[\d.]+s\] )?(?P<file>[^\s:]{0,500}+(?::\\[^\s:]++)?)::"
-    r"(?P<title>(?:\w++::)*+\w++(?:\[.{0,2000}?\])?)(?:@\S+)?(?: -(?: (?P<rest>.*)|$)|$)"
+    rf" (?:\[[\d.]+s\] )?{_PYTEST_ID}(?:@\S+)?(?: -(?: (?P<rest>.*)|$)|$)"
 )
 _UNITTEST = (
     r"(?<!\S)(?:FAIL|ERROR)(?: \[[\d.]+s\])?: (?P<title>(?P<function>\w++)"
-    r"(?P<before> ?[(\[].{0,1000}?)?? \((?P<path>\w++(?:\.\w++)++)\)"
+    rf"(?P<before> ?[(\[].{{0,1000}}?)??{_UNITTEST_PATH}"
     r"(?P<after> \[.*\]| (?:\[.*\] )?\(.*\))?)$"
 )
-#: Each has a literal that its lines hold, to spare the others the pattern.
+_WORD = r"(?P<word>PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS|RERUN)"
+#: A verbose runner's line for one test. With xdist, and in a summary, the outcome comes first.
+_PYTEST_OUTCOMES = (
+    re.compile(rf"\b{_WORD} (?:\[[\d.]+s\] )?{_PYTEST_ID}(?:(?<!\])(?!\[)|(?= |$))"),
+    re.compile(rf"(?<![^\s:]){_PYTEST_ID}(?: <- \S+)? {_WORD}"),
+)
+_UNITTEST_OUTCOME = re.compile(
+    rf"\b(?P<function>\w++){_UNITTEST_PATH} \.\.\. (?P<word>ok|FAIL|ERROR|skipped|expected failure)"
+)
+#: Each has a literal that all its lines hold, so that other lines skip the pattern.
 _MARKS: tuple[tuple[Kind, str, re.Pattern[str]], ...] = (
     ("banner", "= ", re.compile(_BANNER)),
     ("start", "= test session", re.compile(r"(?<![^ ])=++ test session starts =++$")),
@@ -93,18 +108,54 @@ def pytest_heading(title: str) -> dict[str, str]:
 
 
 def pytest_summary(found: re.Match[str]) -> dict[str, str]:
+    """Return the fields of the test that a match of pytest's id names."""
     path, _, own = found["title"].partition("[")
-    sub = (found["sub"] or "").strip()
+    sub = (found.groupdict().get("sub") or "").strip()
     name = f"{found['title']} {sub}".rstrip()
     fields = _test(name, path.replace("::", "."), "pytest", own[:-1], sub)
     return fields | ({"test_file": found["file"]} if found["file"] else {})
 
 
 def unittest_heading(found: re.Match[str]) -> dict[str, str]:
+    """Return the fields of the test over one of unittest's tracebacks."""
+    test = _unittest_case(found).test
+    return _test(found["title"], test, "unittest", found["before"], found["after"])
+
+
+def outcome_in(line: str) -> tuple[NamedTest, str] | None:
+    """Return the test that a line names, and the runner's word for how it ended."""
+    if failed := _failed_test(line.rstrip()):
+        return failed, "FAIL"
+    for pattern in _PYTEST_OUTCOMES if ".py::" in line else ():
+        if found := pattern.search(line):
+            return _named(pytest_summary(found)), found["word"]
+    found = _UNITTEST_OUTCOME.search(line) if " ... " in line else None
+    return (_unittest_case(found), found["word"]) if found else None
+
+
+def _failed_test(line: str) -> NamedTest | None:
+    match mark_of(line):
+        case Mark("heading", found) if fields := pytest_heading(found["title"]):
+            return _named(fields)
+        case Mark("summary", found):
+            return _named(pytest_summary(found))
+        case Mark("unittest", found):
+            return _named(unittest_heading(found))._replace(file=_unittest_case(found).file)
+    return None
+
+
+def _named(fields: dict[str, str]) -> NamedTest:
+    file = fields.get("test_file", "").lstrip("\"'")
+    return NamedTest(file, fields["test"], fields.get("parameters", ""))
+
+
+def _unittest_case(found: re.Match[str]) -> NamedTest:
     function, path = found["function"], found["path"].split(".")
-    # Since Python 3.11 the path ends with the function.
-    owner = path[-2] if path[-1] == function else path[-1]
-    return _test(found["title"], f"{owner}.{function}", "unittest", found["before"], found["after"])
+    # The path ends with the class, or since Python 3.11 with the function.
+    *modules, owner = path[:-1] if path[-1] == function else path
+    return NamedTest(
+        "" if modules == ["__main__"] else "/".join(modules), f"{owner}.{function}", ""
+    )
 
 
 def _test(name: str, test: str, runner: str, *parameters: str | None) -> dict[str, str]:
