@@ -41,7 +41,10 @@ def open_log(
     except OSError as error:
         raise InputError(describe(error)) from error
     with opened as file:
-        chunks = gathered(_read(file, on_read, writer_wait))
+        chunks = _read(file, on_read, writer_wait)
+        if path != STDIN and os.path.isfile(path):
+            chunks = _unless_truncated(file, chunks)
+        chunks = gathered(chunks)
         head, chunks = peek(decompressed(chunks), CHUNK)
         if codec := wide_codec(head):
             head, chunks = peek(in_utf8(codec, chunks), CHUNK)
@@ -100,3 +103,11 @@ def _read(
             yield chunk
     except OSError as error:
         raise InputError(describe(error)) from error
+
+
+def _unless_truncated(file: BinaryIO, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Raise InputError after the last chunk if the file has shrunk, as in a rotation by copying."""
+    size = os.fstat(file.fileno()).st_size
+    yield from chunks
+    if os.fstat(file.fileno()).st_size < size:
+        raise InputError("truncated while it was being read, so its end may be missing")

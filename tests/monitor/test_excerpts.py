@@ -48,8 +48,8 @@ def test_a_kernel_of_the_first_release_says_why_it_has_no_lines(rig):
 
 
 def test_an_entry_of_an_autotune_log_says_why_it_has_no_lines(rig):
-    append(rig.logs / "autotune.txtpb", autotune_logs.entry("profiles").encode())
-    rig.start()
+    append(dump := rig.folder / "autotune.txt", autotune_logs.entry("profiles").encode())
+    rig.start(dump=[str(dump)])
     rig.settle(after=60)
     [excerpt] = excerpts(rig)
     assert "entry of an autotune log" in excerpt.missing

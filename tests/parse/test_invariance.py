@@ -194,8 +194,7 @@ def test_a_long_log_read_by_two_threads(explain_log):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_uncounted_stretches_change_nothing(explain_log, seed):
-    """A file can be read again, so stretches go uncounted. A compressed one cannot."""
+def test_line_numbers_after_long_stretches_are_alike_in_a_compressed_log(explain_log, seed):
     rng = random.Random(seed)
     lines = []
     for _ in range(30):
