@@ -24,8 +24,8 @@ import numpy as np
 
 from logwatch.group.merge import group
 from logwatch.group.tally import Tally
-from logwatch.judge.recover import forget, recover
 from logwatch.judge.recover.passes import BUDGET
+from logwatch.judge.recover.stage import forget, recover
 from logwatch.model.kernel import Kernel
 from logwatch.numerics.arrays import round_to
 from logwatch.parse.catalog import load_catalog

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from logwatch.judge.hlo_match.matmul import summary
+from logwatch.judge.hlo_match.shapes import summary
 from logwatch.model.kernel import Trial
 from logwatch.model.replay import Replay, ReplayedSide
 from logwatch.numerics.arrays import Array

@@ -1,4 +1,7 @@
-"""Find out, from its values, whether a function is a matmul, a row sum or a running sum."""
+"""Find out from a function's values whether it is a matmul, a row sum or a running sum.
+
+All are modelled as the product of two factors, on which the registered faults can be simulated.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -19,11 +22,12 @@ from logwatch.verification.calls import Callee, UserCodeError, guarded, takes
 from logwatch.verification.trial import TrialRun
 from logwatch.verification.values import KernelInputs, KernelOutput
 
+#: Only so many inputs are tried as factors, as the number of their orders grows fast.
 _MAX_MATRICES = 4
 #: A running sum is a product with a triangle of ones, up to this length.
 _MAX_RUNNING = 2048
 #: A model that is further than this share from the values is not worth a closer look.
-_ROUGHLY = 0.25
+_MAX_ROUGH_ERROR = 0.25
 
 #: Gives the two factors from the inputs' values.
 Factors = Callable[[list[Floats]], tuple[Floats, Floats]]
@@ -37,6 +41,7 @@ class Epilogue:
         self._wants_inputs = not takes(function, product)
         self._library: Library = "numpy"
         errors = []
+        # Keep the first array library whose arrays the function accepts.
         for library in arrays.libraries():
             self._library = library
             try:
@@ -65,7 +70,7 @@ class MatmulModel:
     factors: Factors | None
     given: Callee | None = None
     scale: float = 1.0
-    #: The number of an input.
+    #: The position of the input that is the bias.
     bias: int | None = None
     relu: bool = False
     epilogue: Epilogue | None = None
@@ -111,22 +116,22 @@ def recognise(
     if len(output.tensors) > 1 or not output.tensors[0].is_float:
         return None
     errors: list[UserCodeError] = []
-    for bare in (
+    for plain in (
         [MatmulModel("the given product", None, given)] if given else _products(inputs, output)
     ):
         try:
-            sums = bare.product(inputs)
+            sums = plain.product(inputs)
             if epilogue:
-                forms = [replace(bare, epilogue=Epilogue(epilogue, inputs, sums))]
+                forms = [replace(plain, epilogue=Epilogue(epilogue, inputs, sums))]
             else:
-                forms = list(_usual_epilogues(bare, inputs, sums))
+                forms = list(_usual_epilogues(plain, inputs, sums))
         except UserCodeError as error:
             errors.append(error)
             continue
         for form in forms:
             rough = form.finish(sums, inputs).ravel()
             is_near = rough.size == output.flat.size
-            is_near = is_near and rms(rough - output.flat) <= _ROUGHLY * rms(output.flat)
+            is_near = is_near and rms(rough - output.flat) <= _MAX_ROUGH_ERROR * rms(output.flat)
             if is_near and all(form.gives(trial, side(trial)) for trial in trials):
                 return form
     if errors and given:
@@ -135,6 +140,7 @@ def recognise(
 
 
 def _products(inputs: KernelInputs, output: KernelOutput) -> Iterator[MatmulModel]:
+    """Yield the products of the inputs that have the output's shape, apart from axes of 1."""
     values = [tensor.values for tensor in inputs.tensors]
     shape = tuple(side for side in output.shapes[0] if side > 1)
     for name, factors in _factorings(inputs):
@@ -147,54 +153,69 @@ def _products(inputs: KernelInputs, output: KernelOutput) -> Iterator[MatmulMode
 
 
 def _factorings(inputs: KernelInputs) -> Iterator[tuple[str, Factors]]:
+    """Yield every way to multiply or sum the inputs, each with its name, the simplest first."""
     tensors = inputs.tensors
     usable = [n for n, one in enumerate(tensors) if one.values.ndim and one.is_float]
     usable = sorted(usable, key=lambda n: tensors[n].values.ndim < 2)[:_MAX_MATRICES]
     matrices = [number for number in usable if tensors[number].values.ndim > 1]
     for length, among in ((2, usable), (3, matrices)):
-        for order, turns in product(permutations(among, length), product((0, 1), repeat=length)):
-            yield "a matmul" if length == 2 else "a chain of matmuls", _chain(order, turns)
-    for number, turn in product(usable[:1], (0, 1)):
-        yield "a matmul", _chain((number, number), (turn, 1 - turn))
-        yield "a sum", _summed(number, turn, running=False)
-        yield "a running sum", _summed(number, turn, running=True)
+        for order, transposes in product(
+            permutations(among, length), product((0, 1), repeat=length)
+        ):
+            yield "a matmul" if length == 2 else "a chain of matmuls", _chain(order, transposes)
+    for number, transposed in product(usable[:1], (0, 1)):
+        yield "a matmul", _chain((number, number), (transposed, 1 - transposed))
+        yield "a sum", _summed(number, transposed, running=False)
+        yield "a running sum", _summed(number, transposed, running=True)
     for number in usable[:1]:
         yield "a sum", _summed(number, None, running=False)
 
 
-def _turned(values: Floats, turn: int) -> Floats:
+def _as_matrix(values: Floats, transposed: int) -> Floats:
     matrix = np.atleast_2d(values)
-    return matrix.swapaxes(-1, -2) if turn else matrix
+    return matrix.swapaxes(-1, -2) if transposed else matrix
 
 
-def _chain(order: tuple[int, ...], turns: tuple[int, ...]) -> Factors:
+def _chain(order: tuple[int, ...], transposes: tuple[int, ...]) -> Factors:
     def factors(values: list[Floats]) -> tuple[Floats, Floats]:
-        *first, last = (_turned(values[n], turn) for n, turn in zip(order, turns, strict=True))
+        *first, last = (
+            _as_matrix(values[n], transposed)
+            for n, transposed in zip(order, transposes, strict=True)
+        )
         return first[0] @ first[1] if first[1:] else first[0], last
 
     return factors
 
 
-def _summed(number: int, turn: int | None, *, running: bool) -> Factors:
+def _summed(number: int, transposed: int | None, *, running: bool) -> Factors:
+    """Write a sum as a product with ones: along rows, along columns, or (for None) over all."""
+
     def factors(values: list[Floats]) -> tuple[Floats, Floats]:
-        left = values[number].reshape(1, -1) if turn is None else _turned(values[number], turn)
+        left = (
+            values[number].reshape(1, -1)
+            if transposed is None
+            else _as_matrix(values[number], transposed)
+        )
         length = left.shape[-1]
         if running and length > _MAX_RUNNING:
             raise ValueError("too long")
         ones = np.triu(np.ones((length, length))) if running else np.ones((length, 1))
-        return (ones.T, left.swapaxes(-1, -2)) if turn else (left, ones)
+        return (ones.T, left.swapaxes(-1, -2)) if transposed else (left, ones)
 
     return factors
 
 
 def _usual_epilogues(
-    bare: MatmulModel, inputs: KernelInputs, sums: Floats
+    plain: MatmulModel, inputs: KernelInputs, sums: Floats
 ) -> Iterator[MatmulModel]:
-    terms = bare.factors([one.values for one in inputs.tensors])[0].shape[-1] if bare.factors else 1
+    """Yield the product with each usual scale, each input that could be a bias, and a ReLU."""
+    terms = (
+        plain.factors([one.values for one in inputs.tensors])[0].shape[-1] if plain.factors else 1
+    )
     scales = dict.fromkeys([1.0, *inputs.numbers, 1 / terms, 1 / math.sqrt(terms), 0.5, 2.0])
     biases: list[int | None] = [None]
     for number, shape in enumerate(inputs.shapes):
         with suppress(ValueError):
             biases += [number] * (np.broadcast_shapes(shape, sums.shape) == sums.shape)
     for relu, scale, bias in product((False, True), scales, biases):
-        yield replace(bare, scale=scale, bias=bias, relu=relu)
+        yield replace(plain, scale=scale, bias=bias, relu=relu)

@@ -8,11 +8,12 @@ import pytest
 
 from benchmarks.recovery import comparisons, kernels_in, random_log
 from logwatch.faults.target import Target
-from logwatch.judge.recover import Matmul, forget, recover
 from logwatch.judge.recover.exact import Precision
 from logwatch.judge.recover.forms import FORMS
+from logwatch.judge.recover.matmul import Matmul
 from logwatch.judge.recover.screen import table
 from logwatch.judge.recover.shapes import Shapes, layouts
+from logwatch.judge.recover.stage import forget, recover
 from logwatch.numerics.arrays import round_to
 from logwatch.xla.hlo import operations_in
 from tests.support import EXAMPLE, Thread, encode

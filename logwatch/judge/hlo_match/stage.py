@@ -20,7 +20,7 @@ from logwatch.xla.dumps import Dump
 from logwatch.xla.hlo import Operation
 
 #: Skipped files and unsupported operations are named up to this many, and then counted.
-MAX_NAMED = 20
+_MAX_NAMED = 20
 _NO_HLO = (
     "The dump holds no fusion, library call, dot or convolution. Make one with "
     "XLA_FLAGS='--xla_dump_to=DIR --xla_dump_hlo_pass_re=triton-gemm-rewriter', with the "
@@ -41,7 +41,9 @@ _UNFINISHED = (
 )
 
 
-class _Member(NamedTuple):
+class _MatchedKernel(NamedTuple):
+    """A kernel, with the one computation that was chosen for it."""
+
     kernel: Kernel
     fit: Diagnosis
     copies: list[Operation]
@@ -53,7 +55,7 @@ class HloStage:
     def __init__(self, dumps: Sequence[str]) -> None:
         self._dump = Dump(dumps) if dumps else None
         self._matches: VerdictCache[HloMatch] = VerdictCache()
-        self._together: VerdictCache[Diagnosis | None] = VerdictCache()
+        self._joint_diagnoses: VerdictCache[Diagnosis | None] = VerdictCache()
 
     def run(self, kernels: Sequence[JudgedKernel]) -> StageResult:
         """Match the open kernels. One that stays open gets what HLO suggests, or why it cannot."""
@@ -62,27 +64,27 @@ class HloStage:
 
     def _judge(self, kernels: Sequence[Kernel]) -> StageResult:
         if self._dump and self._dump.refresh():
-            self._matches, self._together = VerdictCache(), VerdictCache()
+            self._matches, self._joint_diagnoses = VerdictCache(), VerdictCache()
         matches = self._matches.of_all(kernels, self._match)
-        sure = _sure(kernels, matches)
-        groups: defaultdict[tuple[str, str], list[_Member]] = defaultdict(list)
+        known = _known_failures(kernels, matches)
+        groups: defaultdict[tuple[str, str], list[_MatchedKernel]] = defaultdict(list)
         result = StageResult([], self._notices(matches))
         for kernel, match in zip(kernels, matches, strict=True):
-            chosen = _chosen(match, sure)
+            chosen = _chosen(match, known)
             if chosen is not None:
-                member = _Member(
+                member = _MatchedKernel(
                     kernel, match.fits[chosen], match.copies[chosen], match.tried, match.coverage
                 )
-                groups[kernel.blocks[0].source, _key(member.fit)].append(member)
+                groups[kernel.blocks[0].source, _computation(member.fit)].append(member)
             elif match.fits:
                 odds = match.fits[0].bits - math.log2(match.tried)
-                found = to_report.one_of(match.fits, odds)
+                found = to_report.for_several_operations(match.fits, odds)
                 is_weak = _is_weak(match.fits, kernel)
                 result.kernels.append(JudgedKernel(kernel, found, is_settled=not is_weak))
             else:
-                result.kernels.append(JudgedKernel(kernel, self._unsettled(match)))
+                result.kernels.append(JudgedKernel(kernel, self._why_unmatched(match)))
         for (_, key), members in groups.items():
-            kernel, found = self._as_one(members, key)
+            kernel, found = self._join(members, key)
             is_weak = _is_weak([member.fit for member in members], kernel)
             result.kernels.append(JudgedKernel(kernel, found, is_settled=not is_weak))
         return result
@@ -93,24 +95,25 @@ class HloStage:
         dumped = iter(match_dumped(rest, self._dump) if self._dump and rest else ())
         return [match or next(dumped, HloMatch()) for match in printed]
 
-    def _as_one(self, members: list[_Member], key: str) -> tuple[Kernel, KernelEvidence]:
+    def _join(self, members: list[_MatchedKernel], key: str) -> tuple[Kernel, KernelEvidence]:
+        """Make one kernel of those that are one computation, and diagnose it as a whole."""
         best = max(members, key=lambda member: (member.fit.bits, member.kernel.id))
         kernel, fit = joined([member.kernel for member in members], key, by_hlo=True), best.fit
         if len(members) > 1:
-            whole = self._together.of(
+            whole = self._joint_diagnoses.of(
                 kernel,
                 lambda: diagnose(fit.operation, kernel, "hlo", best.coverage, both_wrong=True),
             )
             fit = whole or fit
-        found = to_report.named(fit, best.copies, fit.bits - math.log2(best.tried))
+        found = to_report.for_one_operation(fit, best.copies, fit.bits - math.log2(best.tried))
         found.had_dump = self._dump is not None
         return kernel, found
 
-    def _unsettled(self, match: HloMatch) -> KernelEvidence:
+    def _why_unmatched(self, match: HloMatch) -> KernelEvidence:
         found = KernelEvidence(had_dump=self._dump is not None)
         if match.unsupported:
             found.details["unsupported"] = [
-                _holding(*pair) for pair in match.unsupported[:MAX_NAMED]
+                _describe_unsupported(*pair) for pair in match.unsupported[:_MAX_NAMED]
             ]
         elif match.is_printed:
             found.details["not_reproduced"] = [_NEITHER]
@@ -119,21 +122,23 @@ class HloStage:
     def _notices(self, matches: list[HloMatch]) -> list[Notice]:
         missed = [match for match in matches if not (match.fits or match.is_printed)]
         unsupported = Counter(
-            _holding(*pair) for match in missed for pair in match.unsupported[:MAX_NAMED]
+            _describe_unsupported(*pair)
+            for match in missed
+            for pair in match.unsupported[:_MAX_NAMED]
         )
         messages = [
             f"{what}, which logwatch cannot evaluate. If that is a kernel that failed, its verdict "
             "rests on lower evidence."
-            for what, _ in unsupported.most_common(MAX_NAMED)
+            for what, _ in unsupported.most_common(_MAX_NAMED)
         ]
         gaps = []
         if self._dump:
             skipped = self._dump.skipped
             causes = [
-                f"Skipped {file} in the dump: {cause}." for file, cause in skipped[:MAX_NAMED]
+                f"Skipped {file} in the dump: {cause}." for file, cause in skipped[:_MAX_NAMED]
             ]
-            if skipped[MAX_NAMED:]:
-                causes.append(f"Skipped {len(skipped) - MAX_NAMED:,} more files in the dump.")
+            if skipped[_MAX_NAMED:]:
+                causes.append(f"Skipped {len(skipped) - _MAX_NAMED:,} more files in the dump.")
             messages += causes
             # What was skipped matters only while it could settle some kernel.
             if missed or any(fit.in_doubt for match in matches for fit in match.fits):
@@ -149,33 +154,37 @@ class HloStage:
         return [Notice(message, 1, None, gap=message in gaps) for message in messages]
 
 
-def _key(fit: Diagnosis) -> str:
+def _computation(fit: Diagnosis) -> str:
     return fit.operation.program().key
 
 
 def _is_weak(fits: list[Diagnosis], kernel: Kernel) -> bool:
-    """A dot from before fusion may be just the part that a faulty side computed."""
+    """Say whether the search may overrule these fits.
+
+    A dot from before fusion may be just the part of the kernel that a faulty side computed.
+    """
     return not any(fit.accounted or is_tested(fit.operation, kernel) for fit in fits)
 
 
-def _sure(kernels: Sequence[Kernel], matches: list[HloMatch]) -> set[tuple[str, Side]]:
+def _known_failures(kernels: Sequence[Kernel], matches: list[HloMatch]) -> set[tuple[str, Side]]:
     """Return the computations that are known to have failed, each with the side that is off."""
-    sure = set()
+    known = set()
     by_reference: defaultdict[str, list[Kernel]] = defaultdict(list)
     for kernel, match in zip(kernels, matches, strict=True):
         if len(match.fits) == 1 and not match.fits[0].in_doubt:
-            sure.add((_key(match.fits[0]), match.fits[0].off))
-        keys = [_key(fit) for fit in match.fits if fit.off == "candidate"]
+            known.add((_computation(match.fits[0]), match.fits[0].off))
+        keys = [_computation(fit) for fit in match.fits if fit.off == "candidate"]
         if len(keys) == 1:
             by_reference[keys[0]].append(kernel)
-    # Each tile size starts to fail at another index, so one kernel's blocks come as several.
+    # Each tile size starts to fail at another index, so one operation's blocks come as several
+    # kernels.
     for key, alike in by_reference.items():
         if len(alike) > 1 and reference_is_corroborated(joined(alike, None, by_hlo=False)):
-            sure.add((key, "candidate"))
-    return sure
+            known.add((key, "candidate"))
+    return known
 
 
-def _chosen(match: HloMatch, sure: set[tuple[str, Side]]) -> int | None:
+def _chosen(match: HloMatch, known: set[tuple[str, Side]]) -> int | None:
     """Return the only fit, or the only one of several that another kernel is known to be.
 
     Where either side could be the right one, the reference decides: it is the same in all of a
@@ -184,11 +193,11 @@ def _chosen(match: HloMatch, sure: set[tuple[str, Side]]) -> int | None:
     shown = [
         number
         for number, fit in enumerate(match.fits)
-        if (_key(fit), fit.off) in sure and (fit.off == "candidate" or not fit.in_doubt)
+        if (_computation(fit), fit.off) in known and (fit.off == "candidate" or not fit.in_doubt)
     ]
     return shown[0] if len(shown) == 1 else None
 
 
-def _holding(operation: Operation, what: str) -> str:
+def _describe_unsupported(operation: Operation, what: str) -> str:
     where = f" in {operation.file}" if operation.file else ""
     return f"{operation.name or 'the operation'}{where} holds {what}"

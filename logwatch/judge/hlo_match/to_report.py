@@ -1,16 +1,17 @@
-"""From a diagnosis to what the report says."""
+"""Turn diagnoses into the evidence that a kernel's report is made from."""
 
 from collections.abc import Iterable
 
 from logwatch.judge.evidence import KernelEvidence
 from logwatch.judge.hlo_match.diagnosis import Diagnosis
-from logwatch.judge.hlo_match.matmul import as_matmul, summary
+from logwatch.judge.hlo_match.shapes import as_matmul, summary
 from logwatch.judge.log_rules.verdict import KernelJudgement
 from logwatch.model.report import Recovered, Truth
 from logwatch.model.words import DetailName
 from logwatch.xla.hlo import Operation
 
-MAX_HLO = 64_000
+#: Longer HLO is left out of the report, and longer lists of names are cut, to keep it readable.
+_MAX_HLO = 64_000
 _MAX_LISTED = 16
 
 
@@ -29,14 +30,16 @@ def evidence_from(diagnosis: Diagnosis, odds_bits: float) -> KernelEvidence:
     return found
 
 
-def named(diagnosis: Diagnosis, copies: list[Operation], odds_bits: float) -> KernelEvidence:
+def for_one_operation(
+    diagnosis: Diagnosis, copies: list[Operation], odds_bits: float
+) -> KernelEvidence:
     """Add the name, shapes and source of the one computation that fits."""
     operation = diagnosis.operation
     found = evidence_from(diagnosis, odds_bits)
     found.name, found.recovered = operation.name, as_matmul(operation)
     if found.recovered:
         found.recovered.odds_bits = round(odds_bits, 1)
-    found.hlo = operation.text if len(operation.text) <= MAX_HLO else None
+    found.hlo = operation.text if len(operation.text) <= _MAX_HLO else None
     stated: dict[DetailName, str | None] = {
         "operation": summary(operation),
         "op_name": operation.op_name,
@@ -44,15 +47,17 @@ def named(diagnosis: Diagnosis, copies: list[Operation], odds_bits: float) -> Ke
         "dump_file": operation.file,
     }
     found.details = {key: [value] for key, value in stated.items() if value}
-    twins = [one for one in copies if one.role == operation.role]
-    if names := _listed(one.name for one in twins if one.name != operation.name):
+    equivalents = [one for one in copies if one.role == operation.role]
+    if names := _listed(one.name for one in equivalents if one.name != operation.name):
         found.details["same_computation"] = names
-    if lines := _listed(o.source_line for o in twins if o.source_line != operation.source_line):
+    if lines := _listed(
+        o.source_line for o in equivalents if o.source_line != operation.source_line
+    ):
         found.details["other_source_lines"] = lines
     return found
 
 
-def one_of(fits: list[Diagnosis], odds_bits: float) -> KernelEvidence:
+def for_several_operations(fits: list[Diagnosis], odds_bits: float) -> KernelEvidence:
     """Give the verdict that several computations share, and the sizes that they agree on."""
     found = evidence_from(fits[0], odds_bits)
     found.details["could_be"] = _listed(

@@ -1,7 +1,7 @@
 """Rules for one side holding values that no sum of the test inputs gives.
 
 The autotuner's inputs are all positive and below 1, so a result is finite, of ordinary size, and
-differs from element to element. docs/rules.md states every threshold.
+differs from element to element.
 """
 
 import math
@@ -14,17 +14,24 @@ from logwatch.model.kernel import Kernel
 from logwatch.numerics.formats import F8E4M3FN
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
-#: Fewer zeros could be a comparison or a quantiser that tipped the other way.
+#: Fewer defective values could come from a comparison or a quantiser that rounded the other way.
 MIN_DEFECTS = 3
+#: The sizes that a result can have: from one small product to a very long sum with a scale.
 ORDINARY = (1e-4, 1e8)
 #: From here up a value may be near an overflow of f16, whose largest is 65504.
 NEAR_OVERFLOW = 1e4
+#: Below this, a value may be the root or the logarithm of something that rounds to either sign.
+_NEAR_ZERO = 0.1
+#: Garbage is this many times larger or smaller than the other side, which no scale or shortfall is.
 GARBAGE_RATIO = 1e6
 #: Unrelated values are at least so many times apart, by ratios that vary by at least this factor.
+#: A saturated accumulator falls short steadily. A start at a tile's edge is evidence in itself.
 AT_TILE_EDGE = (3.0, 1.25)
 ANYWHERE = (8.0, 2.0)
+#: The ratios of fewer samples do not show how much they vary.
 MIN_UNRELATED = 4
-#: Gaps in ten zeros from a tile's edge on: a row ends, or a true value is too small to fail.
+#: The gaps allowed in ten zeros from a tile's edge on: a row may end, or a true value may be too
+#: small to fail.
 MAX_BREAKS = 2
 #: An element that fails by this much, in XLA's measure, does not pass in another run by rounding.
 #: The tolerance is 0.1, and two right results differ by 0.001 in f32 or by 0.008 in bf16.
@@ -36,6 +43,7 @@ _MASK = "Rounding cannot do that, but it may be the other side that has left out
 
 
 def defects(case: RuleInput) -> Iterator[Observation]:
+    """Yield what each side shows of NaN, infinities, zeros and garbage."""
     if look_like_results((*case.trial.candidate, *case.trial.reference)):
         return
     for view in case.views():
@@ -65,7 +73,9 @@ def _non_finite(case: RuleInput, view: SideView) -> Observation | None:
     if (tops_e4m3 and nan) or min(sizes) >= (ORDINARY[1] if nan else NEAR_OVERFLOW):
         reason = f"{seen}. A narrow type can overflow at that size, but a bug looks the same."
         return Observation("overflow", "undetermined", "unknown", reason)
-    if len(others) < MIN_DEFECTS and not (min(others) >= 0.1 and max(others) < NEAR_OVERFLOW):
+    if len(others) < MIN_DEFECTS and not (
+        min(others) >= _NEAR_ZERO and max(others) < NEAR_OVERFLOW
+    ):
         reason = f"{seen}, in so few elements that a root or logarithm near zero could do it."
         return Observation(pattern, "undetermined", "unknown", reason)
     if not any(others):
@@ -97,10 +107,11 @@ def _zeros(case: RuleInput, view: SideView) -> Observation | None:
 
 
 def _may_be_a_mask(case: RuleInput, view: SideView) -> bool:
-    """Zeros are the true result under a mask or in padding, and those too start at a tile's edge.
+    """Say whether a side's zeros could be the true result, under a mask or in padding.
 
-    The other side has then left the mask out. A candidate can, as it fuses the mask into its tiles.
-    The reference applies it in a plain loop of its own, so a candidate's zeros are its own fault.
+    The other side would then have left the mask out. A candidate can do that, as it fuses the mask
+    into its tiles. The reference applies it in a plain loop of its own and is taken not to, so a
+    candidate's unbroken zeros are its own fault.
     """
     if not case.may_be_masked or case.stated_share == 1:
         return False
@@ -136,7 +147,7 @@ def _garbage(case: RuleInput, view: SideView) -> Observation | None:
 
 
 def unrelated_values(case: RuleInput) -> Observation | None:
-    """Ordinary values, but far apart and by no steady ratio, as a stalled sum would be."""
+    """Both sides are ordinary values, but far apart, and without a saturated sum's steady ratio."""
     indices, candidate, reference, _ = case.trial
     if len(indices) < MIN_UNRELATED or not all(candidate) or not all(reference):
         return None
@@ -184,11 +195,13 @@ def _is_tile_edge(index: int) -> bool:
 
 
 def look_like_results(values: Sequence[float]) -> bool:
+    """Say whether all values are finite and of ordinary size."""
     sizes = list(map(abs, values))
     return math.isfinite(sum(sizes)) and ORDINARY[0] <= min(sizes) and max(sizes) <= ORDINARY[1]
 
 
 def _blame(pattern: str, case: RuleInput, view: SideView, seen: str) -> Observation:
+    """Call it a bug in the side of ``view``. ``seen`` is a sentence without its full stop."""
     reason = f"{seen}. Rounding cannot do that."
     indices = case.trial.indices
     if starts_at_tile_edge(indices):

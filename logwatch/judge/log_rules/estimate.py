@@ -13,7 +13,7 @@ from logwatch.xla.instruction import parse_instruction
 
 
 def output_dtype(kernel: Kernel) -> str | None:
-    """Return the type that the HLO states, or else the one that the printed values give away."""
+    """Return the type that the HLO states, or else the one that the printed values imply."""
     if kernel.hlo and (stated := parse_instruction(kernel.hlo).dtype):
         return stated
     return infer_dtype({v for t in kernel.trials() for v in (*t.candidate, *t.reference)})
@@ -23,26 +23,28 @@ def estimate(kernel: Kernel, dtype: str | None) -> tuple[ErrorSize, list[Sample]
     """Return the error figures, and the samples of the comparison with the worst printed element.
 
     Counts and maxima cover every sample, but the units in the last place are those of the
-    comparisons with the largest errors. The median and the bias cover each block's even draw.
+    comparisons with the largest errors. The median and the bias cover each block's random sample.
     """
     blocks = kernel.blocks
     outstanding = [
         list(trial.elements()) for block in blocks for trial in block.outstanding_trials()
     ]
-    telling = max(outstanding, key=lambda elements: max(map(_badness, elements)), default=[])
+    worst_comparison = max(
+        outstanding, key=lambda elements: max(map(_severity, elements)), default=[]
+    )
     extremes = [block.extreme for block in blocks if block.extreme]
-    worst = max([*telling, *extremes], key=_badness, default=None)
+    worst = max([*worst_comparison, *extremes], key=_severity, default=None)
     # Configurations repeat each other's values, and a repeat is no further evidence.
     drawn = {e for block in blocks for trial in block.drawn_trials() for e in trial.elements()}
     signed = [share for _, c, r in drawn if r and abs(share := (c - r) / abs(r)) < 1e300]
     ulps = (_ulps(element, dtype) for elements in (*outstanding, extremes) for element in elements)
     error = ErrorSize(
-        max_abs=_figure(max(block.max_abs for block in blocks)),
-        max_rel=_figure(max(block.max_rel for block in blocks)),
-        median_rel=_figure(median(map(abs, signed))) if signed else None,
-        max_xla=_figure(max(block.max_xla for block in blocks)),
+        max_abs=_if_known(max(block.max_abs for block in blocks)),
+        max_rel=_if_known(max(block.max_rel for block in blocks)),
+        median_rel=_if_known(median(map(abs, signed))) if signed else None,
+        max_xla=_if_known(max(block.max_xla for block in blocks)),
         bias=_rounded(fmean(signed)) if signed else None,
-        max_ulps=_figure(max(ulps, default=-1.0)),
+        max_ulps=_if_known(max(ulps, default=-1.0)),
         non_finite=sum(block.non_finite for block in blocks),
         failing=max(
             filter(None, map(_failing, blocks)),
@@ -51,10 +53,10 @@ def estimate(kernel: Kernel, dtype: str | None) -> tuple[ErrorSize, list[Sample]
         ),
         worst=Sample(*worst) if worst else None,
     )
-    return error, [Sample(*element) for element in telling]
+    return error, [Sample(*element) for element in worst_comparison]
 
 
-def _badness(element: Element) -> tuple[bool, float, float, int]:
+def _severity(element: Element) -> tuple[bool, float, float, int]:
     index, candidate, reference = element
     finite = math.isfinite(candidate) and math.isfinite(reference)
     gap = abs(candidate - reference) if finite else 0.0
@@ -62,6 +64,7 @@ def _badness(element: Element) -> tuple[bool, float, float, int]:
 
 
 def _ulps(element: Element, dtype: str | None) -> float:
+    """Return the difference in units in the last place, or -1 if there is no such figure."""
     _, candidate, reference = element
     if not (dtype and math.isfinite(candidate) and math.isfinite(reference)):
         return -1.0
@@ -84,7 +87,8 @@ def _failing(block: Block) -> Failing | None:
     return Failing(count, among, _rounded(count / among), first, whole_tensor=False)
 
 
-def _figure(value: float) -> float | None:
+def _if_known(value: float) -> float | None:
+    """A negative value stands for a figure that no finite sample shows."""
     return None if value < 0 else _rounded(value)
 
 

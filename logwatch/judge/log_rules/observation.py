@@ -1,4 +1,4 @@
-"""What a rule looks at, and what it says."""
+"""The input and the result of a rule."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ class Observation(NamedTuple):
 
 
 class SideView(NamedTuple):
-    """A comparison from one side: rules that suspect a side try both."""
+    """A comparison as seen from one side. A rule that can blame a side tries both views."""
 
     side: Literal["candidate", "reference", "unknown"]
     #: What to call this side and the other in a sentence.
@@ -88,10 +88,11 @@ class RuleInput:
 
 
 def spread(values: Sequence[float]) -> float:
+    """Return the distance from the least value to the greatest."""
     return max(values) - min(values)
 
 
 def about(values: Sequence[float]) -> str:
-    """Describe some values in a few characters."""
+    """Return the range of some values as text, such as "1.5 to 2"."""
     low, high = f"{min(values):.4g}", f"{max(values):.4g}"
     return low if low == high else f"{low} to {high}"

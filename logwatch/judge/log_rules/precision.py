@@ -2,7 +2,7 @@
 
 All take finite values. The inputs are all positive, so the usual square-root bound on rounding does
 not hold: a narrow accumulator stops growing once each term is below half its last place, and can
-end far short. docs/rules.md states every threshold.
+end far short.
 """
 
 import math
@@ -13,6 +13,7 @@ from logwatch.numerics.formats import BF16, F16
 from logwatch.numerics.measures import largest_errors
 from logwatch.xla.autotuners import TOLERANCES
 
+#: Fewer samples of a coarse type could share a power of two by chance.
 MIN_STUCK = 6
 #: Where an accumulator stops, by output type. bf16 and f32 terms are below 1, which bf16 no longer
 #: adds at 256 and f16 at 2048. f16 terms are below 0.01, which f16 no longer adds at 32. Adding
@@ -22,20 +23,26 @@ CEILINGS = {
     "f16": {2.0**n for n in range(5, 12)},
     "f32": {32.0, *(2.0**n for n in range(8, 17))},
 }
+#: A saturated sum is taken to fall short by at most this factor. Beyond it, a bug is as likely.
 MAX_SHORTFALL = 64.0
-#: Units in the last place that two right results may be apart, and how many elements may be so.
+#: How many units in the last place two correct results may be apart, as split sums round again.
 MAX_ULPS_16_BIT = 4.0
 MAX_ULPS_8_BIT = 1.0
+#: Printing six digits adds up to this factor to a difference.
+_PRINTING_MARGIN = 1.01
+#: Another order of summing changes only the few elements that lie near a rounding boundary.
 MAX_ROUNDING_SHARE = 0.05
-MIN_ROUNDING_SAMPLES = 3
+#: Fewer samples show no pattern.
+MIN_SAMPLES = 3
 #: A shortfall is steady when its largest and smallest ratio are within this factor.
 STEADY = 1.35
-MIN_STEADY = 3
 #: The share of failures, from the first printed to the last, from which they are not scattered.
 DENSE = 0.5
+#: Scattered failures within this factor of the tolerance are the tail of a spread that is below it.
 JUST_OVER = 1.6
+#: Indices that are all a multiple of at least this apart are taken to lie in one column.
 MIN_COLUMNS = 4
-#: How many times a narrow accumulator falls short on sums of everyday length.
+#: How many times a narrow accumulator falls short on sums of everyday length: it can lose over 75%.
 USUAL_SHORTFALL = 4.5
 
 
@@ -49,7 +56,7 @@ def saturated_accumulator(case: RuleInput) -> Observation | None:
             and len(view.own) >= MIN_STUCK
             and not spread(view.own)
             and ceiling < min(view.other) <= MAX_SHORTFALL * ceiling
-            and len(set(view.other)) >= 3
+            and len(set(view.other)) >= MIN_SAMPLES
             # Sums vary this little only when they are long.
             and max(view.other) <= STEADY * min(view.other)
         ):
@@ -72,41 +79,44 @@ def last_place(case: RuleInput) -> Observation | None:
         abs(c - r) / grid.spacing(min(abs(c), abs(r)))
         for c, r in zip(candidate, reference, strict=True)
     )
-    if ulps > 1.01 * (MAX_ULPS_16_BIT if grid in (BF16, F16) else MAX_ULPS_8_BIT):
+    if ulps > _PRINTING_MARGIN * (MAX_ULPS_16_BIT if grid in (BF16, F16) else MAX_ULPS_8_BIT):
         return None
     seen = f"The sides are within {ulps:.2g} of the last place of {grid.name}"
-    # Another order of summing tips a few elements anywhere, both ways. A bug that hides in one last
-    # place pushes one way, or keeps to a column.
+    # Another order of summing moves a few elements anywhere, both ways. A bug that is as small as
+    # one last place moves them one way, or keeps to a column.
     rises = sum(c > r for c, r in zip(candidate, reference, strict=True))
     if (
-        len(indices) >= MIN_ROUNDING_SAMPLES
+        len(indices) >= MIN_SAMPLES
         and (case.stated_share or _density(case)) <= MAX_ROUNDING_SHARE
         and 0 < rises < len(indices)
         and math.gcd(*(index - indices[0] for index in indices)) < MIN_COLUMNS
     ):
         reason = f"{seen}, both ways and in few elements, as when a sum is taken in another order."
         # Two results that are each rounded once are neighbours. Beyond that, one is less precise.
-        return Observation("last_place", "rounding", "unknown", reason, complete=ulps <= 1.01)
+        are_neighbours = ulps <= _PRINTING_MARGIN
+        return Observation("last_place", "rounding", "unknown", reason, complete=are_neighbours)
     reason = f"{seen}. Rounding can do that, but a type this coarse would hide a small bug too."
     return Observation("last_place", "undetermined", "unknown", reason)
 
 
 def just_over_tolerance(case: RuleInput) -> Observation | None:
+    """Scattered elements fail narrowly."""
     indices, candidate, reference, _ = case.trial
-    if len(indices) < MIN_STEADY or _density(case) >= DENSE:
+    if len(indices) < MIN_SAMPLES or _density(case) >= DENSE:
         return None
     largest = largest_errors(candidate, reference)[2]
     if not any(tolerance <= largest <= JUST_OVER * tolerance for tolerance in TOLERANCES):
         return None
     reason = (
         "Scattered elements are just over XLA's tolerance, so many more are probably just under "
-        f"it. {_what_could(case)}"
+        f"it. {_possible_causes(case)}"
     )
     return Observation("just_over_tolerance", "undetermined", "unknown", reason)
 
 
 def steady_shortfall(case: RuleInput) -> Observation | None:
-    if len(case.trial.indices) < MIN_STEADY or _density(case) < DENSE:
+    """Most elements fail, with one side always lower by about the same share."""
+    if len(case.trial.indices) < MIN_SAMPLES or _density(case) < DENSE:
         return None
     for view in case.views():
         if not all(view.other):
@@ -129,14 +139,14 @@ def steady_shortfall(case: RuleInput) -> Observation | None:
 
 def no_pattern(case: RuleInput) -> Observation:
     count = len(case.trial.indices)
-    if count < MIN_STEADY:
+    if count < MIN_SAMPLES:
         reason = f"{'One sample is' if count == 1 else 'Two samples are'} too few for a pattern."
     else:
-        reason = f"The differences show no pattern. {_what_could(case)}"
+        reason = f"The differences show no pattern. {_possible_causes(case)}"
     return Observation("no_pattern", "undetermined", "unknown", reason)
 
 
-def _what_could(case: RuleInput) -> str:
+def _possible_causes(case: RuleInput) -> str:
     pairs = zip(case.trial.candidate, case.trial.reference, strict=True)
     within = all(r and 1 / USUAL_SHORTFALL <= c / r <= USUAL_SHORTFALL for c, r in pairs)
     if within and not case.is_wide:
@@ -151,5 +161,6 @@ def _what_could(case: RuleInput) -> str:
 
 
 def _density(case: RuleInput) -> float:
+    """Return the share of failures between the first printed index and the last."""
     indices = case.trial.indices
     return len(indices) / (indices[-1] - indices[0] + 1)

@@ -1,6 +1,6 @@
 """Rules for differences too regular to be rounding. They cannot tell which side is wrong.
 
-All take finite values. docs/verdicts.md states every threshold.
+All take finite values.
 """
 
 import math
@@ -11,17 +11,23 @@ from statistics import median
 from logwatch.judge.log_rules.observation import Observation, RuleInput, spread
 from logwatch.numerics.formats import BF16
 
+#: An offset or a ratio is called constant only over this many samples.
 MIN_SAMPLES = 4
 #: The values must vary this many times more than the offset or ratio that is called constant.
 CONTRAST = 16.0
+#: How much a constant ratio may vary in f32: about what TF32 inputs cause.
 RATIO_TOLERANCE = 1e-3
-#: A period is believed when random differences would show one less often than this.
+#: A period is accepted when random differences would show one less often than this.
 PERIOD_CHANCE = 1e-5
+#: One or two repeated differences, or values found at other indices, can be chance.
 MIN_REPEATS = 3
 MIN_MOVED = 3
+#: Values that vary by less than this share can agree in six digits by chance.
+_MIN_MOVED_SPREAD = 0.02
 
 
 def constant_offset(case: RuleInput) -> Observation | None:
+    """The sides differ by a constant, although the values vary."""
     _, candidate, reference, _ = case.trial
     gaps = [c - r for c, r in zip(candidate, reference, strict=True)]
     if len(gaps) < MIN_SAMPLES or spread(gaps) > 2 * case.noise():
@@ -29,7 +35,7 @@ def constant_offset(case: RuleInput) -> Observation | None:
     resolution = spread(gaps) if case.is_wide else max(spread(gaps), case.noise())
     if not spread(reference) > CONTRAST * resolution or abs(gaps[0]) < CONTRAST * case.noise():
         return None
-    # A quantiser that tips the other way is off by one step, of which all its values are multiples.
+    # A quantiser that rounds the other way is off by one step, and all its values are multiples.
     if all(abs(math.remainder(value, gaps[0])) < abs(gaps[0]) / 100 for value in reference):
         return None
     reason = (
@@ -40,6 +46,7 @@ def constant_offset(case: RuleInput) -> Observation | None:
 
 
 def constant_ratio(case: RuleInput) -> Observation | None:
+    """One side is a constant multiple of the other, although the values vary."""
     _, candidate, reference, _ = case.trial
     if len(reference) < MIN_SAMPLES or not all(reference) or not all(candidate):
         return None
@@ -49,11 +56,11 @@ def constant_ratio(case: RuleInput) -> Observation | None:
         return None
     size = max(map(abs, reference))
     tolerance = RATIO_TOLERANCE if case.is_wide else 4 * 2.0 ** -(case.grid or BF16).precision
-    wobble = spread(ratios) / abs(ratio)
+    variation = spread(ratios) / abs(ratio)
     floor = 0.0 if case.is_wide else tolerance / 4
-    if not wobble <= tolerance:
+    if not variation <= tolerance:
         return None
-    if ratio > 0 and not spread(reference) / size > CONTRAST * max(wobble, floor):
+    if ratio > 0 and not spread(reference) / size > CONTRAST * max(variation, floor):
         return None
     view = next(case.views())
     seen = f"{view.subject} is {ratio:.4g} times {view.counterpart} in all {len(ratios)} samples"
@@ -95,8 +102,8 @@ def periodic_offset(case: RuleInput) -> Observation | None:
             classes[index % period].append(n)
         if any(spread([gaps[n] for n in members]) > tolerance for members in classes.values()):
             continue
-        echoes = len({b for a, b in repeats if (indices[b] - indices[a]) % period == 0})
-        if echoes >= MIN_REPEATS and tries * chance**echoes <= PERIOD_CHANCE:
+        at_period = len({b for a, b in repeats if (indices[b] - indices[a]) % period == 0})
+        if at_period >= MIN_REPEATS and tries * chance**at_period <= PERIOD_CHANCE:
             *most, last = max(classes.values(), key=len)
             listed = f"{', '.join(str(indices[n]) for n in most)} and {indices[last]}"
             reason = (
@@ -117,7 +124,10 @@ def moved_values(case: RuleInput) -> Observation | None:
     places = dict(zip(reference, indices, strict=True))
     moved = [(here, places[c]) for here, c in zip(indices, candidate, strict=True) if c in places]
     size = max(map(abs, reference))
-    if len(moved) < MIN_MOVED or min(map(spread, (candidate, reference))) < 0.02 * size:
+    if (
+        len(moved) < MIN_MOVED
+        or min(map(spread, (candidate, reference))) < _MIN_MOVED_SPREAD * size
+    ):
         return None
     reason = (
         f"{len(moved)} values of one side appear on the other at other indices (that of "

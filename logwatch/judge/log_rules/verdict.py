@@ -43,6 +43,8 @@ _NO_SUMMARY = (
 
 
 class KernelJudgement(NamedTuple):
+    """A verdict, and whether it covers the whole kernel."""
+
     verdict: Verdict
     #: Whether the verdict's side accounts for every comparison. One candidate's NaN says nothing
     #: of whether the reference was right against another.
@@ -50,20 +52,20 @@ class KernelJudgement(NamedTuple):
 
 
 def judge(kernel: Kernel, dtype: str | None) -> KernelJudgement:
-    """Judge each comparison, and let the gravest finding speak for the kernel."""
+    """Apply the rules to each comparison. The gravest observation is the kernel's verdict."""
     found = [seen for block in kernel.blocks for seen in _observe_block(block, dtype)]
     # A summary without values adds nothing to a kernel whose other comparisons have them.
-    telling = [seen for seen in found if seen is not _NO_VALUES] or found
-    kind = min((seen.kind for seen in telling), key=KIND_ORDER.__getitem__)
-    gravest = [seen for seen in telling if seen.kind == kind]
+    informative = [seen for seen in found if seen is not _NO_VALUES] or found
+    kind = min((seen.kind for seen in informative), key=KIND_ORDER.__getitem__)
+    gravest = [seen for seen in informative if seen.kind == kind]
     sides = {seen.side for seen in gravest} - {"unknown"}
     side: Side = "both" if len(sides) > 1 else next(iter(sides), "unknown")
-    commonness = Counter(seen.pattern for seen in found)
+    counts = Counter(seen.pattern for seen in found)
     gravest.sort(
         key=lambda seen: (
             seen.side == "unknown",
             seen.pattern == "no_pattern",
-            -commonness[seen.pattern],
+            -counts[seen.pattern],
         )
     )
     lead = gravest[0]
@@ -72,7 +74,7 @@ def judge(kernel: Kernel, dtype: str | None) -> KernelJudgement:
         reason += " " + next(seen.reason for seen in gravest if seen.side != lead.side)
     if side in ("candidate", "reference") and _may_be_swapped(kernel):
         reason += f" {_NO_SUMMARY}"
-    patterns = list(dict.fromkeys(seen.pattern for seen in [lead, *telling]))
+    patterns = list(dict.fromkeys(seen.pattern for seen in [lead, *informative]))
     verdict = Verdict(kind, side, "log", _FAULTS.get(lead.pattern), patterns, reason)
     return KernelJudgement(verdict, all(seen.side == side and seen.complete for seen in found))
 
@@ -93,7 +95,7 @@ def _observe_block(block: Block, dtype: str | None) -> list[Observation]:
 
 
 def _checked(seen: Observation, block: Block, dtype: str | None) -> Observation:
-    """Hold what the first elements show against what the log says of the rest of the tensor."""
+    """Weaken an observation that the log's figures for the whole tensor contradict."""
     non_finite = block.fields.counts_non_finite
     fits = not non_finite or seen.pattern in ("nan", "infinity")
     if block.extreme:

@@ -14,8 +14,7 @@ from logwatch.faults.registry import find_fault
 from logwatch.group.identity import content_order
 from logwatch.judge.hlo_match.diagnosis import Diagnosis
 from logwatch.judge.log_rules.defects import reference_is_corroborated, starts_at_tile_edge
-from logwatch.judge.recover import blame_rules
-from logwatch.judge.recover.diagnosed import diagnosis_of
+from logwatch.judge.recover.diagnosis_cache import diagnosis_of
 from logwatch.judge.recover.matmul import Matmul
 from logwatch.judge.recover.pool import MatmulMatch
 from logwatch.judge.recover.series import KernelSeries
@@ -39,18 +38,18 @@ class Recovery:
     bits_searched: float
     #: The matmul as HLO. Where a size is open, it has one that fits.
     operation: Operation
-    #: Of all the kernels together. Its verdict is the one to report.
+    #: The diagnosis of all the kernels together, whose verdict is reported.
     diagnosis: Diagnosis
 
     @property
     def key(self) -> str:
-        """Equal for equal matmuls on every host. Samples that fix another size change it."""
+        """A digest that is the same on every host. It changes if samples fix another size."""
         text = " or ".join(sorted(str(one) for one in (self.matmul, self.rival) if one))
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     @property
     def recovered(self) -> Recovered:
-        """For the report: None for a size that is open, or in which the rival differs."""
+        """The sizes for the report: None for one that is open, or in which the rival differs."""
         own, other = self.matmul, self.rival or self.matmul
         m, k, n = (
             one if one == two else None
@@ -59,11 +58,11 @@ class Recovery:
         return Recovered(m, k, n, own.dtype, round(self.bits_matched - self.bits_searched, 1))
 
 
-class _Entry(NamedTuple):
+class _KernelMatches(NamedTuple):
     kernel: Kernel
     #: The matmul that the reference is, if any.
     reference: MatmulMatch | None
-    #: That one, then those that candidates are.
+    #: The reference's matmul, and then those of the candidates.
     options: tuple[MatmulMatch, ...]
     #: Whether the reference holds ordinary values that no matmul found gives.
     is_open: bool
@@ -72,32 +71,38 @@ class _Entry(NamedTuple):
 def assign(
     kernels: Iterable[tuple[Kernel, KernelSeries]], matches: Sequence[MatmulMatch]
 ) -> list[Recovery]:
+    """Group the kernels by the matmul that each is, and diagnose each group."""
     owner = {series: match for match in matches for series in match.members}
-    by_options: defaultdict[tuple[MatmulMatch, ...], list[_Entry]] = defaultdict(list)
+    by_options: defaultdict[tuple[MatmulMatch, ...], list[_KernelMatches]] = defaultdict(list)
     for kernel, sides in sorted(kernels, key=lambda pair: content_order(pair[0].blocks[0])):
         if options := tuple(dict.fromkeys(owner[one] for one in sides.every if one in owner)):
             reference = owner.get(sides.reference) if sides.reference else None
             is_open = sides.reference is not None and reference is None
-            by_options[options].append(_Entry(kernel, reference, options, is_open))
+            by_options[options].append(_KernelMatches(kernel, reference, options, is_open))
     # The last index at which each matmul is some kernel's undisputed reference.
-    reach: dict[MatmulMatch, int] = {}
+    confirmed: dict[MatmulMatch, int] = {}
     for options, entries in by_options.items():
-        if len(options) == 1 and (sure := [entry for entry in entries if entry.reference]):
-            reach[options[0]] = max(map(_last_index, sure))
-    homes: defaultdict[tuple[MatmulMatch, MatmulMatch | None], list[_Entry]] = defaultdict(list)
+        if len(options) == 1 and (certain := [entry for entry in entries if entry.reference]):
+            confirmed[options[0]] = max(map(_last_index, certain))
+    groups: defaultdict[tuple[MatmulMatch, MatmulMatch | None], list[_KernelMatches]] = defaultdict(
+        list
+    )
     for options, entries in by_options.items():
         if len(options) > 1:
-            homes[_choose(options, entries, reach)] += entries
+            groups[_choose(options, entries, confirmed)] += entries
         else:
-            homes[options[0], None] += [e for e in entries if not _is_leftover(e, reach)]
-    found = (_recovery(*home, entries) for home, entries in homes.items() if entries)
+            groups[options[0], None] += [e for e in entries if not _is_stale(e, confirmed)]
+    found = (_recovery(*key, entries) for key, entries in groups.items() if entries)
     recoveries = sorted(filter(None, found), key=lambda recovery: recovery.key)
-    _corroborate(recoveries)
+    _blame_by_analogy(recoveries)
     return recoveries
 
 
-def _corroborate(recoveries: list[Recovery]) -> None:
-    """What makes one kernel's candidates skip tiles, such as a bad build, does so to others."""
+def _blame_by_analogy(recoveries: list[Recovery]) -> None:
+    """Settle open sides in a log where another kernel's candidate left its output unwritten.
+
+    Whatever makes one kernel's candidates skip tiles, such as a bad build, affects others too.
+    """
     affected = {
         kernel.origin.input
         for one in recoveries
@@ -116,45 +121,49 @@ def _corroborate(recoveries: list[Recovery]) -> None:
             and all(b.sides_known and starts_at_tile_edge(b.indices) for b in blocks if b.indices)
         ):
             whole = replace(one.kernels[0], blocks=blocks)
-            one.diagnosis = blame_rules.unwritten_like_others(found, whole)
+            one.diagnosis = _blame_candidate(found, whole)
 
 
 def _choose(
-    options: tuple[MatmulMatch, ...], entries: list[_Entry], reach: dict[MatmulMatch, int]
+    options: tuple[MatmulMatch, ...],
+    entries: list[_KernelMatches],
+    confirmed: dict[MatmulMatch, int],
 ) -> tuple[MatmulMatch, MatmulMatch | None]:
     """Return the matmul of kernels whose sides match several, and a rival if one remains."""
     kernel = _merged(entries)
-    held = {match: diagnosis_of(match.matmul, kernel) for match in options}
-    whole = {match: found for match, found in held.items() if found and found.accounted}
-    if len({found.off for found in whole.values()}) == 1:
-        return next(iter(whole)), None
-    first, second, *_ = whole or options
-    if not whole and all(entry.reference is first for entry in entries):
-        # Were the kernel the candidate's matmul, its reference would be right here and wrong there.
-        is_another = all(reach.get(other, -1) >= _last_index(entries[0]) for other in options[1:])
+    diagnoses = {match: diagnosis_of(match.matmul, kernel) for match in options}
+    accounted = {match: found for match, found in diagnoses.items() if found and found.accounted}
+    if len({found.off for found in accounted.values()}) == 1:
+        return next(iter(accounted)), None
+    first, second, *_ = accounted or options
+    if not accounted and all(entry.reference is first for entry in entries):
+        # If the candidate's matmul is another kernel's reference, the candidate holds stale output.
+        is_another = all(
+            confirmed.get(other, -1) >= _last_index(entries[0]) for other in options[1:]
+        )
         if reference_is_corroborated(kernel) or (is_another and _starts_at_edge(kernel)):
             return first, None
     return first, second
 
 
-def _is_leftover(entry: _Entry, reach: dict[MatmulMatch, int]) -> bool:
+def _is_stale(entry: _KernelMatches, confirmed: dict[MatmulMatch, int]) -> bool:
     """Say whether a candidate's match is likely what an earlier kernel left in the buffer."""
     match = entry.options[0]
-    if not entry.is_open or not (match in reach or _starts_at_edge(entry.kernel)):
+    if not entry.is_open or not (match in confirmed or _starts_at_edge(entry.kernel)):
         return False
     found = diagnosis_of(match.matmul, entry.kernel)
     return not (found and found.accounted)
 
 
 def _recovery(
-    match: MatmulMatch, rival: MatmulMatch | None, entries: list[_Entry]
+    match: MatmulMatch, rival: MatmulMatch | None, entries: list[_KernelMatches]
 ) -> Recovery | None:
     kernel = _merged(entries)
     found = diagnosis_of(match.matmul, kernel)
     if not found:
         return None
     if rival:
-        found = blame_rules.contested(found, match.matmul, rival.matmul)
+        found = _left_open(found, match.matmul, rival.matmul)
     return Recovery(
         kernels=sorted((e.kernel for e in entries), key=lambda one: content_order(one.blocks[0])),
         matmul=match.matmul,
@@ -168,14 +177,36 @@ def _recovery(
     )
 
 
+def _left_open(found: Diagnosis, matmul: Matmul, rival: Matmul) -> Diagnosis:
+    """Judge a kernel whose sides are two matmuls that the evidence does not separate."""
+    reason = (
+        f"The sides are two different matmuls, which rounding cannot cause: {matmul}, and {rival}. "
+        "Either could be the kernel, with the other a faulty run of it. "
+        "An XLA dump (--dump) would settle it."
+    )
+    verdict = replace(found.verdict, kind="bug", wrong_side="unknown", fault=None, reason=reason)
+    return replace(found, verdict=verdict, covers_all=False, in_doubt=True)
+
+
+def _blame_candidate(found: Diagnosis, kernel: Kernel) -> Diagnosis:
+    """Blame a candidate that fails from a tile's edge, in a job where others are known to."""
+    reason = (
+        "The reference has the true values. The candidate fails from a tile's edge on, and other "
+        "candidates in this log are shown to leave their output unwritten."
+    )
+    verdict = replace(found.verdict, wrong_side="candidate", fault=None, reason=reason)
+    shows_all = all(block.indices and not block.extreme for block in kernel.blocks)
+    return replace(found, verdict=verdict, covers_all=shows_all, in_doubt=False)
+
+
 def _starts_at_edge(kernel: Kernel) -> bool:
     return any(starts_at_tile_edge(block.indices) for block in kernel.blocks)
 
 
-def _last_index(entry: _Entry) -> int:
+def _last_index(entry: _KernelMatches) -> int:
     return max(block.indices[-1] for block in entry.kernel.blocks if block.indices)
 
 
-def _merged(entries: list[_Entry]) -> Kernel:
+def _merged(entries: list[_KernelMatches]) -> Kernel:
     blocks = [block for entry in entries for block in entry.kernel.blocks]
     return replace(entries[0].kernel, blocks=sorted(blocks, key=content_order))

@@ -1,4 +1,4 @@
-"""Hold one shape against the logged values in full precision, and count the bits that match."""
+"""Compare one shape with the logged values in full precision, and count the bits that match."""
 
 import math
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logwatch.judge.recover import levels
+from logwatch.judge.recover import magnitudes
 from logwatch.judge.recover.forms import FusionForm, compute
 from logwatch.judge.recover.series import SampleSeries
 from logwatch.judge.recover.shapes import Shapes, Walk, reads
@@ -15,11 +15,11 @@ from logwatch.judge.recover.sums import repeats, wrap
 from logwatch.numerics.arrays import Floats, round_to
 from logwatch.xla.inputs import RING_SIZE, ring
 
-#: A match is believed when it has this many bits over its cost: odds of a million to one.
-PROOF_BITS = 20.0
-#: From this many, it is worth holding against the other blocks of the log.
-LEAD_BITS = 8.0
-#: What it costs to choose a precision, and the tolerance that goes with it.
+#: A match is accepted when it has this many bits over its cost: odds of a million to one.
+ACCEPT_BITS = 20.0
+#: From this many, it is worth trying on the log's other series, which may supply the rest.
+PROVISIONAL_BITS = 8.0
+#: The cost of choosing one of about four precisions.
 PRECISION_BITS = 2.0
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 
@@ -33,6 +33,8 @@ class Precision(NamedTuple):
 
 
 class Agreement(NamedTuple):
+    """How closely one shape gives the values of a series."""
+
     #: For each sample: minus the logarithm of the chance that a wrong shape comes this close.
     bits: Floats
     precision: Precision
@@ -42,13 +44,13 @@ class Agreement(NamedTuple):
 
 def capacity(form: FusionForm, k: int, series: SampleSeries) -> float:
     """Return the bits that a perfect match would have."""
-    width = _ROOT_TWO_PI * levels.spread(form, k)
+    width = _ROOT_TWO_PI * magnitudes.spread(form, k)
     pairs = zip(series.values, series.steps, strict=True)
     return sum(math.log2(max(1.0, width * value / step)) for value, step in pairs)
 
 
 def agreement(form: FusionForm, shape: Shapes, series: SampleSeries, output: str) -> Agreement:
-    """Return how well a list of one shape fits, in the precision that fits best."""
+    """Return how well the one shape in ``shape`` fits, in the precision that fits best."""
     k = int(shape.k[0])
     values, steps = np.array(series.values), np.array(series.steps)
     where = reads(form, shape, np.array(series.indices))
@@ -56,7 +58,7 @@ def agreement(form: FusionForm, shape: Shapes, series: SampleSeries, output: str
     found = []
     for precision in _precisions(form, output):
         dots = _dots(form, k, positions, precision)
-        true, deviation = dots, dots * levels.spread(form, k)
+        true, deviation = dots, dots * magnitudes.spread(form, k)
         if form.after:
             dtype = _stored(form.float_type, precision)
             z = None if where.z is None else ring(dtype)[wrap(where.z)]

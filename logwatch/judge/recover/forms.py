@@ -1,4 +1,8 @@
-"""What a fusion may compute around its dot, and in which types."""
+"""What a fusion may compute around its dot, and in which types.
+
+The weights are a prior. They were chosen with the logs of Lux.jl's tutorials in view. A ReLU
+changes no positive value, so it needs no form.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -151,5 +155,5 @@ def _catalog(output: str) -> dict[FusionForm, float]:
     return {form: math.log2(total / weight) for form, weight in weights.items()}
 
 
-#: For each type of output, the forms that are searched and the bits that it costs to name each.
+#: For each type of output, the forms that are searched and the cost of each in bits.
 FORMS = {output: _catalog(output) for output in ("f32", "bf16", "f16", "s32")}

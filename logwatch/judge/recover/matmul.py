@@ -39,7 +39,7 @@ class Matmul:
         shapes: Sequence[tuple[int, ...]],
         last_index: int,
     ) -> "Matmul":
-        """Sum up shapes that all fit, given with the likeliest first."""
+        """Combine shapes that all fit, the likeliest first. A size that differs stays open."""
         k, layout, batch, m, n = shapes[0]
         fixed = [
             column[0] if len(set(column)) == 1 and column[0] != ANY_SIZE else None
@@ -68,22 +68,23 @@ class Matmul:
         sizes = {"m": self.m, "k": self.k, "n": self.n}
         if self.form.batched:
             sizes = {"batch": self.batch, **sizes}
+        listed = ", ".join(f"{name}={size or '?'}" for name, size in sizes.items())
         operands = (
             f"{name} {dtype}[{','.join(dims)}]"
             for name, dtype, dims in zip("ab", self.operand_types, self.layouts, strict=True)
         )
         return (
             f"{self.dtype} {self.form.words()} with "
-            f"{', '.join(f'{name}={size or chr(63)}' for name, size in sizes.items())} "
+            f"{listed} "
             f"({', '.join(operands)}, in the order {', '.join(self.order)})"
         )
 
     def hlo(self) -> str:
         """Return a module with the matmul as its one fusion."""
-        return _Writer(self).module()
+        return _HloWriter(self).module()
 
 
-class _Writer:
+class _HloWriter:
     """Writes a fusion's body. Dimensions go by letter, with "b" for the batch."""
 
     def __init__(self, matmul: Matmul) -> None:
@@ -125,9 +126,9 @@ class _Writer:
             side = form.operand
             pair[side] = self._step(form.before, pair[side], y, working, dims[side])
         numbers = [
-            f"{hand}_contracting_dims={{{own.index('k')}}}"
-            + (f", {hand}_batch_dims={{0}}" if lead else "")
-            for hand, own in zip(("lhs", "rhs"), dims, strict=True)
+            f"{operand}_contracting_dims={{{own.index('k')}}}"
+            + (f", {operand}_batch_dims={{0}}" if lead else "")
+            for operand, own in zip(("lhs", "rhs"), dims, strict=True)
         ]
         out = lead + "mn"
         dot = self._add(matmul.dtype, out, f"dot({', '.join(pair)}), {', '.join(numbers)}")
@@ -138,12 +139,12 @@ class _Writer:
         return self._shape(matmul.dtype, out)
 
     def _step(self, step: Step, x: str, y: tuple[str, str] | None, dtype: str, dims: str) -> str:
-        def spread(name: str, own: str) -> str:
+        def broadcast_to(name: str, own: str) -> str:
             places = ",".join(str(dims.index(dim)) for dim in own)
             text = f"broadcast({name}), dimensions={{{places}}}"
             return name if own == dims else self._add(dtype, dims, text)
 
-        named = {"x": x, "y": spread(*y) if y else ""}
+        named = {"x": x, "y": broadcast_to(*y) if y else ""}
 
         def write(expression: Expression) -> str:
             if isinstance(expression, tuple):
@@ -152,7 +153,7 @@ class _Writer:
             if expression in named:
                 return named[str(expression)]
             number = self.sizes["k"] if expression == "k" else expression
-            return spread(self._add(dtype, "", f"constant({number})"), "")
+            return broadcast_to(self._add(dtype, "", f"constant({number})"), "")
 
         return write(step.expression)
 

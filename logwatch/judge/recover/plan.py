@@ -1,6 +1,6 @@
 """What to try for one series, and in which order.
 
-A job is a grid of shapes of one form, each of which costs the same bits to name. Jobs are ordered
+A job is a grid of shapes of one form, each of which has the same cost in bits. Jobs are ordered
 by their chance of success for the work they take. Work is counted from the number of shapes and
 the length of their sums, never by a clock: a unit is about a nanosecond on a current core.
 """
@@ -13,30 +13,33 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from logwatch.judge.recover import levels
-from logwatch.judge.recover.exact import LEAD_BITS, PRECISION_BITS, PROOF_BITS, capacity
+from logwatch.judge.recover import magnitudes
+from logwatch.judge.recover.exact import ACCEPT_BITS, PRECISION_BITS, PROVISIONAL_BITS, capacity
 from logwatch.judge.recover.forms import FORMS, FusionForm
-from logwatch.judge.recover.screen import LONG, has_level_test
+from logwatch.judge.recover.screen import LONG, has_magnitude_test
 from logwatch.judge.recover.series import SampleSeries
 from logwatch.judge.recover.shapes import ANY_SIZE, B_K_MAJOR, layouts, layouts_without
 from logwatch.judge.recover.sizes import BATCHES, TIERS, Ints, Tier, divisors
 from logwatch.xla.inputs import RING_SIZE
 
+#: The work of starting a job, and for each length, shape and term in it. These are estimates of the
+#: time. They decide what is searched, so a change can change verdicts.
 _JOB_WORK = 600_000
 _LENGTH_WORK = 40_000
 _SHAPE_WORK = 90.0
 _TERM_WORK = 0.7
 #: A stride for which no reordered ring is kept costs this much more a term.
 _RARE_TERM_WORK = 1.2
+#: The work of one FFT sweep.
 _SWEEP_WORK = 200_000
-#: A sweep tries every size once, and is made for the sake of the uncommon ones.
+#: The cost of a size that a sweep finds: it tries every size, but only the rare tiers need it.
 _SWEEP_BITS = math.log2(RING_SIZE / sum(tier.share for tier in TIERS[3:]))
-#: These bits change the order of jobs, and not their cost. A plain matmul is worth following into
-#: rare sizes, above all in the layouts of a sweep: those of a dense layer, whose rows can be any.
+#: These bits move jobs up the order, without changing their cost. A plain matmul is worth trying
+#: in rare sizes, above all by a sweep, which suits a dense layer with any number of rows.
 _PLAIN_FAVOUR, _SWEEP_FAVOUR = 4.0, 2.0
-#: A square operand, as in a graph or a projection, needs one size fewer.
+#: The cost of a square operand, as in a graph or a projection, in place of that of one size.
 _SQUARE_BITS = 4.0
-#: The share of a model's sizes that recur in its other kernels.
+#: The share of a model's sizes that are assumed to recur in its other kernels.
 _HINT_SHARE = 0.25
 _ONE = np.ones(1, np.int64)
 _SWEPT = np.array([0, B_K_MAJOR])
@@ -50,6 +53,8 @@ Breadth = Literal["plain", "usual_types", "all"]
 
 
 class SearchJob(NamedTuple):
+    """Every combination of some sizes and layouts, for one form."""
+
     form: FusionForm
     output: str
     kind: JobKind
@@ -58,7 +63,7 @@ class SearchJob(NamedTuple):
     batch: Ints
     m: Ints
     n: Ints
-    #: What it costs to name one of its shapes.
+    #: The cost of each of its shapes.
     bits: float
     work: float
 
@@ -89,13 +94,14 @@ class _Outer(NamedTuple):
 
 
 def _outers(pairs: Iterable[tuple[Tier, Tier]], singles: Iterable[Tier]) -> list[_Outer]:
+    """Return choices of both sizes from ``pairs``, and of one from ``singles``, the other open."""
     found = [
         _Outer("grid", m.sizes, n.sizes, m.bits + n.bits, _is_rare(m) + _is_rare(n))
         for m, n in pairs
     ]
     for tier in singles:
         found.append(_Outer("grid", _ANY, tier.sizes, tier.bits, _is_rare(tier), "m"))
-        # A bit more, as only the sizes beyond the last sample are one guess.
+        # One bit more, as "any n" stands only for the widths beyond the last sample.
         found.append(_Outer("grid", tier.sizes, _ANY, tier.bits + 1, _is_rare(tier), "n"))
     return found
 
@@ -106,6 +112,7 @@ def _is_rare(tier: Tier) -> int:
 
 @cache
 def _usual_outers(with_squares: bool) -> list[_Outer]:
+    """Return the choices without hints. Pairs of very rare sizes are too many to search."""
     numbers = product(range(len(TIERS)), repeat=2)
     found = _outers(((TIERS[i], TIERS[j]) for i, j in numbers if i + j <= 6), TIERS)
     for tier in TIERS[:4]:
@@ -119,7 +126,7 @@ def _usual_outers(with_squares: bool) -> list[_Outer]:
 
 @lru_cache(maxsize=256)
 def _stated(elements: int) -> list[_Outer]:
-    """With the number of elements known, its divisors are all the widths there are."""
+    """Where the log states the number of elements, its divisors are the only possible widths."""
     if not elements:
         return []
     widths = divisors(elements)
@@ -130,7 +137,7 @@ def _lengths(
     form: FusionForm, series: SampleSeries, tiers: Sequence[Tier]
 ) -> Iterator[tuple[Tier, Ints, float]]:
     """Yield the lengths in each tier that suit the size of the values, and the cost of one."""
-    shortest, longest = levels.lengths(form, min(series.values), max(series.values))
+    shortest, longest = magnitudes.lengths(form, min(series.values), max(series.values))
     found = [(t, t.sizes[slice(*t.sizes.searchsorted((shortest, longest + 1)))]) for t in tiers]
     total = sum(len(k) * 2**-tier.bits for tier, k in found)
     return ((tier, k, tier.bits + math.log2(total)) for tier, k in found if len(k))
@@ -140,12 +147,12 @@ def most_bits(series: SampleSeries) -> float:
     """Return about the most bits that a match can have: those of the shortest plain sum."""
     plain = (form for output in series.outputs for form in _forms(output, "plain"))
     top = max(series.values)
-    return max(capacity(form, levels.lengths(form, top, top)[0], series) for form in plain)
+    return max(capacity(form, magnitudes.lengths(form, top, top)[0], series) for form in plain)
 
 
 def plan(series: SampleSeries, budget: float, breadth: Breadth) -> list[SearchJob]:
     """Return the most promising jobs that together take no more than the budget."""
-    return _best(_every_job(series, budget, breadth), budget, _priority)
+    return _within_budget(_every_job(series, budget, breadth), budget, _priority)
 
 
 def plan_in_two(
@@ -153,14 +160,16 @@ def plan_in_two(
 ) -> tuple[list[SearchJob], list[SearchJob]]:
     """Return a plan for all forms alike, and one for the rest of the budget that favours plain."""
     jobs = list(_every_job(series, budget, "all"))
-    wide = _best(jobs, first, _priority)
+    wide = _within_budget(jobs, first, _priority)
     done = set(map(id, wide))
-    return wide, _best((job for job in jobs if id(job) not in done), budget - first, _plain_first)
+    return wide, _within_budget(
+        (job for job in jobs if id(job) not in done), budget - first, _plain_first
+    )
 
 
 def _every_job(series: SampleSeries, budget: float, breadth: Breadth) -> Iterator[SearchJob]:
-    # Only a cheap search is worth making for a mere lead.
-    limits = _Limits(budget, LEAD_BITS if breadth == "plain" else PROOF_BITS)
+    # Only a cheap search is worth making for a provisional match.
+    limits = _Limits(budget, PROVISIONAL_BITS if breadth == "plain" else ACCEPT_BITS)
     return (
         job
         for output in series.outputs
@@ -183,15 +192,15 @@ def plan_with_hints(series: SampleSeries, hints: Sequence[int], budget: float) -
         for form in FORMS[output]
         for tier, k, bits in _lengths(form, series, tiers)
         for outers in [with_hint + _usual_outers(True) if tier is hinted else with_hint]
-        for job in _jobs(form, output, series, k, bits, outers, _Limits(budget, PROOF_BITS))
+        for job in _jobs(form, output, series, k, bits, outers, _Limits(budget, ACCEPT_BITS))
     )
-    return _best(jobs, budget, _priority)
+    return _within_budget(jobs, budget, _priority)
 
 
 def plan_nearby(
     series: SampleSeries, form: FusionForm, k: int, m: int, n: int, budget: float
 ) -> list[SearchJob]:
-    """Return jobs for a matmul's near relatives: other forms and layouts, or another m and n."""
+    """Return jobs for similar matmuls: with other forms and layouts, or with another m and n."""
     usual = Tier(np.sort(np.concatenate([tier.sizes for tier in TIERS[:2]])), 1.0)
     rows, columns = (usual if size == ANY_SIZE else Tier(np.array([size]), 1.0) for size in (m, n))
     same = _Outer("grid", rows.sizes, columns.sizes, rows.bits + columns.bits + 1, 1)
@@ -204,10 +213,10 @@ def plan_nearby(
         if other.types == form.types and any(_lengths(other, series, [Tier(np.array([k]), 1.0)]))
         for outers in [[same, resized] if other == form else [same]]
         for job in _jobs(
-            other, output, series, np.array([k]), 0.0, outers, _Limits(budget, LEAD_BITS)
+            other, output, series, np.array([k]), 0.0, outers, _Limits(budget, PROVISIONAL_BITS)
         )
     )
-    return _best(jobs, budget, _priority)
+    return _within_budget(jobs, budget, _priority)
 
 
 @cache
@@ -218,7 +227,7 @@ def _forms(output: str, breadth: Breadth) -> list[FusionForm]:
     return forms[:1] if breadth == "plain" else forms
 
 
-def _best(
+def _within_budget(
     jobs: Iterable[SearchJob], budget: float, order: Callable[[SearchJob], float]
 ) -> list[SearchJob]:
     chosen = []
@@ -249,7 +258,7 @@ def _jobs(
     outers: list[_Outer],
     limits: _Limits,
 ) -> Iterator[SearchJob]:
-    """Yield the jobs for some lengths that the samples could prove, and the budget pay for."""
+    """Yield the jobs for some lengths, unless they need more bits or more work than there is."""
     batch = BATCHES.sizes if form.batched else _ONE
     choices = len(layouts(form)) * len(batch) * len(series.outputs)
     bits += FORMS[output][form] + math.log2(choices) + PRECISION_BITS
@@ -274,20 +283,20 @@ def _jobs(
 
 
 def _share_summed(form: FusionForm, k: Ints, series: SampleSeries) -> float:
-    """Return the share of shapes whose sums are done, as the size of the values allows them."""
-    if not has_level_test(form) or k[-1] < LONG:
+    """Estimate the share of shapes that pass the test of magnitude, and so have to be summed."""
+    if not has_magnitude_test(form) or k[-1] < LONG:
         return 1.0
     width = min(1.0, 5 / math.sqrt(float(k[0] + k[-1]) / 2))
-    # Samples too far apart for one y each test another.
+    # Samples of very different sizes have different values of y, so each rules out more shapes.
     return width**2.5 if max(series.values) > (1 + 2 * width) * min(series.values) else width
 
 
 def _shape_work(form: FusionForm, k: Ints, rare_strides: int, summed: float) -> float:
-    """Return the work for one shape, on average over some lengths."""
+    """Estimate the work for one shape, on average over some lengths. The factors are empirical."""
     terms = min(float(k[0] + k[-1]) / 2, RING_SIZE)
     each = _TERM_WORK + rare_strides * _RARE_TERM_WORK
     if form.before:
         each += _TERM_WORK * (1 + form.before.words("", "").count("tanh"))
-    # The longer the sums, the more alike they are, and the more outlast the first sample.
+    # The longer the sums, the more alike they are, and the more pass the first sample.
     each *= summed * (1 + math.sqrt(terms) / 300)
     return _SHAPE_WORK * (1.3 if form.before and summed == 1 else 1) + terms * each

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logwatch.judge.recover import levels
-from logwatch.judge.recover.exact import PROOF_BITS, Agreement, agreement
+from logwatch.judge.recover import magnitudes
+from logwatch.judge.recover.exact import ACCEPT_BITS, Agreement, agreement
 from logwatch.judge.recover.forms import FORMS, FusionForm
 from logwatch.judge.recover.matmul import Matmul
 from logwatch.judge.recover.screen import near, screen, table
@@ -20,18 +20,24 @@ from logwatch.judge.recover.shapes import ANY_SIZE, Shapes, layouts, layouts_wit
 from logwatch.judge.recover.sizes import BATCHES, COMMON, TIERS, divisors, size_bits
 from logwatch.xla.inputs import RING_SIZE
 
+#: k, layout, batch, m and n, as in ``Shapes``.
 ShapeTuple = tuple[int, ...]
 
-#: A series joins a matmul with this many bits over the number of tries.
+#: A series joins a matmul with this many bits over log2 of the tries: once in 16,000 by chance.
 _JOIN_BITS = 14.0
-#: A shape that is this many bits rarer than another with the same values is not a rival to it.
+#: A shape that costs this many bits more than another with the same values is not a rival to it.
 _RIVAL_BITS = 6.0
-_MAX_TWINS = 8
+#: The most shapes with the same values, and the most sizes to try in other kernels. Both bound the
+#: work.
+_MAX_EQUIVALENTS = 8
 _MAX_HINTS = 8
+#: Values this close are the same, within the error of single-precision sums.
+_SAME_VALUE = 2e-5
+#: The fixed work of screening a grid, or of checking a series in full.
 _CALL_WORK = 1e6
 
 
-class _Claim(NamedTuple):
+class _ShapeMatch(NamedTuple):
     """One shape, with all the series that it gives."""
 
     fit: ShapeFit
@@ -43,7 +49,7 @@ class _Claim(NamedTuple):
 
 @dataclass(eq=False)
 class MatmulMatch:
-    """A matmul, and the series that are put down to it."""
+    """A matmul, and the series that are assigned to it."""
 
     matmul: Matmul
     members: list[SampleSeries]
@@ -51,41 +57,41 @@ class MatmulMatch:
     bits_searched: float
 
 
-class Pool:
-    """Holds each find against every series, which is far cheaper than a search for each."""
+class MatmulPool:
+    """Tries each matmul that is found on every series, which is far cheaper than searching each."""
 
     def __init__(self, series: Iterable[SampleSeries]) -> None:
         self.series = sorted(set(series))
         self.explained: set[SampleSeries] = set()
-        #: The series that the last find added to those.
+        #: The series that the last accepted fit added to ``explained``.
         self.latest: list[SampleSeries] = []
         self._least = np.array([min(one.values) for one in self.series])
         self._most = np.array([max(one.values) for one in self.series])
         self._last = np.array(
             [(one.indices[-1], one.values[-1], one.steps[-1]) for one in self.series]
         )
-        self._finds: list[list[_Claim]] = []
+        self._accepted: list[list[_ShapeMatch]] = []
         self._seen: set[tuple[FusionForm, ShapeTuple, SampleSeries]] = set()
         self._sizes: Counter[int] = Counter()
 
-    def add(self, fit: ShapeFit, series: SampleSeries, needed: float = PROOF_BITS) -> float:
-        """Take in a fit, if it and the series that join it are proof. Return the work done."""
+    def add(self, fit: ShapeFit, series: SampleSeries, needed: float = ACCEPT_BITS) -> float:
+        """Accept a fit if it has the ``needed`` bits, with the series that join it. Return work."""
         if (fit.form, fit.shape, series) in self._seen:
             return 0.0
         self._seen.add((fit.form, fit.shape, series))
-        shapes, work = _twins(fit.form, fit.shape, series.indices, series.elements)
+        shapes, work = _equivalent_shapes(fit.form, fit.shape, series.indices, series.elements)
         shortlist = self._of_like_size(fit)
-        claims = [self._claim(fit, shape, series, shortlist) for shape in shapes]
-        claims = [claim for claim in claims if fit.margin + claim.support >= needed]
-        if claims:
-            self._finds.append(claims)
-            best = max(claims, key=lambda claim: len(claim.members))
+        options = [self._match_shape(fit, shape, series, shortlist) for shape in shapes]
+        options = [option for option in options if fit.margin + option.support >= needed]
+        if options:
+            self._accepted.append(options)
+            best = max(options, key=lambda option: len(option.members))
             self.latest = [one for one in best.members if one not in self.explained]
             self.explained.update(best.members)
             k, _, _, m, n = best.shape
             self._sizes.update({k, m, n} - {ANY_SIZE, *TIERS[0].sizes.tolist()})
         each = 200 + 2 * min(fit.shape[0], RING_SIZE)
-        joined = sum(len(claim.members) for claim in claims)
+        joined = sum(len(option.members) for option in options)
         return work + len(shapes) * len(shortlist) * each + joined * (_CALL_WORK + 100 * each)
 
     def hints(self) -> tuple[int, ...]:
@@ -97,13 +103,13 @@ class Pool:
         """Give each series to one matmul: the one that accounts for most, and fixes most sizes."""
         taken: set[SampleSeries] = set()
         found = []
-        for claims in sorted(self._finds, key=lambda claims: min(map(_rank, claims))):
-            best = min(claims, key=_rank)
+        for options in sorted(self._accepted, key=lambda options: min(map(_rank, options))):
+            best = min(options, key=_rank)
             members = {one: fits for one, fits in best.members.items() if one not in taken}
             if not members:
                 continue
             taken.update(members)
-            shapes = [claim.shape for claim in claims if claim.members.keys() >= members.keys()]
+            shapes = [option.shape for option in options if option.members.keys() >= members.keys()]
             precision = max(members.values(), key=lambda fits: fits.bits.sum()).precision
             last = max(one.indices[-1] for one in members)
             matmul = Matmul.of(best.fit.form, precision, _likeliest(shapes), last)
@@ -115,16 +121,16 @@ class Pool:
         return found
 
     def _of_like_size(self, fit: ShapeFit) -> np.ndarray:
-        low, high = levels.extremes(fit.form, fit.shape[0])
+        low, high = magnitudes.extremes(fit.form, fit.shape[0])
         return np.flatnonzero((self._least >= low) & (self._most <= high))
 
-    def _claim(
+    def _match_shape(
         self, fit: ShapeFit, shape: ShapeTuple, seed: SampleSeries, shortlist: np.ndarray
-    ) -> _Claim:
+    ) -> _ShapeMatch:
         one = Shapes(*(np.array([size]) for size in shape))
         indices, values, steps = self._last[shortlist].T
         computed = table(fit.form, one, indices.astype(np.int64))[0]
-        tries = math.log2(len(self.series) * _MAX_TWINS)
+        tries = math.log2(len(self.series) * _MAX_EQUIVALENTS)
         members = {seed: fit.agreement}
         for place in shortlist[near(computed, values, steps, shape[0])].tolist():
             other = self.series[place]
@@ -132,7 +138,7 @@ class Pool:
             if fits and fits.bits.sum() >= tries + _JOIN_BITS:
                 members[other] = fits
         gained = _distinct_bits(members) - float(fit.agreement.bits.sum())
-        return _Claim(fit, shape, members, max(0.0, gained - tries * (len(members) - 1)))
+        return _ShapeMatch(fit, shape, members, max(0.0, gained - tries * (len(members) - 1)))
 
 
 @lru_cache(maxsize=1 << 14)
@@ -153,8 +159,9 @@ def _distinct_bits(members: dict[SampleSeries, Agreement]) -> float:
     return math.fsum(best.values())
 
 
-def _rank(claim: _Claim) -> tuple[int, int, float, ShapeTuple]:
-    return -len(claim.members), claim.shape.count(ANY_SIZE), -claim.fit.margin, claim.shape
+def _rank(option: _ShapeMatch) -> tuple[int, int, float, ShapeTuple]:
+    """A sort key: the most series first, then the fewest open sizes, then the widest margin."""
+    return -len(option.members), option.shape.count(ANY_SIZE), -option.fit.margin, option.shape
 
 
 def _cost(shape: ShapeTuple) -> float:
@@ -167,7 +174,7 @@ def _likeliest(shapes: list[ShapeTuple]) -> list[ShapeTuple]:
 
 
 @lru_cache(maxsize=1 << 12)
-def _twins(
+def _equivalent_shapes(
     form: FusionForm, shape: ShapeTuple, indices: tuple[int, ...], elements: int
 ) -> tuple[list[ShapeTuple], float]:
     """Return the shapes that give the very same values at these indices, and the work done."""
@@ -188,9 +195,9 @@ def _twins(
     if elements:
         grids = [Shapes.grid(k, layouts(form), batches, 1, divisors(elements)).filling(elements)]
     passed = Shapes.joined([screen(form, grid, series) for grid in grids if grid.total])
-    is_same = (np.abs(table(form, passed, np.array(indices)) / own - 1) < 2e-5).all(axis=1)
+    is_same = (np.abs(table(form, passed, np.array(indices)) / own - 1) < _SAME_VALUE).all(axis=1)
     same = {shape, *zip(*(column[is_same].tolist() for column in passed), strict=True)}
-    # Where any size will do, the particular ones say nothing more.
+    # Where any size fits, the particular ones add nothing.
     kept = [
         one
         for one in same
@@ -199,4 +206,4 @@ def _twins(
     ]
     count = sum(grid.total for grid in grids) + 2 * passed.total * len(indices)
     work = 4 * _CALL_WORK + count * (100 + 2 * min(k, RING_SIZE))
-    return sorted(kept, key=lambda one: (round(_cost(one), 6), one))[:_MAX_TWINS], work
+    return sorted(kept, key=lambda one: (round(_cost(one), 6), one))[:_MAX_EQUIVALENTS], work

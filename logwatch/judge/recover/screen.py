@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from logwatch.judge.recover import levels
+from logwatch.judge.recover import magnitudes
 from logwatch.judge.recover.forms import FusionForm
 from logwatch.judge.recover.series import SampleSeries
 from logwatch.judge.recover.shapes import Shapes, reads
@@ -15,10 +15,12 @@ from logwatch.judge.recover.sums import elements
 _TRUNCATION = 7e-4
 #: Rounded inputs (bf16 at worst) move a sum by up to this share over the root of its length.
 _INPUT_NOISE = 9e-3
+#: The error of summing in single precision, here and in the kernel.
 _SUM_NOISE = 1.5e-4
 #: From this length on, asking whether a value is plausible costs less than the sum.
 LONG = 64
-_PLAUSIBLE_SAMPLES = 3
+#: How many samples are asked that, and with what relative tolerance.
+_PLAUSIBLE_SAMPLES, _PLAUSIBLE_ERROR = 3, 2e-3
 #: With no more terms left than this, all other samples are done in one go.
 _FEW_TERMS = 1 << 15
 
@@ -29,9 +31,9 @@ def near(computed: Any, value: Any, step: Any, k: Any) -> Any:
     return np.abs(computed - value * (1 + _TRUNCATION / 2)) <= value * noise + step
 
 
-def has_level_test(form: FusionForm) -> bool:
+def has_magnitude_test(form: FusionForm) -> bool:
     """Say whether single parameters move the elements enough to rule shapes out."""
-    return levels.has_shared_factor(form) or levels.is_scaled(form)
+    return magnitudes.has_shared_factor(form) or magnitudes.is_scaled(form)
 
 
 def screen(form: FusionForm, shapes: Shapes, series: SampleSeries) -> Shapes:
@@ -43,10 +45,11 @@ def screen(form: FusionForm, shapes: Shapes, series: SampleSeries) -> Shapes:
     by_size = sorted(samples[:-1], key=lambda sample: sample[1])
     samples = [samples[-1], *by_size[-1:], *by_size[:-1]]
     alive = np.broadcast_to(has_room, shapes.extent)
-    if has_level_test(form) and shapes.k.max(initial=0) >= LONG:
+    if has_magnitude_test(form) and shapes.k.max(initial=0) >= LONG:
         for index, value, step in samples[:_PLAUSIBLE_SAMPLES]:
             where = reads(form, shapes, index)
-            alive = alive & levels.plausible(form, shapes.k, where, value, step + value * 2e-3)
+            slack = step + value * _PLAUSIBLE_ERROR
+            alive = alive & magnitudes.plausible(form, shapes.k, where, value, slack)
             shapes = shapes.pick(np.flatnonzero(alive))
             alive = np.ones(shapes.extent, bool)
     for done, (index, value, step) in enumerate(samples):

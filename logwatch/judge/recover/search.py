@@ -1,4 +1,4 @@
-"""Run the jobs of a plan, and keep what matches by more bits than it cost to find."""
+"""Run the jobs of a plan, and keep the shapes that match by more bits than they cost."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logwatch.judge.recover.exact import LEAD_BITS, PROOF_BITS, Agreement, agreement
+from logwatch.judge.recover.exact import ACCEPT_BITS, PROVISIONAL_BITS, Agreement, agreement
 from logwatch.judge.recover.forms import FusionForm
 from logwatch.judge.recover.plan import SearchJob
 from logwatch.judge.recover.screen import screen, table
@@ -28,6 +28,7 @@ class ShapeFit(NamedTuple):
     #: k, layout, batch, m and n, as in ``Shapes``.
     shape: tuple[int, ...]
     agreement: Agreement
+    #: The cost of the shape.
     bits_searched: float
 
     @property
@@ -40,13 +41,13 @@ class ShapeFit(NamedTuple):
 
 
 def run(
-    jobs: Iterable[SearchJob], series: SampleSeries, enough: float = PROOF_BITS
+    jobs: Iterable[SearchJob], series: SampleSeries, enough: float = ACCEPT_BITS
 ) -> tuple[ShapeFit | None, float]:
     """Return the best fit and the work done. The search ends at a margin of ``enough`` bits."""
     best, work = None, 0.0
     for job in jobs:
         work += job.work
-        fit = best_of(job, series)
+        fit = _best_of_job(job, series)
         if fit and (not best or fit.margin > best.margin):
             best = fit
         if best and best.margin >= enough:
@@ -54,26 +55,26 @@ def run(
     return best, work
 
 
-def best_of(job: SearchJob, series: SampleSeries) -> ShapeFit | None:
-    passed = survivors(job, series)
+def _best_of_job(job: SearchJob, series: SampleSeries) -> ShapeFit | None:
+    passed = _screened(job, series)
     if not passed.total:
         return None
     passed = passed.pick(slice(_MAX_KEPT))
     computed = table(job.form, passed, np.array(series.indices))
-    # Shapes that differ only in a size that the samples do not depend on are one guess.
+    # Shapes that differ only in a size that the samples do not depend on count as one.
     _, firsts, counts = np.unique(computed, axis=0, return_index=True, return_counts=True)
     errors = np.abs(computed[firsts] / np.array(series.values) - 1)
     fits = []
     for place in np.argsort(errors.std(axis=1), kind="stable")[:_MAX_CHECKED]:
         shape = passed.pick(firsts[place : place + 1])
         found = agreement(job.form, shape, series, job.output)
-        sizes = _opened(job.form, [int(column[0]) for column in shape], series)
+        sizes = _with_open_sizes(job.form, [int(column[0]) for column in shape], series)
         fits.append(ShapeFit(job.form, sizes, found, job.bits - math.log2(counts[place])))
     best = max(fits, key=lambda fit: fit.margin)
-    return best if best.margin >= LEAD_BITS else None
+    return best if best.margin >= PROVISIONAL_BITS else None
 
 
-def _opened(form: FusionForm, shape: list[int], series: SampleSeries) -> tuple[int, ...]:
+def _with_open_sizes(form: FusionForm, shape: list[int], series: SampleSeries) -> tuple[int, ...]:
     """Leave open a size that the samples do not depend on."""
     k, layout, batch, m, n = shape
     if series.elements:
@@ -85,7 +86,7 @@ def _opened(form: FusionForm, shape: list[int], series: SampleSeries) -> tuple[i
     return k, layout, batch, m, n
 
 
-def survivors(job: SearchJob, series: SampleSeries) -> Shapes:
+def _screened(job: SearchJob, series: SampleSeries) -> Shapes:
     """Return the shapes of a job that come near every sample."""
     if job.kind == "sweep":
         blocks: Iterable[Shapes] = (sweep(job.form, k, job.n, series) for k in job.k.tolist())

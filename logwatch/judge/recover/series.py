@@ -11,7 +11,7 @@ from logwatch.numerics.formats import BF16, F8E4M3FN, F16, FORMATS
 
 #: More samples than this add time and no certainty.
 MAX_SAMPLES = 32
-#: Candidates that are right agree, so few distinct ones are worth a search.
+#: Correct candidates agree with each other, so few distinct ones are worth a search.
 MAX_CANDIDATES = 2
 #: Products of sizes and indices must fit 64 bits.
 _MAX_INDEX = 1 << 32
@@ -20,7 +20,7 @@ _RANGE = (1e-9, 1e7)
 
 
 class SampleSeries(NamedTuple):
-    """Positive values by ascending index. Equal series give equal results, and so are keys."""
+    """Positive values by ascending index. It is hashable, so that searches can be cached."""
 
     indices: tuple[int, ...]
     values: tuple[float, ...]
@@ -39,19 +39,20 @@ class SampleSeries(NamedTuple):
 
     @property
     def steps(self) -> tuple[float, ...]:
-        """How finely each value is known: by the grid that all lie on, and by six digits."""
+        """The resolution of each value: that of six digits, or of a type that holds them all."""
         return _grid(self.values)[1]
 
 
 @lru_cache(maxsize=4096)
 def _grid(values: tuple[float, ...]) -> tuple[tuple[str, ...], tuple[float, ...]]:
+    """Return the possible output types, and the resolution of each value."""
     steps = [10.0 ** (math.floor(math.log10(value)) - 5) for value in values]
     outputs = []
     for grid in (F16, BF16, F8E4M3FN):
         if all(map(grid.holds, values)):
             steps = list(map(max, steps, map(grid.spacing, values)))
             outputs.append(grid.name)
-    # What lies on the grid of bf16 lies on that of f16, and hardly by chance.
+    # bf16 values are f16 values too, but f16 values are hardly all bf16 values by chance.
     outputs = [name for name in outputs if FORMATS[name] in (BF16, F16)][-1:]
     if all(value.is_integer() for value in values):
         steps = [max(step, 1.0) for step in steps]
@@ -90,6 +91,7 @@ class KernelSeries(NamedTuple):
 
 
 def sides_of(kernel: Kernel) -> KernelSeries:
+    """Return a kernel's reference, and the commonest of its distinct candidates."""
     blocks = [block for block in kernel.blocks if block.check == "values" and block.indices]
     reference = {i: v for b in blocks for i, v in zip(b.indices, b.reference, strict=True)}
     elements = max((block.stated[1] for block in blocks if block.stated), default=0)

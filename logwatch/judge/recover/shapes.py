@@ -98,9 +98,9 @@ def reads(form: FusionForm, shapes: Shapes, index: int | Ints) -> Reads:
     counts = {"a": m * k, "b": n * k}
     within: dict[str, Any] = {"a": 0, "b": 0}
     if form.batched:
-        sheet = row // m
-        place["m"] = row - sheet * m
-        within = {name: sheet * count for name, count in counts.items()}
+        batch_index = row // m
+        place["m"] = row - batch_index * m
+        within = {name: batch_index * count for name, count in counts.items()}
         counts = {name: batch * count for name, count in counts.items()}
     dims = form.extra_dims
     if dims is not None:

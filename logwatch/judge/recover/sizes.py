@@ -1,4 +1,7 @@
-"""The sizes that are tried, in tiers from common to rare, and what it costs to name one."""
+"""The sizes that are tried, in tiers from common to rare, and the cost of each in bits.
+
+The tiers' shares are a prior, chosen by judgement of the sizes that models have.
+"""
 
 import math
 from typing import NamedTuple
@@ -75,7 +78,7 @@ ALL_SIZES = np.sort(np.concatenate([tier.sizes for tier in TIERS]))
 BATCHES = Tier(np.array([2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256], dtype=np.int64), 1.0)
 
 _BITS = {int(size): tier.bits for tier in TIERS for size in tier.sizes}
-#: What a size in no tier costs.
+#: The cost of a size in no tier: a few bits more than in the rarest.
 _RAREST = 24.0
 
 
@@ -86,6 +89,6 @@ def divisors(number: int) -> Ints:
 
 
 def size_bits(sizes: Ints) -> NDArray[np.float64]:
-    """Return what it costs to name each size."""
+    """Return the cost of each size."""
     distinct, places = np.unique(sizes, return_inverse=True)
     return np.array([_BITS.get(size, _RAREST) for size in distinct.tolist()])[places]

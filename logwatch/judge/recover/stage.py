@@ -1,18 +1,35 @@
 """The evidence stage ``recovered``: kernels judged by the matmul that a search finds."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 from logwatch.group.merge import joined
 from logwatch.judge.evidence import KernelEvidence
 from logwatch.judge.hlo_match.to_report import evidence_from
-from logwatch.judge.recover import Recovery, recover
+from logwatch.judge.recover.assign import Recovery, assign
+from logwatch.judge.recover.diagnosis_cache import forget_diagnoses
+from logwatch.judge.recover.passes import BUDGET, forget_searches
+from logwatch.judge.recover.schedule import Progress, Schedule
+from logwatch.judge.recover.series import sides_of
 from logwatch.judge.stages import JudgedKernel, StageResult
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import Notice
 
+#: The work for all kernels together: under a minute.
+_TOTAL_BUDGET = 4e10
+
+
+@dataclass(slots=True)
+class RecoveryResult:
+    #: Sorted by key. No kernel is in more than one.
+    recoveries: list[Recovery]
+    #: How many kernels the total cap left without any search, and how many with part of theirs.
+    unsearched: int
+    cut_short: int
+
 
 class RecoveryStage:
-    def __init__(self, progress: Callable[[int, int], None] | None = None) -> None:
+    def __init__(self, progress: Progress | None = None) -> None:
         self._progress = progress
 
     def run(self, kernels: Sequence[JudgedKernel]) -> StageResult:
@@ -29,7 +46,7 @@ class RecoveryStage:
             for kernel in recovery.kernels:
                 del left[id(kernel)]
             evidence = _evidence(recovery, before)
-            judged.append(JudgedKernel(_kernel(recovery, taken), evidence, is_settled=True))
+            judged.append(JudgedKernel(_joined_kernel(recovery, taken), evidence, is_settled=True))
         notices = []
         if missed := result.unsearched + result.cut_short:
             message = (
@@ -40,8 +57,54 @@ class RecoveryStage:
         return StageResult([*judged, *left.values()], notices)
 
 
-def _kernel(recovery: Recovery, taken: Collection[str]) -> Kernel:
-    """With every size fixed, the id is the one that a dump of the same computation gives."""
+def recover(
+    kernels: Sequence[Kernel],
+    *,
+    progress: Progress | None = None,
+    budget: float = BUDGET,
+    total: float = _TOTAL_BUDGET,
+) -> RecoveryResult:
+    """Search for the matmuls that give the logged values, and judge their kernels by them.
+
+    The result depends on the kernels' contents alone: not on their order, the machine, or earlier
+    calls. Searches are cached, so a second call costs little more than its new kernels.
+
+    Args:
+        kernels: any kernels. Convolutions, and those without values, are passed over.
+        progress: called with the steps done and the steps in all.
+        budget: the work for one kernel. Work is counted from the shapes tried and the length of
+            their sums, in units of about a nanosecond.
+        total: the work for all kernels. Each gets a cheap pass before any gets a deep one.
+    """
+    sides = [(kernel, sides_of(kernel)) for kernel in kernels if _may_be_matmul(kernel)]
+    schedule = Schedule((own for _, own in sides), budget, total)
+    schedule.run(progress)
+    recoveries = assign(sides, schedule.pool.matches())
+    placed = {id(kernel) for recovery in recoveries for kernel in recovery.kernels}
+    left = [own for kernel, own in sides if id(kernel) not in placed]
+    return RecoveryResult(
+        recoveries,
+        unsearched=sum(own in schedule.unsearched for own in left),
+        cut_short=sum(own in schedule.cut_short for own in left),
+    )
+
+
+def forget() -> None:
+    """Clear the caches of searches and diagnoses, as a measurement needs."""
+    forget_searches()
+    forget_diagnoses()
+
+
+def _may_be_matmul(kernel: Kernel) -> bool:
+    is_conv = "conv" in kernel.components or "__cudnn$conv" in (kernel.hlo or "")
+    return kernel.blocks[0].source == "xla" and not is_conv
+
+
+def _joined_kernel(recovery: Recovery, taken: Collection[str]) -> Kernel:
+    """Join the kernels of one matmul.
+
+    With every size fixed, the id is the one that a dump of that computation gives, unless taken.
+    """
     matmul = recovery.matmul
     if not recovery.rival and None not in (matmul.m, matmul.n, matmul.batch):
         kernel = joined(recovery.kernels, recovery.operation.program().key, by_hlo=False)

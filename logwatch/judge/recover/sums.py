@@ -1,4 +1,4 @@
-"""One output element of many shapes, fast and in single precision.
+"""Compute one output element for many shapes, fast and in single precision.
 
 The ring's size is a prime, so a walk with any stride visits all of it. The ring is therefore kept
 in the order of each common stride, and a strided walk is then one contiguous copy.
@@ -59,8 +59,8 @@ def _reordered(dtype: str) -> Singles:
     return rows.ravel()
 
 
-class _Chosen:
-    """Some places of a grid."""
+class _Selection:
+    """The places of a grid that a mask selects."""
 
     def __init__(self, mask: NDArray[np.bool_]) -> None:
         self.extent = mask.shape
@@ -74,10 +74,10 @@ class _Chosen:
         return array.ravel() if self.places is None else array.take(self.places)
 
 
-class _Reader:
+class _WalkReader:
     """Reads the first steps of many walks."""
 
-    def __init__(self, dtype: str, walk: Walk, chosen: _Chosen) -> None:
+    def __init__(self, dtype: str, walk: Walk, chosen: _Selection) -> None:
         self.dtype = dtype
         start, stride = wrap(walk.start).astype(np.int32), wrap(walk.stride)
         bases = _BASES[stride]
@@ -119,13 +119,15 @@ def elements(
 
     This is fast when shapes of equal length are neighbours.
     """
-    chosen = _Chosen(mask)
+    chosen = _Selection(mask)
     k = chosen.of(k)
     result = np.empty(len(k), np.float32)
     if not len(k):
         return k, result
     types = (*form.types, form.float_type)
-    readers = [_Reader(t, walk, chosen) for t, walk in zip(types, where[:3], strict=True) if walk]
+    readers = [
+        _WalkReader(t, walk, chosen) for t, walk in zip(types, where[:3], strict=True) if walk
+    ]
     for begin, end in pairwise([0, *(np.flatnonzero(k[1:] != k[:-1]) + 1).tolist(), len(k)]):
         terms = int(k[begin])
         counts = repeats(terms)

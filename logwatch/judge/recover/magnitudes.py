@@ -1,4 +1,7 @@
-"""How large a form's elements are, which rules out most shapes before any sum is done."""
+"""How large a form's elements can be, which rules out most shapes before any sum is taken.
+
+A sum of k products of the test inputs is near k / 4, and varies by a known share of that.
+"""
 
 from functools import cache
 from typing import Any, NamedTuple
@@ -12,13 +15,15 @@ from logwatch.judge.recover.sums import singles, wrap
 from logwatch.numerics.arrays import Floats
 from logwatch.xla.inputs import RING_SIZE, ring
 
-#: A sum lies within so many standard deviations of its mean.
+#: A sum lies within so many standard deviations of its mean, but for 7 in a million.
 _DEVIATIONS = 4.5
-#: The sums of one row lie about this far apart, as a share of their size times the root of k.
+#: The standard deviation of the sums in one row, over their size, is about this / sqrt(k).
 _SPREAD = 2 / 3
 #: A sum of one term would match a buffer that still holds the ring, given any factor near 1.
 _SHORTEST = 2
+#: The number of values of ``y`` at which the statistics of a term are tabulated.
 _GRID = 17
+#: The lengths at which the range of a sum is tabulated, about 2.5% apart.
 _LENGTHS = np.unique(np.geomspace(1, ALL_SIZES[-1], 600).round())
 
 
@@ -37,6 +42,7 @@ def has_shared_factor(form: FusionForm) -> bool:
 
 @cache
 def _term(form: FusionForm) -> _Term:
+    """Estimate the statistics from evenly spaced quantiles of the ring."""
     x, other = (np.sort(ring(form.types[side])) for side in (form.operand, 1 - form.operand))
     y = np.linspace(0, ring(form.float_type).max(), _GRID)
     values = x[None, 20::40]
@@ -53,6 +59,7 @@ def _term(form: FusionForm) -> _Term:
 def _bounds(
     form: FusionForm, k: Any, mean: Any, deviation: Any, z: tuple[Any, Any]
 ) -> tuple[Any, Any]:
+    """Return the least and the greatest element, given the range of the last step's operand."""
     # Past one round of the ring the terms repeat, and their deviations add up.
     reach = _DEVIATIONS * deviation * np.maximum(np.sqrt(k), k / RING_SIZE**0.5)
     low, high = k * mean - reach, k * mean + reach
@@ -93,6 +100,7 @@ def is_scaled(form: FusionForm) -> bool:
 
 @cache
 def _range_by_length(form: FusionForm) -> tuple[Floats, Floats]:
+    """Return the least and the greatest element at each of ``_LENGTHS``, both ascending."""
     term = _term(form)
     # A scale is taken to be over an eighth of its range for at least one sample.
     first = 2 if is_scaled(form) else 0

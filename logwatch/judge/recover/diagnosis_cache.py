@@ -1,4 +1,4 @@
-"""Diagnose a kernel against a recovered matmul, and remember the answer."""
+"""Diagnose a kernel against a recovered matmul, and cache the answer."""
 
 import hashlib
 from copy import deepcopy
@@ -11,7 +11,8 @@ from logwatch.judge.recover.matmul import Matmul
 from logwatch.model.kernel import Kernel
 from logwatch.xla.hlo import operations_in
 
-_REMEMBERED = 2048
+#: It bounds the memory of a watcher, which lives long.
+_CACHE_SIZE = 2048
 
 
 def diagnosis_of(matmul: Matmul, kernel: Kernel) -> Diagnosis | None:
@@ -29,13 +30,13 @@ def diagnosis_of(matmul: Matmul, kernel: Kernel) -> Diagnosis | None:
     if not slot:
         operation = replace(operations_in(matmul.hlo())[0], name=None)
         slot.append(diagnose(operation, kernel, "recovered"))
-    # The caller may write into it.
+    # The caller may change its copy.
     return deepcopy(slot[0])
 
 
-@lru_cache(maxsize=_REMEMBERED)
+@lru_cache(maxsize=_CACHE_SIZE)
 def _slot(matmul: Matmul, evidence: bytes) -> list[Diagnosis | None]:
-    """Return a place for the answer. The cache then holds a digest, and not the kernel."""
+    """Return a list to keep the answer in, so that the cache holds a digest and not the kernel."""
     return []
 
 
