@@ -47,13 +47,11 @@ def reason(
     elif corroborated and not lead.explanation.name:
         sentences.append(_CORROBORATED)
     others = (o for o in verdicts if o.side not in (lead.side, "unknown") and lead.side != "both")
-    other_faults = {name for o in verdicts if (name := o.explanation.name)} - {
-        lead.explanation.name
-    }
+    named = {name for one in verdicts if (name := one.explanation.name)}
     if other := next(others, None):
         text = _describe(other, sides_known)
         sentences.append(f"In other comparisons, {text[0].lower()}{text[1:]}")
-    elif also := sorted(other_faults):
+    elif also := sorted(named - {lead.explanation.name}):
         sentences.append(f"Other comparisons show: {', '.join(also).replace('_', ' ')}.")
     if not explains_all:
         sentences.append(_IN_PART)
