@@ -145,7 +145,7 @@ def _finish(
     gate: ReportGate,
 ) -> bool:
     """Deliver the report, and say whether it passes the gate."""
-    from logwatch.report.view.run import silence
+    from logwatch.report.view.run import silent_run_opening
     from logwatch.run.coverage import annotate
 
     heads = LogHeads()
@@ -158,7 +158,7 @@ def _finish(
     )
     annotate(report, evidence)
     gate.compare(report)
-    opening = silence(report, evidence)
+    opening = silent_run_opening(report, evidence)
 
     def text(form: Form, colour: bool) -> str:
         pieces = render(

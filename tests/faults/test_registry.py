@@ -10,7 +10,8 @@ import pytest
 import logwatch
 from logwatch.faults import registry
 from logwatch.model.replay import ReplayReport
-from logwatch.report.view.replay import render_replays
+from logwatch.report.text import lay_out_text
+from logwatch.report.view.replay import replay_view
 from tests.faults.first_tile_twice import FIRST_TILE_TWICE
 from tests.replay.conftest import _workers, stage  # noqa: F401
 from tests.replay.support import matmul
@@ -59,7 +60,7 @@ def test_replay_names_a_new_fault(is_registered, stage):  # noqa: F811
     assert (found.kind, found.wrong_side) == ("bug", "candidate")
     assert found.fault == (NAME if is_registered else None)
     report = ReplayReport(schema=1, logwatch="0", replays=[replay], notices=[])
-    assert (ADVICE in flowed(render_replays(report, width=88, colour=False))) == is_registered
+    assert (ADVICE in flowed(lay_out_text(replay_view(report)))) == is_registered
 
 
 def test_verify_names_a_new_fault(is_registered):

@@ -91,7 +91,7 @@ def _result_rows(replay: Replay) -> Iterator[Row]:
         yield Row("Result", conclusion.reason, _TONES.get(conclusion.kind, "doubtful"))
         if fault := find_fault(conclusion.fault):
             yield Row("Fault", fault.name.replace("_", " "))
-            yield Row("Next", fault.advice_for_xla)
+            yield Row("Next", fault.advice_for_xla or "")
     yield Row("Tile", replay.sides[0].tile or "")
     yield Row("Check", _check(replay))
     yield Row("Time", _timing(replay))

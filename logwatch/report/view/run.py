@@ -1,4 +1,6 @@
-"""What ``logwatch run`` adds to a report: whether silence means anything."""
+"""The view of a job that ``logwatch run`` started, and that reported no mismatch."""
+
+from typing import TYPE_CHECKING
 
 from logwatch.model.report import Report
 from logwatch.report.forms import Form
@@ -6,11 +8,16 @@ from logwatch.report.view.changes import changes_section
 from logwatch.report.view.explain import explain_view
 from logwatch.report.view.model import Bullets, ReportView
 from logwatch.report.view.options import Opening, ViewOptions
-from logwatch.run.evidence import RunEvidence
+
+if TYPE_CHECKING:
+    from logwatch.run.evidence import RunEvidence
 
 
-def silence(report: Report, evidence: RunEvidence) -> Opening | None:
-    """The usual report of a silent log advises the settings that this run has had."""
+def silent_run_opening(report: Report, evidence: "RunEvidence") -> Opening | None:
+    """Say whether a run's silence means anything, or return None if the run was not silent.
+
+    The usual opening for a silent log would advise the settings that this run already had.
+    """
     if report.kernels or report.totals.unparsed or report.failed_inputs:
         return None
     used = ""

@@ -34,7 +34,7 @@ def verification_view(result: Verification) -> ReportView:
     rows = rows_of(
         Row("Verdict", _verdict(result), _TONES.get(verdict.kind)),
         Row("Why", verdict.reason),
-        Row("Next", fault.advice if fault else ""),
+        Row("Next", (fault and fault.advice) or ""),
         *_search_rows(search),
     )
     sections = [Section("", [rows])]
