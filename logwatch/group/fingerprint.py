@@ -1,4 +1,4 @@
-"""How much it proves that two blocks show the same values at the same indices."""
+"""Measure, in bits, how strongly shared values show that two blocks are one kernel."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,13 +8,20 @@ from logwatch.model.kernel import Block
 from logwatch.numerics.formats import FORMATS, FloatFormat
 from logwatch.numerics.infer import infer_dtype
 
-#: One reference wobbles in the sixth digit between runs.
+#: The relative difference allowed between two prints of one reference value. A GPU sums in a
+#: varying order, which changes the sixth digit, the last that XLA prints.
 REFERENCE_WOBBLE = 2e-5
-#: Two right candidates sum in different orders, and may round their inputs to TF32.
+#: The same for two correct candidates. They sum in different orders, and may round their inputs to
+#: TF32, which has a relative step of 1e-3.
 CANDIDATE_WOBBLE = 2e-3
-#: Sums of one length lie within about this share of each other, so sameness is measured against it.
+#: The values of unrelated sums of one length lie within about this share of each other, as XLA's
+#: test inputs are all of one size. Only closer agreement than this is evidence. An estimate.
 _SPREAD = 0.05
+#: The relative step of a value that is printed with six digits.
 _PRINTED = 1e-6
+#: A bucket of the search is this many wobbles wide, so that a match lies in a value's own bucket or
+#: in the nearer neighbour, even for a candidate that is one step of bfloat16 away.
+_BUCKET_WOBBLES = 8
 
 
 @dataclass(slots=True)
@@ -22,6 +29,7 @@ class Fingerprint:
     """The identifying values of a block or of several, by index."""
 
     values: dict[int, float]
+    #: Whether they are the candidate's, because the reference is the same everywhere.
     by_candidate: bool
     #: The narrow format whose grid the values lie on, if any.
     grid: FloatFormat | None
@@ -35,7 +43,7 @@ class Fingerprint:
         cls, indices: Sequence[int], values: Sequence[float], by_candidate: bool
     ) -> "Fingerprint":
         dtype = infer_dtype(values)
-        # Values too few to tell are taken for the coarsest common type, where they prove least.
+        # If the values are too few to show their type, assume bfloat16, where they prove least.
         grid = None if dtype == "f32" else FORMATS.get(dtype or "", FORMATS["bf16"])
         return cls(dict(zip(indices, values, strict=True)), by_candidate, grid)
 
@@ -63,13 +71,14 @@ class Fingerprint:
         return bits
 
     def absorb(self, other: "Fingerprint") -> None:
+        """Add the other's values at the indices that this one lacks."""
         if self.by_candidate == other.by_candidate:
             self.values = other.values | self.values
             self.grid = self.grid and other.grid
 
     def search_keys(self, *, with_neighbours: bool) -> Iterable[tuple[int, bool, int]]:
-        """Yield keys under which every fingerprint that agrees at some index can be found."""
-        width = 8 * (CANDIDATE_WOBBLE if self.by_candidate else REFERENCE_WOBBLE)
+        """Yield a bucket for each value, to store under, or with its neighbour, to search in."""
+        width = _BUCKET_WOBBLES * (CANDIDATE_WOBBLE if self.by_candidate else REFERENCE_WOBBLE)
         for index, value in self.values.items():
             if value and math.isfinite(value):
                 place = math.log(abs(value)) / width

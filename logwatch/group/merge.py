@@ -1,11 +1,11 @@
-"""Merge blocks into kernels, on proof only: the same HLO, the same name, or the same values."""
+"""Group blocks into kernels, and give each kernel its id and aliases.
 
-import math
+``group.index`` decides which blocks are one kernel.
+"""
+
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 
-from logwatch.group.fingerprint import Fingerprint
 from logwatch.group.identity import (
     block_ids,
     computation_id,
@@ -14,41 +14,12 @@ from logwatch.group.identity import (
     hlo_key,
     identified_by,
 )
+from logwatch.group.index import KernelIndex, KernelKeys
 from logwatch.model.kernel import AssertionBlock, Block, Kernel
 
-#: Shared values merge two blocks when chance would do so less than once in 2**10 times over all
-#: the blocks there are.
-PROOF_BITS = 10.0
-#: Coarse values are shared by many kernels. Blocks come sorted, so their own is among the latest.
-_MAX_RIVALS = 8
+#: A report lists at most so many other ids of a kernel. A tile size adds up to four, so this covers
+#: the usual number of tile sizes.
 MAX_ALIASES = 64
-
-
-@dataclass(slots=True, eq=False)
-class _Cluster:
-    blocks: list[Block]
-    fingerprint: Fingerprint
-    #: The computation, where HLO fixes it.
-    computation: str | None
-    merged_into: "_Cluster | None" = None
-
-    def root(self) -> "_Cluster":
-        cluster = self
-        while cluster.merged_into:
-            cluster = cluster.merged_into
-        return cluster
-
-    def bits_shared(self, other: "_Cluster") -> float | None:
-        """Return the evidence that both are one kernel, or None if they cannot be."""
-        if self.computation and other.computation:
-            return math.inf if self.computation == other.computation else None
-        return self.fingerprint.bits_shared(other.fingerprint)
-
-    def absorb(self, other: "_Cluster") -> None:
-        self.blocks += other.blocks
-        self.fingerprint.absorb(other.fingerprint)
-        self.computation = self.computation or other.computation
-        other.blocks, other.fingerprint, other.merged_into = [], self.fingerprint, self
 
 
 def group(blocks: Iterable[Block]) -> list[Kernel]:
@@ -61,38 +32,16 @@ def group(blocks: Iterable[Block]) -> list[Kernel]:
 
 
 def _clusters(blocks: list[Block]) -> list[list[Block]]:
-    needed = PROOF_BITS + math.log2(max(len(blocks), 1))
-    named: defaultdict[Hashable, list[_Cluster]] = defaultdict(list)
-    valued: defaultdict[int, list[_Cluster]] = defaultdict(list)
-    clusters = []
-    for block in sorted(blocks, key=content_order):
-        computation, label = hlo_key(block)
-        fingerprint = Fingerprint.of(block)
-        cluster = _Cluster([block], fingerprint, computation)
-        clusters.append(cluster)
-        # Names repeat between modules, so values that differ overrule a name.
-        same = (content_order(block)[:3], block.check) if block.indices else None
-        names = [named[block.source, key] for key in (computation, label, same) if key]
-        # Keyed by hash to save memory: a collision only adds a rival, which is then refused.
-        near = [
-            valued.get(hash((block.source, key)), ())
-            for key in fingerprint.search_keys(with_neighbours=True)
-        ]
-        homes = [
-            valued[hash((block.source, key))]
-            for key in fingerprint.search_keys(with_neighbours=False)
-        ]
-        for lists, threshold in ((names, 0.0), (near, needed)):
-            rivals = dict.fromkeys(r.root() for found in lists for r in found[-_MAX_RIVALS:])
-            for rival in rivals:
-                bits = None if rival is cluster else rival.bits_shared(cluster)
-                if bits is not None and bits >= threshold:
-                    rival.absorb(cluster)
-                    cluster = rival
-        for found in (*names, *homes):
-            if not found or found[-1].root() is not cluster:
-                found.append(cluster)
-    return [cluster.blocks for cluster in clusters if cluster.blocks]
+    # Sorting makes the result independent of the order of the input. It also puts the blocks of one
+    # kernel close together, which matters as the index compares only its latest candidates.
+    ordered = sorted(blocks, key=content_order)
+    index = KernelIndex[int](population=len(ordered))
+    for number, block in enumerate(ordered):
+        index.merge(number, KernelKeys.without_ids(block))
+    clusters: defaultdict[int, list[Block]] = defaultdict(list)
+    for number, block in enumerate(ordered):
+        clusters[index.root(number)].append(block)
+    return list(clusters.values())
 
 
 def _kernels(groups: list[list[Block]]) -> list[Kernel]:
@@ -115,10 +64,11 @@ def _kernels(groups: list[list[Block]]) -> list[Kernel]:
 
 
 def joined(kernels: Sequence[Kernel], computation: str | None, *, by_hlo: bool) -> Kernel:
-    """Return a kernel with the same Block objects. The ids that it replaces become its aliases.
+    """Make one kernel of several that better evidence has shown to be one operation.
 
-    Its id is that of the HLO which the log prints, or else of the computation if that is known, or
-    else of the member whose first block starts lowest.
+    It holds the same Block objects, and the ids that it replaces become its aliases. Its own id is
+    that of the HLO which the log prints, or else of the computation if that is known, or else of
+    the member whose first block starts at the lowest index.
     """
     members = sorted(kernels, key=lambda kernel: content_order(kernel.blocks[0]))
     blocks = sorted((block for kernel in members for block in kernel.blocks), key=content_order)

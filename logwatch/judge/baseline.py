@@ -1,10 +1,11 @@
-"""A saved report as a baseline."""
+"""Load a saved report as a baseline, and say what has changed in a new report since."""
 
 import json
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -12,7 +13,14 @@ from logwatch.group.fingerprint import Fingerprint
 from logwatch.group.index import KernelIndex, KernelKeys
 from logwatch.group.tally import is_featureless
 from logwatch.judge.acceptance import Acceptances, ComparedKernel, as_keys, validated
-from logwatch.judge.regression import FACTOR, AnonymousFailures, Severity, trend
+from logwatch.judge.regression import (
+    FACTOR,
+    AnonymousFailures,
+    RegressionStatus,
+    Severity,
+    check_factor,
+    trend,
+)
 from logwatch.model.changes import Change, Changes
 from logwatch.model.errors import LogwatchError
 from logwatch.model.fields import MergedFields
@@ -25,7 +33,7 @@ _SHAPE = re.compile(r"\b[a-z]\w*\[[\d,]*\]|window=\{[^}]*\}|dim_labels=[\w>-]+|_
 
 
 class _Part(BaseModel):
-    """Only what a comparison needs, so that any release's report will do."""
+    """A part of a saved report. It has only the fields needed here, so any release's will load."""
 
     model_config = ConfigDict(defer_build=True, from_attributes=True)
 
@@ -51,7 +59,7 @@ class _Assertion(_Part):
 
 
 class BaselineKernel(_Part):
-    """A kernel of a report."""
+    """A kernel of a saved report, or of a new one that is compared with it."""
 
     id: str
     source: str = "xla"
@@ -84,7 +92,7 @@ class BaselineKernel(_Part):
         is_assertion = self.assertion is not None
         return Severity(self.verdict.kind, *figures, is_assertion, self.at_risk, anonymous)
 
-    def traits(self) -> KernelKeys:
+    def index_keys(self) -> KernelKeys:
         if self.assertion:  # known by its id alone: two tests may well share a reference
             return KernelKeys(self.source, [self.id, *self.aliases], Fingerprint({}, False, None))
         values = [sample.reference for sample in self.samples]
@@ -93,7 +101,8 @@ class BaselineKernel(_Part):
             values = [sample.candidate for sample in self.samples]
         indices = [sample.index for sample in self.samples]
         fingerprint = Fingerprint.from_values(indices, values, by_candidate)
-        return KernelKeys(self.source, [self.id, *self.aliases], fingerprint)
+        keys = KernelKeys(self.source, [self.id, *self.aliases], fingerprint)
+        return with_name(keys, self.name, self.hlo)
 
 
 class _SavedReport(_Part):
@@ -119,10 +128,11 @@ class Baseline:
         if isinstance(version, int) and version > SCHEMA_VERSION:
             raise LogwatchError(f"{self.path}: a later logwatch wrote this (schema {version})")
         self.entries = validated(_SavedReport, data, self.path, what).kernels
-        self._known = KernelIndex[int](bits_if_cut=0.0)
+        # A cut comparison needs no further evidence here, as a miss would be a false regression.
+        self._index = KernelIndex[int](bits_if_cut=0.0, max_namesakes=len(self.entries))
         self._named: defaultdict[str | None, list[int]] = defaultdict(list)
         for number, entry in enumerate(self.entries):
-            self._known.add(number, entry.traits())
+            self._index.add(number, entry.index_keys())
             if not entry.assertion:
                 self._named[entry.name].append(number)
 
@@ -130,26 +140,22 @@ class Baseline:
         """Return the entries of XLA's kernels that have a name."""
         return [self.entries[number] for number in self._named.get(name, ())]
 
-    def find(
-        self, traits: Iterable[KernelKeys], name: str | None, hlo: str | None
-    ) -> list[BaselineKernel]:
-        """Return the entries that are this kernel. Better evidence can have merged several."""
-        namesakes = [
-            number
-            for number in (self._named.get(name, ()) if name else ())
-            if not _differ(hlo, self.entries[number].hlo)
-        ]
-        numbers = {number for some in traits for number in self._known.find(some, namesakes)}
+    def find(self, keys: Iterable[KernelKeys]) -> list[BaselineKernel]:
+        """Return the entries that match any of a kernel's keys.
+
+        There can be several, if better evidence has merged kernels since the baseline was saved.
+        """
+        numbers = {number for one in keys for number in self._index.find(one)}
         return [self.entries[number] for number in sorted(numbers)]
 
 
-def _differ(hlo: str | None, other: str | None) -> bool:
-    """Say whether two kernels are shown to be different computations, whatever their names."""
-    return bool(hlo and other) and _shapes(hlo or "") != _shapes(other or "")
+def with_name(keys: KernelKeys, name: str | None, hlo: str | None) -> KernelKeys:
+    """Return the keys with a report's name and HLO, in the form that a baseline compares.
 
-
-def _shapes(hlo: str) -> list[str]:
-    return _SHAPE.findall(without_metadata(hlo))
+    A baseline may come from another version of jax, so only the HLO's shapes are compared.
+    """
+    shapes = _SHAPE.findall(without_metadata(hlo)) if hlo and name else None
+    return replace(keys, computation=None, names=[name] if name else [], shapes=shapes)
 
 
 def compare(
@@ -170,10 +176,9 @@ def compare(
     Raises:
         LogwatchError: the baseline cannot be read, or the factor is below 1.
     """
-    if not factor >= 1:
-        raise LogwatchError(f"the regression factor must be 1 or more, not {factor}")
+    check_factor(factor)
     baseline = baseline if isinstance(baseline, Baseline) else Baseline(baseline)
-    subjects = _subjects(report, baseline)
+    subjects = _compared(report, baseline)
     decisions = Acceptances.from_reasons(accepted or {}).apply(subjects, baseline, factor, {})
     return _changes(subjects, decisions, baseline, factor)
 
@@ -182,7 +187,7 @@ def mark_changes(
     report: Report, baseline: Baseline | None, acceptances: Acceptances | None, factor: float
 ) -> None:
     """Fill in the report's ``changes``, and each kernel's ``acceptance``."""
-    subjects, acceptances = _subjects(report, baseline), acceptances or Acceptances([])
+    subjects, acceptances = _compared(report, baseline), acceptances or Acceptances([])
     decisions = acceptances.apply(subjects, baseline, factor, {})
     for kernel, subject, decision in zip(report.kernels, subjects, decisions, strict=True):
         kernel.acceptance = decision
@@ -200,10 +205,10 @@ def mark_changes(
         report.changes = _changes(subjects, decisions, baseline, factor)
 
 
-def _subjects(report: Report, baseline: Baseline | None) -> list[ComparedKernel]:
+def _compared(report: Report, baseline: Baseline | None) -> list[ComparedKernel]:
     subjects = []
     for kernel in map(BaselineKernel.model_validate, report.kernels):
-        before = baseline.find([kernel.traits()], kernel.name, kernel.hlo) if baseline else []
+        before = baseline.find([kernel.index_keys()]) if baseline else []
         subjects.append(
             ComparedKernel([kernel.id, *kernel.aliases], kernel.name, kernel.severity, before)
         )
@@ -219,12 +224,12 @@ def _changes(
     changes = Changes(baseline.path, factor, 0, [], [], [], [], [])
     for subject, decision in zip(subjects, decisions, strict=True):
         outcome, reason = trend(subject.severity, [old.severity for old in subject.before], factor)
-        excuse = decision.reason if decision and not decision.lapsed else None
-        regressed = outcome in ("new", "worse") and excuse is None
-        changes.regressions += regressed
+        status = RegressionStatus(outcome, reason, decision)
+        changes.regressions += status.regressed
         old_ids = [entry.id for entry in subject.before]
-        change = Change(subject.ids[0], subject.name, old_ids, reason, regressed, excuse)
-        getattr(changes, outcome).append(change)
+        getattr(changes, outcome).append(
+            Change(subject.ids[0], subject.name, old_ids, reason, status.regressed, status.accepted)
+        )
     matched = {id(entry) for subject in subjects for entry in subject.before}
     changes.gone = [
         Change(entry.id, entry.name, [entry.id], "not in these logs", False, None)

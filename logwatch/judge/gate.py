@@ -1,4 +1,4 @@
-"""The conditions of ``--fail-on``. No gate passes on input that was not all read and heard."""
+"""The conditions of ``--fail-on``. None passes if input went unread, or XLA could not report."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING
 
 from logwatch.judge.gaps import jobs_in
-from logwatch.judge.regression import FACTOR
+from logwatch.judge.regression import FACTOR, check_factor
 from logwatch.model.errors import LogwatchError
 from logwatch.model.report import KernelReport, Report
 from logwatch.xla.reporting import shows_check, would_report
@@ -29,7 +29,7 @@ class FailOn(StrEnum):
 
 @dataclass(frozen=True)
 class ReportGate:
-    """What a report is held against."""
+    """The conditions of ``--fail-on``, with the baseline and the accept file that they use."""
 
     conditions: tuple[FailOn, ...] = ()
     baseline: "Baseline | None" = None
@@ -44,7 +44,7 @@ class ReportGate:
         accept: str | None,
         factor: float = FACTOR,
     ) -> "ReportGate":
-        """Read both files now, so that a wrong one is not found out after a long job.
+        """Read both files now, so that a mistake in one shows before a long job and not after it.
 
         Raises:
             LogwatchError: a file cannot be used, or the options do not go together.
@@ -52,8 +52,7 @@ class ReportGate:
         conditions = tuple(dict.fromkeys(fail_on or ()))
         if FailOn.REGRESSION in conditions and not baseline:
             raise LogwatchError("--fail-on regression needs --baseline")
-        if not factor >= 1:
-            raise LogwatchError(f"the regression factor must be 1 or more, not {factor}")
+        check_factor(factor)
         if not baseline and not accept:
             return cls(conditions)
         from logwatch.judge.acceptance import load_acceptances

@@ -1,19 +1,22 @@
-"""Whether a kernel has got worse or better than it was."""
+"""Decide whether a kernel has got worse or better, for ``--baseline`` and the watcher alike."""
 
 import math
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
+from logwatch.model.errors import LogwatchError
+from logwatch.model.report import Acceptance
 from logwatch.model.words import RISK_ORDER
 
-#: By default, an error has grown when it is this many times what it was.
+#: By default an error has grown when it is this many times what it was. Two is a judgement: the
+#: largest of a few samples differs between runs, as each tile size fails at other elements.
 FACTOR = 2.0
 
 Trend = Literal["new", "worse", "better", "unchanged"]
 
 
 class AnonymousFailures(NamedTuple):
-    """All that tells apart failures with neither a name nor values. They share one id."""
+    """What is known of failures that have neither a name nor values, and so share one id."""
 
     comparisons: int
     backends: frozenset[str] = frozenset()
@@ -27,15 +30,39 @@ class Severity(NamedTuple):
     max_rel: float | None
     max_abs: float | None
     non_finite: bool
-    #: An assertion's worst relative error is that of whichever element lies nearest to zero.
+    #: Assertions are compared by absolute error, as their worst relative error only shows which
+    #: element lies nearest to zero.
     is_assertion: bool = False
     at_risk: str = "unknown"
     #: None for a kernel that has a name or values.
     anonymous: AnonymousFailures | None = None
 
 
+class RegressionStatus(NamedTuple):
+    """How a kernel has changed, and whether an accept file covers it."""
+
+    #: None if there is nothing to compare the kernel with.
+    trend: Trend | None
+    reason: str
+    acceptance: Acceptance | None
+
+    @property
+    def accepted(self) -> str | None:
+        """The reason for accepting it, unless that has lapsed."""
+        return self.acceptance.reason if self.acceptance and not self.acceptance.lapsed else None
+
+    @property
+    def regressed(self) -> bool:
+        return self.trend in ("new", "worse") and self.accepted is None
+
+
+def check_factor(factor: float) -> None:
+    if not factor >= 1:  # true for NaN too
+        raise LogwatchError(f"the regression factor must be 1 or more, not {factor}")
+
+
 def trend(now: Severity, before: Sequence[Severity], factor: float) -> tuple[Trend, str]:
-    """Hold a kernel against the worst that was known of it. Return what became of it, and why."""
+    """Compare a kernel with the worst that was known of it. Return the trend, and the reason."""
     if not before:
         return "new", "not seen before"
     if worse := deteriorations(now, before, factor):
@@ -73,7 +100,7 @@ def deteriorations(now: Severity, before: Sequence[Severity], factor: float) -> 
 
 
 def risk_rank(at_risk: str) -> int:
-    """Lower is worse. A word of a later release counts as unknown."""
+    """Return a sort key, lowest for the worst risk. A later release's word counts as unknown."""
     return RISK_ORDER[at_risk if at_risk in RISK_ORDER else "unknown"]
 
 

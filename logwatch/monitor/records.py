@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from pydantic import TypeAdapter
 
 from logwatch.group.identity import block_ids, content_order, identified_by
+from logwatch.group.index import Program
 from logwatch.group.merge import MAX_ALIASES
 from logwatch.group.sources import first_span
 from logwatch.group.tally import Tally
@@ -159,14 +160,14 @@ class RunFacts:
 
 
 class Run:
-    __slots__ = ("facts", "id", "kernels", "named", "tally")
+    __slots__ = ("facts", "id", "kernels", "program", "tally")
 
     def __init__(self, id_: int, facts: RunFacts) -> None:
         self.id = id_
         self.facts = facts
         self.kernels: dict[str, TrackedKernel] = {}
-        #: The labels of the kernels that the log gives a name.
-        self.named: dict[str, list[str]] = {}
+        #: The labels of its kernels by their names and their HLO.
+        self.program = Program[str]()
         self.tally = Tally(bounded=False)
 
 

@@ -8,9 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from logwatch.group import failures
-from logwatch.group.identity import hlo_key
-from logwatch.group.index import KernelIndex, KernelKeys
-from logwatch.group.merge import PROOF_BITS
+from logwatch.group.index import PROOF_BITS, KernelIndex, KernelKeys
 from logwatch.group.sources import Locate
 from logwatch.judge.describe import describe
 from logwatch.model.comparison import Comparison
@@ -144,9 +142,9 @@ class Ledger:
     def count(self, run: Run, comparison: Comparison, when: float, locate: Locate) -> None:
         block = self._tally(run, comparison, locate)
         if id(block) not in self._owners:
-            traits = KernelKeys.of(block)
-            kernel = self._kernel_for(run, block, traits, when, locate(comparison.line))
-            self._add_block(kernel, block, traits)
+            keys = KernelKeys.of(block)
+            kernel = self._kernel_for(run, block, keys, when, locate(comparison.line))
+            self._add_block(kernel, block, keys)
         kernel = self._changed(block)
         kernel.comparisons += 1
         if when > kernel.last_mismatch:
@@ -307,10 +305,10 @@ class Ledger:
         return kernel
 
     def _kernel_for(
-        self, run: Run, block: Block, traits: KernelKeys, when: float, location: Location
+        self, run: Run, block: Block, keys: KernelKeys, when: float, location: Location
     ) -> TrackedKernel:
-        labels = self._labels.find(traits, run.named.get(hlo_key(block)[1] or "", ()))
-        labels.append(traits.ids[0])
+        labels = self._labels.find(keys, run.program)
+        labels.append(keys.ids[0])
         for label in labels:
             if label in run.kernels:
                 return run.kernels[label]
@@ -323,7 +321,7 @@ class Ledger:
         self._cap.admit(kernel)
         return kernel
 
-    def _add_block(self, kernel: TrackedKernel, block: Block, traits: KernelKeys) -> None:
+    def _add_block(self, kernel: TrackedKernel, block: Block, keys: KernelKeys) -> None:
         if len(kernel.blocks) >= _MAX_BLOCKS_EACH:
             first, second, *_, worst = sorted(
                 kernel.blocks.values(), key=lambda b: (b.check == "bounds", b.non_finite, b.max_rel)
@@ -336,15 +334,12 @@ class Ledger:
             self._drop_block(mildest)
         number = next(self._ids)
         kernel.blocks[number] = block
-        self._enter(kernel, number, block, traits)
+        self._enter(kernel, number, block, keys)
 
-    def _enter(self, kernel: TrackedKernel, number: int, block: Block, traits: KernelKeys) -> None:
+    def _enter(self, kernel: TrackedKernel, number: int, block: Block, keys: KernelKeys) -> None:
         self._owners[id(block)] = (kernel, number)
         self._text += len(block.hlo or "")
-        self._labels.add(kernel.label, traits)
-        if name := hlo_key(block)[1]:
-            labels = kernel.run.named.setdefault(name, [])
-            labels[:] = [*(label for label in labels[-7:] if label != kernel.label), kernel.label]
+        self._labels.add(kernel.label, keys, kernel.run.program)
 
     def _drop_block(self, block: Block) -> None:
         kernel, number = self._owners.pop(id(block))
@@ -354,8 +349,8 @@ class Ledger:
         self.unsaved.blocks[number] = None
 
     def _forget(self, kernel: TrackedKernel) -> None:
+        kernel.run.program.remove(kernel.label, kernel.blocks.values())
         for block in list(kernel.blocks.values()):
-            kernel.run.named.pop(hlo_key(block)[1] or "", None)
             self._drop_block(block)
         del kernel.run.kernels[kernel.label]
         self._cap.release(kernel)

@@ -1,40 +1,27 @@
-"""Which of the watcher's kernels have regressed, and which are accepted."""
+"""Find which of the watcher's kernels have regressed, and which are accepted.
+
+A kernel is compared with the baseline if there is one, and otherwise with the earlier runs of its
+workload. The rules are those of ``explain``: ``judge.regression`` and ``judge.acceptance``.
+"""
 
 import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
 
 from logwatch.group.identity import identified_by
 from logwatch.group.index import KernelKeys
 from logwatch.judge.acceptance import ComparedKernel, FirstAccepted, load_acceptances
-from logwatch.judge.baseline import Baseline, BaselineKernel
-from logwatch.judge.regression import AnonymousFailures, Severity, Trend, trend
+from logwatch.judge.baseline import Baseline, BaselineKernel, with_name
+from logwatch.judge.regression import AnonymousFailures, RegressionStatus, Severity, trend
 from logwatch.model.errors import LogwatchError
 from logwatch.model.report import Acceptance
 from logwatch.monitor.records import Run, TrackedKernel, unpack_report
 from logwatch.monitor.settings import Settings
 
 Loaded = TypeVar("Loaded")
-
-
-class RegressionStatus(NamedTuple):
-    """What became of a kernel. The trend is None where there is nothing to compare it with."""
-
-    trend: Trend | None
-    reason: str
-    acceptance: Acceptance | None
-
-    @property
-    def accepted(self) -> str | None:
-        """The reason for accepting it, unless that has lapsed."""
-        return self.acceptance.reason if self.acceptance and not self.acceptance.lapsed else None
-
-    @property
-    def regressed(self) -> bool:
-        return self.trend in ("new", "worse") and self.accepted is None
 
 
 class _Reloading(Generic[Loaded]):
@@ -79,14 +66,14 @@ class Regressions:
         )
 
     def refresh(self, warn: Callable[[str], None]) -> bool:
-        """Take in edits to the two files. Return whether there were any."""
+        """Reload the baseline and the accept file if they have changed. Return whether one has."""
         changed = [file.refresh(warn) for file in (self._baseline, self._accepted) if file]
         if any(changed):
             self._found.clear()
         return any(changed)
 
     def outcomes(self, runs: Iterable[Run]) -> Iterator[tuple[TrackedKernel, RegressionStatus]]:
-        """Yield every kernel with what became of it."""
+        """Yield every kernel with its status."""
         runs = list(runs)
         kernels = [kernel for run in runs for kernel in run.kernels.values()]
         acceptances = self._acceptances(kernels)
@@ -107,7 +94,7 @@ class Regressions:
     def _earlier_severities(
         self, runs: list[Run]
     ) -> Iterator[tuple[TrackedKernel, list[Severity] | None]]:
-        """Yield every kernel with what was known of it, or None if there is nothing to compare."""
+        """Yield every kernel with its earlier severities, or None if nothing came before."""
         workloads: defaultdict[str | None, list[Run]] = defaultdict(list)
         for run in runs:
             workloads[None if self._baseline else run.facts.workload].append(run)
@@ -152,11 +139,11 @@ class Regressions:
             return None
         summary, entries = self._found.get(kernel, (None, None))
         if entries is None or summary is not kernel.summary:
-            traits = [KernelKeys.of(block) for block in kernel.blocks.values()]
-            traits[0].ids = [*traits[0].ids, *_ids(kernel)]
+            keys = [KernelKeys.of(block) for block in kernel.blocks.values()]
+            keys[0].ids = [*keys[0].ids, *_ids(kernel)]
             name = kernel.summary.name if kernel.summary else None
             hlo = unpack_report(kernel.report).hlo if name else None
-            entries = self._baseline.value.find(traits, name, hlo)
+            entries = self._baseline.value.find(with_name(one, name, hlo) for one in keys)
             self._found[kernel] = (kernel.summary, entries)
         return entries
 
@@ -189,5 +176,5 @@ def _ids(kernel: TrackedKernel) -> tuple[str, ...]:
 
 
 def _order(run: Run) -> tuple[float, str]:
-    """Of runs whose files have the same time, the one with the lower number is the earlier."""
+    """Sort by start. At equal times, the run with the lower number in its name is the earlier."""
     return run.facts.started, re.sub(r"\d+", lambda digits: digits[0].zfill(20), run.facts.name)

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from logwatch.judge.regression import RegressionStatus
 from logwatch.model.source import SourceSpan
 from logwatch.model.words import KIND_ORDER, RISK_ORDER
-from logwatch.monitor.judging.regressions import RegressionStatus
 from logwatch.monitor.records import Doubt, KernelSummary, Run, RunFacts, TrackedKernel
 
 #: The label of the kernels, and of the runs, that are past the cap.
