@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
 from logwatch.model.errors import LogwatchError
-from logwatch.model.report import Number
+from logwatch.model.report import Number, Tolerance
 from logwatch.model.words import Kind, Side
 
 Status = Literal["passed", "failed", "not_applicable"]
@@ -33,7 +33,7 @@ GATES = {
 
 
 class Reproducer(Protocol):
-    """One set of inputs."""
+    """One set of inputs, which can be built again or saved."""
 
     def build(self) -> Any: ...
 
@@ -41,7 +41,7 @@ class Reproducer(Protocol):
 
 
 @dataclass(slots=True)
-class Element:
+class OutputElement:
     """One element of an output. `truth` is its value in a wider type, where there is one."""
 
     output: int
@@ -71,18 +71,10 @@ class GateResult:
     reason: str
     inputs: str | None = None
     kind: Kind | None = None
-    worst: Element | None = None
+    worst: OutputElement | None = None
     #: A failure on inputs that `make_inputs` does not claim, which therefore does not count.
     warning: str | None = None
     saved_as: str | None = None
-
-
-@dataclass(slots=True)
-class Tolerance:
-    """An element passes if `|candidate - reference| <= atol + rtol * |reference|`."""
-
-    rtol: float
-    atol: float
 
 
 @dataclass(slots=True)
@@ -92,7 +84,7 @@ class FailingSeed:
     seed: int
     failing: int
     elements: int
-    worst: Element | None
+    worst: OutputElement | None
     further: Side
     within_rounding: bool
     #: Why there is no output to compare.
@@ -134,7 +126,7 @@ class Judgement:
 
 
 class Verification(BaseModel):
-    """A kernel held against its reference. It is true if no gate failed, and prints as a report."""
+    """A kernel compared with its reference. It is true if no gate failed, and prints as text."""
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True, defer_build=True)
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from logwatch.checks.bounds import PRECISIONS, coarsest
 from logwatch.model.errors import LogwatchError
-from logwatch.model.verification import GATES, GateResult, Tolerance, Verification
+from logwatch.model.report import Tolerance
+from logwatch.model.verification import GATES, GateResult, Verification
 from logwatch.numerics.formats import BF16, F16, F32, F64
 from logwatch.numerics.grids import roundoff
 from logwatch.read.sources import describe

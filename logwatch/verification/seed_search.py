@@ -8,7 +8,8 @@ import numpy as np
 
 from logwatch.checks.errors import differs, largest_error, rms
 from logwatch.model.errors import LogwatchError
-from logwatch.model.verification import SEEDS, FailingSeed, Search, Tolerance
+from logwatch.model.report import Tolerance
+from logwatch.model.verification import SEEDS, FailingSeed, Search
 from logwatch.model.words import Side
 from logwatch.numerics.arrays import Floats, Mask
 from logwatch.numerics.formats import F32, F64

@@ -12,7 +12,7 @@ from logwatch.checks import bounds, probes
 from logwatch.checks.bounds import RoundingModel
 from logwatch.checks.errors import beyond, error_over_bound, rms
 from logwatch.checks.probes import Probe
-from logwatch.model.verification import Element
+from logwatch.model.verification import OutputElement
 from logwatch.numerics.arrays import Floats, Mask
 from logwatch.numerics.formats import F32, F64, FORMATS, FloatFormat
 from logwatch.numerics.grids import roundoff
@@ -245,14 +245,18 @@ class TrialRun:
         change = change[self.strict_check.failing]
         return rms(change) if np.isfinite(change).all() else math.inf
 
-    def worst_element(self, among: Mask, weights: Floats, true: Floats | None = None) -> Element:
+    def worst_element(
+        self, among: Mask, weights: Floats, true: Floats | None = None
+    ) -> OutputElement:
         """Return the marked element on which the sides differ most, relative to its weight."""
         candidate, reference = self.output.flat, self.expected.flat
         excess = error_over_bound(candidate, reference, np.maximum(weights, 1e-300))
         position = int(np.where(among, np.nan_to_num(excess, nan=np.inf), -1).argmax())
         output, index = self.expected.locate(position)
         truth = None if true is None else float(true[position])
-        return Element(output, index, float(candidate[position]), float(reference[position]), truth)
+        return OutputElement(
+            output, index, float(candidate[position]), float(reference[position]), truth
+        )
 
     def matches_model(
         self, values: Floats, true: Floats, function: Callable[[KernelInputs], Floats | None]

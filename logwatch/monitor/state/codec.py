@@ -109,7 +109,7 @@ def run_row(run: Run) -> rows.RunRow:
         dump_sum=facts.dump_sum,
         active=facts.active,
         clock_lag=facts.clock_lag,
-        remnant=_remnant_row(facts.remnant),
+        evicted=_evicted_row(facts.remnant),
         tests_ended=facts.tests_ended,
         harmless_notices=facts.harmless_notices,
     )
@@ -134,16 +134,16 @@ def run_from(number: int, row: rows.RunRow) -> Run:
         dump_sum=row.dump_sum,
         active=row.active,
         clock_lag=row.clock_lag,
-        remnant=_remnant_from(row.remnant),
+        remnant=_evicted_from(row.evicted),
         tests_ended=row.tests_ended,
         harmless_notices=row.harmless_notices,
     )
     return Run(number, facts)
 
 
-def _remnant_row(remnant: EvictedSummary) -> rows.RemnantRow:
+def _evicted_row(evicted: EvictedSummary) -> rows.EvictedRow:
     example = None
-    if kernel := remnant.example:
+    if kernel := evicted.example:
         report = _report_row(kernel.summary, kernel.report)
         example = rows.ExampleRow(
             label=kernel.label,
@@ -151,16 +151,16 @@ def _remnant_row(remnant: EvictedSummary) -> rows.RemnantRow:
             report=report,
             span=_span_row(kernel.span),
         )
-    return rows.RemnantRow(
-        last_mismatch=remnant.last_mismatch,
-        non_finite_at=remnant.non_finite_at,
-        out_of_bounds_at=remnant.out_of_bounds_at,
-        at_risk=remnant.at_risk,
+    return rows.EvictedRow(
+        last_mismatch=evicted.last_mismatch,
+        non_finite_at=evicted.non_finite_at,
+        out_of_bounds_at=evicted.out_of_bounds_at,
+        at_risk=evicted.at_risk,
         example=example,
     )
 
 
-def _remnant_from(row: rows.RemnantRow) -> EvictedSummary:
+def _evicted_from(row: rows.EvictedRow) -> EvictedSummary:
     example = None
     if kernel := row.example:
         summary, report = report_from(kernel.report)
@@ -218,13 +218,13 @@ def kernel_from(number: int, row: rows.KernelRow, run: Run) -> TrackedKernel:
     )
 
 
-def report_row(kernel: TrackedKernel) -> rows.ReportRow:
+def report_row(kernel: TrackedKernel) -> rows.VerdictRow:
     assert kernel.summary
     return _report_row(kernel.summary, kernel.report)
 
 
-def _report_row(summary: KernelSummary, report: bytes) -> rows.ReportRow:
-    return rows.ReportRow(
+def _report_row(summary: KernelSummary, report: bytes) -> rows.VerdictRow:
+    return rows.VerdictRow(
         name=summary.name,
         kind=summary.kind,
         wrong_side=summary.wrong_side,
@@ -235,7 +235,7 @@ def _report_row(summary: KernelSummary, report: bytes) -> rows.ReportRow:
     )
 
 
-def report_from(row: rows.ReportRow) -> tuple[KernelSummary, bytes]:
+def report_from(row: rows.VerdictRow) -> tuple[KernelSummary, bytes]:
     report = b64decode(row.report)
     unpack_report(report)  # only to check it: it stays packed until a page needs it
     summary = KernelSummary(

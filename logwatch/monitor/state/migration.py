@@ -23,7 +23,7 @@ def _from_version_1(table: str, row: Json) -> Json | None:
             return row | {
                 "active": row["written"],
                 "clock_lag": 0.0,
-                "remnant": never | {"at_risk": 0, "example": None},
+                "evicted": never | {"at_risk": 0, "example": None},
                 "tests_ended": None,
                 "harmless_notices": [],
             }

@@ -26,12 +26,12 @@ Score = int | float
 Histogram = tuple[Annotated[list[int], Field(min_length=13, max_length=13)], float]
 
 
-class Row:
+class StoredRow:
     __pydantic_config__ = ConfigDict(extra="forbid")
 
 
 @dataclass(kw_only=True)
-class PinRow(Row):
+class PinRow(StoredRow):
     """The kernel that an entry of the accept file was first applied to, as it was then."""
 
     ids: list[str]
@@ -45,7 +45,7 @@ class PinRow(Row):
 
 
 @dataclass(kw_only=True)
-class TotalsRow(Row):
+class TotalsRow(StoredRow):
     """The one row of ``totals``."""
 
     comparisons: int
@@ -63,7 +63,7 @@ class TotalsRow(Row):
 
 
 @dataclass(kw_only=True)
-class ReportRow(Row):
+class VerdictRow(StoredRow):
     """A row of ``reports``: the verdict on the kernel with the same id."""
 
     name: str | None
@@ -78,7 +78,7 @@ class ReportRow(Row):
 
 
 @dataclass(kw_only=True)
-class SpanRow(Row):
+class SpanRow(StoredRow):
     """The lines of one comparison, cut down to their messages."""
 
     file: str
@@ -92,17 +92,17 @@ class SpanRow(Row):
 
 
 @dataclass(kw_only=True)
-class ExampleRow(Row):
+class ExampleRow(StoredRow):
     """The first kernel at risk that a run no longer keeps."""
 
     label: str
     comparisons: int
-    report: ReportRow
+    report: VerdictRow
     span: SpanRow | None
 
 
 @dataclass(kw_only=True)
-class RemnantRow(Row):
+class EvictedRow(StoredRow):
     """What a run's alerts need of the kernels that it no longer keeps."""
 
     last_mismatch: float
@@ -113,7 +113,7 @@ class RemnantRow(Row):
 
 
 @dataclass(kw_only=True)
-class RunRow(Row):
+class RunRow(StoredRow):
     """A row of ``runs``."""
 
     name: str
@@ -134,20 +134,20 @@ class RunRow(Row):
     dump_sum: int | None
     active: float
     clock_lag: float
-    remnant: RemnantRow
+    evicted: EvictedRow
     tests_ended: float | None
     harmless_notices: list[str]
 
 
 @dataclass(kw_only=True)
-class LocationRow(Row):
+class LocationRow(StoredRow):
     file: str
     line: int
     part: str | None
 
 
 @dataclass(kw_only=True)
-class KernelRow(Row):
+class KernelRow(StoredRow):
     """A row of ``kernels``: one kernel in one run."""
 
     #: The id of a row of ``runs``.
@@ -166,7 +166,7 @@ class KernelRow(Row):
 
 
 @dataclass(kw_only=True)
-class BlockRow(Row):
+class BlockRow(StoredRow):
     """A row of ``blocks``: the comparisons with the same elements and reference values."""
 
     #: The id of a row of ``kernels``.
@@ -206,7 +206,7 @@ class BlockRow(Row):
 
 
 @dataclass(kw_only=True)
-class SpilledRow(Row):
+class SpilledRow(StoredRow):
     """A row of ``spilled``: a kernel that has left the memory, and waits for slow judging."""
 
     kernel: KernelRow
@@ -214,7 +214,7 @@ class SpilledRow(Row):
 
 
 @dataclass(kw_only=True)
-class TuningRow(Row):
+class TuningRow(StoredRow):
     """A row of ``tunings``: an autotune log."""
 
     path: str
@@ -229,7 +229,7 @@ class TuningRow(Row):
 
 
 @dataclass(kw_only=True)
-class PlaceRow(Row):
+class PlaceRow(StoredRow):
     """How far a file has been read, and how to recognise its content."""
 
     path: str
@@ -258,7 +258,7 @@ class PlaceRow(Row):
 
 
 @dataclass(kw_only=True)
-class CheckpointRow(Row):
+class CheckpointRow(StoredRow):
     """What the parser needs to go on."""
 
     line: int
@@ -273,7 +273,7 @@ class CheckpointRow(Row):
 
 
 @dataclass(kw_only=True)
-class ComparisonRow(Row):
+class ComparisonRow(StoredRow):
     """An unfinished comparison, as it was counted."""
 
     line: int
@@ -287,7 +287,7 @@ class ComparisonRow(Row):
 
 
 @dataclass(kw_only=True)
-class FileRow(Row):
+class FileRow(StoredRow):
     """A row of ``files``: a log. A pipe has no place."""
 
     place: PlaceRow | None
@@ -299,11 +299,11 @@ class FileRow(Row):
     arrived: float
 
 
-TABLES: dict[str, type[Row]] = {
+TABLES: dict[str, type[StoredRow]] = {
     "totals": TotalsRow,
     "runs": RunRow,
     "kernels": KernelRow,
-    "reports": ReportRow,
+    "reports": VerdictRow,
     "blocks": BlockRow,
     "files": FileRow,
     "tunings": TuningRow,

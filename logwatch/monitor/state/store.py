@@ -83,7 +83,7 @@ class Store:
         Raises:
             SaveError: the disk is full, say.
         """
-        tables: dict[str, Iterable[tuple[int, rows.Row | None]]] = {
+        tables: dict[str, Iterable[tuple[int, rows.StoredRow | None]]] = {
             "totals": [(1, codec.totals_row(totals))],
             "runs": _converted(unsaved.runs.items(), codec.run_row),
             "kernels": _converted(unsaved.kernels.items(), codec.kernel_row),
@@ -134,7 +134,7 @@ class Store:
                     self._write(table, number, new)
         self._db.execute(f"PRAGMA user_version = {VERSION}")
 
-    def _write(self, table: str, number: int, row: rows.Row | Json | None) -> None:
+    def _write(self, table: str, number: int, row: rows.StoredRow | Json | None) -> None:
         if row is None:
             self._db.execute(f"DELETE FROM {table} WHERE id = ?", (number,))
             return
@@ -220,7 +220,7 @@ class Store:
             kernel = kernels[number] = codec.kernel_from(number, row, runs[row.run])
             kernel.run.kernels[kernel.label] = kernel
 
-        def add_report(number: int, row: rows.ReportRow) -> None:
+        def add_report(number: int, row: rows.VerdictRow) -> None:
             kernels[number].summary, kernels[number].report = codec.report_from(row)
 
         def add_block(number: int, row: rows.BlockRow) -> None:
@@ -280,14 +280,14 @@ class Store:
 
 
 def _converted(
-    records: Iterable[tuple[int, _T | None]], to_row: Callable[[_T], rows.Row]
-) -> Iterable[tuple[int, rows.Row | None]]:
+    records: Iterable[tuple[int, _T | None]], to_row: Callable[[_T], rows.StoredRow]
+) -> Iterable[tuple[int, rows.StoredRow | None]]:
     """Convert one record at a time, as it is written. None stands for a row to delete."""
     return ((number, None if record is None else to_row(record)) for number, record in records)
 
 
 @cache
-def _adapter(table: str) -> TypeAdapter[rows.Row]:
+def _adapter(table: str) -> TypeAdapter[rows.StoredRow]:
     return TypeAdapter(rows.TABLES[table])
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logwatch.model.verification import Element, Status
+from logwatch.model.verification import OutputElement, Status
 from logwatch.numerics.arrays import Mask
 from logwatch.verification.cause import Cause, cause_of
 from logwatch.verification.trial import TrialRun
@@ -24,7 +24,7 @@ class GateOutcome:
     inputs: KernelInputs | None = None
     #: Set if and only if the gate failed.
     cause: Cause | None = None
-    worst: Element | None = None
+    worst: OutputElement | None = None
     #: If the failure is one of values, the trial that a simulated fault has to reproduce.
     trial: TrialRun | None = None
     #: A finding that does not fail the gate.
@@ -80,7 +80,7 @@ def describe_breakage(trial: TrialRun) -> str:
     return f"the candidate returned {trial.output}, and the reference {trial.expected}"
 
 
-def describe_element(element: Element, outputs: int) -> str:
+def describe_element(element: OutputElement, outputs: int) -> str:
     """Return both sides' values and their place, for a kernel with that many outputs."""
     where = f" at {element.index}" if element.index else ""
     where += f" of output {element.output}" if outputs > 1 else ""
