@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from logwatch.model.errors import FormatError, LogwatchError
     from logwatch.model.report import Report
     from logwatch.model.verification import Verification
-    from logwatch.pipeline import explain
+    from logwatch.pipeline.explain import explain
     from logwatch.testing import assert_verified, verify
 
 __version__ = VERSION
@@ -36,7 +36,7 @@ _HOMES = {
     "Verification": "logwatch.model.verification",
     "assert_verified": "logwatch.testing",
     "compare": "logwatch.judge.baseline",
-    "explain": "logwatch.pipeline",
+    "explain": "logwatch.pipeline.explain",
     "verify": "logwatch.testing",
 }
 

@@ -26,7 +26,6 @@ LAYERS = [
     "verification",
     "run",
     "report",
-    "analysis",
     "pipeline",
     "testing",
     "monitor",

@@ -10,7 +10,7 @@ from typing import NoReturn, TextIO
 
 import typer
 
-from logwatch.pipeline import Progress
+from logwatch.pipeline.reading import Progress
 from logwatch.read.sources import describe
 from logwatch.report.progress import READING, stages
 from logwatch.report.terminal import printable

@@ -10,7 +10,7 @@ from logwatch.judge.gate import ReportGate
 from logwatch.judge.regression import FACTOR
 from logwatch.model.errors import LogwatchError
 from logwatch.model.report import Report
-from logwatch.pipeline import explain
+from logwatch.pipeline.explain import explain
 from logwatch.read.sources import STDIN
 from logwatch.replay.options import TIMEOUT, ReplayOptions
 from logwatch.report.forms import Form

@@ -14,7 +14,7 @@ from logwatch.judge.gate import ReportGate
 from logwatch.judge.regression import FACTOR
 from logwatch.model.errors import LogwatchError
 from logwatch.parse.catalog import load_catalog
-from logwatch.pipeline import explain
+from logwatch.pipeline.explain import explain
 from logwatch.report.forms import Form
 from logwatch.report.render import LogHeads, render
 from logwatch.report.view.overview import headline

@@ -1,8 +1,8 @@
-"""Put together kernels that are probably one operation.
+"""Group kernels that are probably one operation into a finding.
 
 Each tile size fails at indices of its own, so one operation's blocks often share none and cannot be
-proven one. They do come in a row, with values of one size. This is for reading only: ids, counts
-and verdicts stay with each kernel.
+proven to be one kernel. They do come in a row, with values of one size. A finding only helps the
+reader: ids, counts and verdicts stay with each kernel.
 """
 
 import math
@@ -18,17 +18,17 @@ from logwatch.model.report import KernelReport
 from logwatch.model.source import Writer
 
 #: Values are of like size when their ranges meet, give or take a tenth, and their medians are
-#: within this ratio.
+#: within this ratio. Both are empirical: one operation's outputs are sums of one length.
 MAX_SIZE_RATIO = 2.5
 _SLACK = 1.1
-#: One operation's configurations run milliseconds apart.
+#: One operation's configurations run milliseconds apart, so a pause this long starts another.
 MAX_PAUSE_SECONDS = 5.0
-#: An operation has no more configurations than this.
+#: XLA tries some dozens of configurations for an operation. A longer row is probably several.
 MAX_KERNELS = 64
 
 
 @dataclass(slots=True)
-class _Operation:
+class _Finding:
     members: list[KernelReport]
     sizes: list[float]
     fingerprint: Fingerprint
@@ -37,7 +37,8 @@ class _Operation:
     unwritten: bool
     clock: str
 
-    def takes(self, other: "_Operation") -> bool:
+    def continues_with(self, other: "_Finding") -> bool:
+        """Say whether the next kernel of the same writer is probably this operation too."""
         ours, theirs = self.members[0], other.members[0]
         components = (ours.components, theirs.components)
         return (
@@ -53,7 +54,7 @@ class _Operation:
             and self.fingerprint.bits_shared(other.fingerprint) is not None
         )
 
-    def absorb(self, other: "_Operation") -> None:
+    def absorb(self, other: "_Finding") -> None:
         self.members += other.members
         self.sizes += other.sizes
         self.fingerprint.absorb(other.fingerprint)
@@ -65,14 +66,14 @@ class _Operation:
 def probable_operations(judged: list[tuple[Kernel, KernelReport]]) -> list[list[KernelReport]]:
     """Group kernels, given in order of first sight. Every kernel is in exactly one group."""
     groups: list[list[KernelReport]] = []
-    latest: dict[tuple[int, Writer], _Operation] = {}
+    latest: dict[tuple[int, Writer], _Finding] = {}
     for kernel, report in judged:
         if report.assertion:
             continue
         origin = kernel.origin
         operation = _alone(kernel, report)
         previous = latest.get((origin.input, origin.writer))
-        if previous and previous.takes(operation):
+        if previous and previous.continues_with(operation):
             previous.absorb(operation)
         else:
             groups.append(operation.members)
@@ -81,7 +82,7 @@ def probable_operations(judged: list[tuple[Kernel, KernelReport]]) -> list[list[
 
 
 def variants(reports: Iterable[KernelReport]) -> list[list[KernelReport]]:
-    """Put together one test's variants that have one verdict. Any other kernel stays alone."""
+    """Group the parametrised cases of one test that have one verdict. Other kernels stay alone."""
     groups: dict[Hashable, list[KernelReport]] = {}
     for report in reports:
         found = report.assertion
@@ -100,12 +101,12 @@ def _like_size(ours: list[float], theirs: list[float]) -> bool:
     )
 
 
-def _alone(kernel: Kernel, report: KernelReport) -> _Operation:
+def _alone(kernel: Kernel, report: KernelReport) -> _Finding:
     fingerprint = Fingerprint.of(kernel.blocks[0])
     for block in kernel.blocks[1:]:
         fingerprint.absorb(Fingerprint.of(block))
     sizes = [abs(value) for value in fingerprint.values.values() if value and math.isfinite(value)]
-    return _Operation(
+    return _Finding(
         members=[report],
         sizes=sizes,
         fingerprint=fingerprint,

@@ -1,7 +1,7 @@
-"""The interface of an evidence stage.
+"""The interface of an evidence stage, and a cache for what a stage finds.
 
 The log alone always gives a verdict. A stage tries to improve on it with better evidence: HLO from
-a dump, a matmul recovered by search, or a replay on a GPU. ``logwatch.analysis`` runs the stages.
+a dump, a matmul recovered by search, or a replay on a GPU. ``pipeline.analysis`` runs the stages.
 """
 
 import hashlib
@@ -60,11 +60,12 @@ def _has_values(kernel: Kernel) -> bool:
 
 Result = TypeVar("Result")
 
+#: About twice the number of series that a watcher has by default.
 MAX_KERNELS = 4096
 
 
 class VerdictCache(Generic[Result]):
-    """Keeps the results that were used last. A kernel with new values is a new kernel."""
+    """Keeps the results that were used last, by the kernel's contents, for repeated judging."""
 
     def __init__(self) -> None:
         self._results: OrderedDict[bytes, Result] = OrderedDict()
@@ -75,7 +76,7 @@ class VerdictCache(Generic[Result]):
     def of_all(
         self, kernels: Sequence[Kernel], work_out: Callable[[list[Kernel]], Sequence[Result]]
     ) -> list[Result]:
-        """Return a result for each kernel. Those not known yet are worked out together."""
+        """Return a result for each kernel. Those not in the cache are worked out in one call."""
         keys = list(map(_contents, kernels))
         new = {key: k for key, k in zip(keys, kernels, strict=True) if key not in self._results}
         if new:

@@ -23,7 +23,7 @@ with atheris.instrument_imports(include=["logwatch"]):
     import logwatch.judge.hlo_match.stage
     import logwatch.judge.recover.stage
     import logwatch.parse.xla.autotune_entries
-    import logwatch.pipeline
+    import logwatch.pipeline.explain
     import logwatch.xla.autotune_log.reader
     from tests.fuzz.targets import TARGETS
 

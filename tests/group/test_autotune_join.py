@@ -8,7 +8,6 @@ import pytest
 from pydantic import TypeAdapter
 
 import logwatch
-from logwatch.analysis import Analysis
 from logwatch.group.autotune_join import MAYBE_TWICE, UNPLACED
 from logwatch.group.tally import Tally
 from logwatch.model.autotune import Tuning
@@ -16,6 +15,7 @@ from logwatch.model.report import Location
 from logwatch.parse.catalog import load_catalog
 from logwatch.parse.diagnostics import Diagnostics
 from logwatch.parse.xla.autotune_entries import parse_entries
+from logwatch.pipeline.analysis import Analysis
 from logwatch.report.forms import Form
 from logwatch.report.render import render_text
 from logwatch.report.text import lay_out_text
@@ -49,7 +49,7 @@ def explained(content, log=(), matched=lambda report: ()):
     entries = {1: entries_of(content)[0]}
     blocks = tally.take_blocks()
     before = copy.deepcopy(blocks)
-    with mock.patch("logwatch.analysis._fusion_names", matched):
+    with mock.patch("logwatch.pipeline.analysis._fusion_names", matched):
         joined = Analysis(quick=True).run(blocks, entries, tally, locate)
     assert repr(blocks) == repr(before)
     reports = [one.report for one in joined.kernels]

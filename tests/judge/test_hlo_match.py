@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import logwatch
-from logwatch.analysis import Analysis
 from logwatch.group.merge import group
 from logwatch.group.tally import Tally
 from logwatch.judge.hlo_match.diagnosis import diagnose
 from logwatch.model.report import Report
+from logwatch.pipeline.analysis import Analysis
 from logwatch.report.render import render_text
 from logwatch.xla.hlo import operations_in
 from logwatch.xla.hlo.evaluator import Evaluator

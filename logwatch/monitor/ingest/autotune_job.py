@@ -4,13 +4,15 @@ import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from logwatch.analysis import Analysis
 from logwatch.group.tally import Tally
 from logwatch.judge.gaps import is_gap
 from logwatch.model.comparison import Comparison
 from logwatch.model.kernel import Block
 from logwatch.model.report import Notice
-from logwatch.monitor.judging.jobs import JobResult, input_of, read_entries
+from logwatch.monitor.judging.jobs import JobResult, input_of
+from logwatch.parse.catalog import load_catalog
+from logwatch.pipeline.analysis import Analysis
+from logwatch.pipeline.reading import read_autotune_file
 from logwatch.read.copies import copies_among
 
 if TYPE_CHECKING:
@@ -56,9 +58,9 @@ class JoinJob(NamedTuple):
     parsers: list[str]
 
     def run(self) -> JobResult:
-        copies = copies_among(self.paths)
-        read = {path: read_entries(path, self.parsers) for path in self.paths if path not in copies}
-        entries = {input_of(path): tuned for path, (tuned, _, _) in read.items()}
+        copies, catalog = copies_among(self.paths), load_catalog(self.parsers)
+        read = {p: read_autotune_file(p, catalog) for p in self.paths if p not in copies}
+        entries = {input_of(path): log.tuned for path, log in read.items()}
         dumps = tuple(path for path in self.dumps if os.path.exists(path) and path not in read)
         failures = (c for file in entries.values() for t in file for c in t.comparisons.values())
         # Only a failure without values needs the names that HLO gives to the logs' kernels.
@@ -67,15 +69,15 @@ class JoinJob(NamedTuple):
         analysis = _WITH_HLO if needs_hlo else _LOG_ONLY
         joined = analysis.run(self.blocks, entries, Tally(bounded=False))
         result = JoinResult(doubts=joined.join_notices)
-        for path, (tuned, diagnostics, error) in read.items():
+        for path, log in read.items():
             found = {}
-            for one in tuned:
+            for one in log.tuned:
                 timing = _timing(one)
                 for key, comparison in one.comparisons.items():
                     is_logged = (input_of(path), key) not in joined.counted
                     found[key] = AutotuneFailure(comparison, timing, is_logged)
-            gaps = list(filter(is_gap, diagnostics.notices))
-            result.files[path] = FileResult(found, gaps, diagnostics.unparsed, error)
+            gaps = list(filter(is_gap, log.diagnostics.notices))
+            result.files[path] = FileResult(found, gaps, log.diagnostics.unparsed, log.entry.error)
         return result
 
 

@@ -11,21 +11,15 @@ import time
 import zlib
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Protocol
+from typing import BinaryIO, NamedTuple, Protocol
 
-from logwatch.analysis import Analysis
-from logwatch.model.errors import InputError
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import Location, Notice
 from logwatch.monitor.records import KernelSummary, pack_report
 from logwatch.parse.catalog import load_catalog
-from logwatch.parse.diagnostics import Diagnostics
-from logwatch.read.log import open_log
-from logwatch.read.sources import Source
+from logwatch.pipeline.analysis import Analysis
+from logwatch.pipeline.reading import read_autotune_file
 from logwatch.replay.options import ReplayOptions
-
-if TYPE_CHECKING:
-    from logwatch.parse.xla.autotune_entries import Tuned
 
 #: The process pauses after each stretch of this much CPU time.
 _STRETCH_SECONDS = 0.05
@@ -55,11 +49,14 @@ class JudgeJob(NamedTuple):
     replay: ReplayOptions | None = None
 
     def run(self) -> JobResult:
-        paths = {input_of(path): path for path in self.autotune_logs}
-        entries = {number: read_entries(path, self.parsers)[0] for number, path in paths.items()}
+        logs = {
+            input_of(path): read_autotune_file(path, load_catalog(self.parsers))
+            for path in self.autotune_logs
+        }
+        entries = {number: log.tuned for number, log in logs.items()}
 
         def locate(number: int, line: int) -> Location:
-            return Location(Source(paths[number]).shown if number in paths else "", line)
+            return logs[number].locate(line) if number in logs else Location("", line)
 
         analysis = _analysis(self.replay)
         # A job may not have written its dump yet, or may write none.
@@ -83,19 +80,6 @@ class WorkerJob(Protocol):
 def input_of(autotune_log: str) -> int:
     """Return the number that marks an autotune log's blocks. Those of other logs have 0."""
     return -1 - zlib.crc32(os.fsencode(autotune_log))
-
-
-def read_entries(path: str, parsers: list[str]) -> tuple[list["Tuned"], Diagnostics, str | None]:
-    from logwatch.parse.xla.autotune_entries import parse_entries
-    from logwatch.xla.autotune_log.reader import read_autotune_log
-
-    diagnostics = Diagnostics()
-    try:
-        with open_log(path, lambda _: None) as document:
-            log = read_autotune_log(document.chunks)
-    except InputError as error:
-        return [], diagnostics, str(error)
-    return parse_entries(log, load_catalog(parsers), diagnostics), diagnostics, log.error
 
 
 @lru_cache(maxsize=1)

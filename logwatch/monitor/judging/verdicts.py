@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from typing import get_args
 
-from logwatch.analysis import Analysis
 from logwatch.model.words import Evidence
 from logwatch.monitor.ingest.autotune_logs import AutotuneLogs
 from logwatch.monitor.ingest.dump_changes import DumpPoller
@@ -14,6 +13,7 @@ from logwatch.monitor.judging.jobs import JobResult, JudgeCase, JudgeJob
 from logwatch.monitor.judging.worker import JudgeProcess
 from logwatch.monitor.records import Doubt, KernelSummary, Run, TrackedKernel, pack_report
 from logwatch.monitor.settings import Settings
+from logwatch.pipeline.analysis import Analysis
 
 _QUICK_SECONDS = 0.05
 _HURRIED_SHARE = 0.1

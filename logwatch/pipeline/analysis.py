@@ -1,15 +1,17 @@
-"""The analysis that ``explain``, ``run`` and ``watch`` share: from blocks to judged kernels.
+"""The analysis that ``explain``, ``run`` and ``watch`` share. It reads no log itself.
 
-It reads no log and keeps no counts of its own. The steps, in order:
+Its steps, in order:
 
-1. Match the entries of autotune logs to the job's blocks, so that no failure counts twice.
+1. Match the entries of autotune logs to the jobs' blocks, so that no failure counts twice.
 2. Group the blocks into kernels.
 3. Run the evidence stages ``hlo`` and ``recovered``.
 4. Give each kernel its autotune entries. This comes after the stage ``hlo``, which names kernels.
 5. Run the stage ``replay``, which takes the tile that failed from those entries.
+6. Build the report: findings, totals, notices and flaky tests.
 
-``Analysis.run`` takes all the steps. ``Analysis.judge`` starts at the third, for the watcher, which
-groups its blocks as they arrive and judges a few kernels at a time.
+``Analysis.report`` takes all the steps, for ``explain`` and ``run``. The watcher's input never
+ends, so it takes them in parts: ``Analysis.run`` (1 to 5) whenever an autotune log changes, and
+``Analysis.judge`` (3 to 5) on a few kernels at a time, which it has grouped as they arrived.
 """
 
 from collections.abc import Callable, Sequence
@@ -20,10 +22,14 @@ from typing import TYPE_CHECKING
 from logwatch.group.merge import group
 from logwatch.group.sources import first_span
 from logwatch.group.tally import Tally
+from logwatch.judge.build_report import build_report
+from logwatch.judge.findings import probable_operations
+from logwatch.judge.gaps import silent_jobs
 from logwatch.judge.next_steps import NAME_THE_FUSION
 from logwatch.judge.stages import JudgedKernel, Stage
 from logwatch.model.kernel import Block, Kernel
-from logwatch.model.report import KernelReport, Location, Notice
+from logwatch.model.report import KernelReport, Location, Notice, Report, Totals
+from logwatch.pipeline.reading import ParsedLogs
 from logwatch.replay.options import ReplayOptions
 
 if TYPE_CHECKING:
@@ -34,6 +40,7 @@ if TYPE_CHECKING:
 Locate = Callable[[int, int], Location]
 #: The parsed HLO of so many sets of dumps stays in memory, as a watcher's runs take turns.
 _DUMPS_KEPT = 2
+_DUMP_UNUSED = "The dump was not read, as a quick report keeps to the evidence of the log."
 
 
 @dataclass(slots=True)
@@ -90,6 +97,37 @@ class Analysis:
         self._replay_options = None if quick else replay
         self._progress = progress
         self._hlo_stage = lru_cache(maxsize=_DUMPS_KEPT)(_hlo_stage)
+
+    def report(self, parsed: ParsedLogs) -> Report:
+        """Analyse some logs. This takes the blocks out of their tally."""
+        logs, tally = parsed.logs, parsed.tally
+        entries = {number: log.tuned for number, log in enumerate(logs) if log.tuned}
+        result = self.run(tally.take_blocks(), entries, tally, parsed.locate)
+        judged = [(one.kernel, one.report) for one in result.kernels]
+        inputs = [log.entry for log in logs]
+        unparsed = sum(log.diagnostics.unparsed for log in logs)
+        notices = [
+            *parsed.notices(),
+            *silent_jobs(inputs),
+            *result.join_notices,
+            *result.stage_notices,
+            *parsed.copy_notices(),
+        ]
+        if self._quick and self.dumps:
+            notices.append(Notice(_DUMP_UNUSED, 1, None))
+        report = build_report(
+            probable_operations(judged),
+            Totals(tally.comparisons, tally.samples, len(judged), unparsed, tally.omitted),
+            inputs,
+            parsed.unparsed_lines(),
+            notices,
+            is_whole=all(log.is_whole and not log.entry.error for log in logs),
+        )
+        if len(logs) > 1 and any(k.assertion and k.assertion.test for k in report.kernels):
+            from logwatch.judge.assertions.flaky import add_outcomes
+
+            report.flaky = add_outcomes(judged, [(log.entry.file, log.sessions) for log in logs])
+        return report
 
     def run(
         self,

@@ -1,0 +1,1 @@
+"""From logs to a report: ``reading``, then ``analysis``. ``explain`` calls the two in turn."""

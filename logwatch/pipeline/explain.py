@@ -1,0 +1,73 @@
+"""``logwatch.explain``: read some logs, and analyse them."""
+
+import glob
+import os
+from collections.abc import Callable, Iterable
+
+from logwatch.model.errors import InputError
+from logwatch.model.report import Report
+from logwatch.parse.catalog import load_catalog
+from logwatch.pipeline.analysis import Analysis
+from logwatch.pipeline.reading import Progress, read_logs
+from logwatch.read.sources import is_special
+from logwatch.replay.options import ReplayOptions
+from logwatch.xla.autotune_log.find import autotune_logs_in
+
+PathLike = str | os.PathLike[str]
+
+
+def explain(
+    paths: PathLike | Iterable[PathLike],
+    *,
+    dump: PathLike | Iterable[PathLike] = (),
+    quick: bool = False,
+    replay: bool | ReplayOptions = False,
+    parsers: PathLike | Iterable[PathLike] = (),
+    progress: Progress | None = None,
+    search_progress: Progress | None = None,
+    on_head: Callable[[str], object] | None = None,
+) -> Report:
+    """Explain the mismatches in some logs: an autotuner's, or those of failed tests.
+
+    A log that cannot be read does not raise: the others are still reported, and it is listed in
+    ``Report.failed_inputs``.
+
+    Args:
+        paths: files, folders or globs, or one of them. ``"-"`` is standard input.
+        dump: ``--xla_dump_to`` folders, HLO text files or autotune logs.
+        quick: keep to the evidence ``log``: no search, no HLO and no replay.
+        replay: run the failing GEMM fusions again on a GPU. What prevents that gives a notice.
+        parsers: folders with further format files.
+        progress: called while reading, with the bytes read and the bytes in all (None if unknown).
+        search_progress: called while matmuls are searched for, with the work done and in all.
+        on_head: called with the first 64 KiB of each log, from which redaction learns names.
+
+    Raises:
+        FormatError: a format file in ``parsers`` cannot be used.
+        InputError: a path in ``dump`` does not exist.
+    """
+    dumps = _existing(_listed(dump))
+    catalog = load_catalog(_listed(parsers))
+    autotune_logs = [file for path in dumps for file in autotune_logs_in(path)]
+    hlo = [path for path in dumps if path not in autotune_logs]
+    logs = read_logs([*_listed(paths), *autotune_logs], catalog, progress, on_head)
+    options = ReplayOptions() if replay is True else replay or None
+    return Analysis(hlo, quick=quick, replay=options, progress=search_progress).report(logs)
+
+
+def _existing(dumps: list[str]) -> list[str]:
+    """Expand globs, and check that each dump exists, so that a mistake shows before a long read."""
+    found = []
+    for path in dumps:
+        matches = [path]
+        if not os.path.exists(path):
+            matches = sorted(match for match in glob.glob(path) if not is_special(match))
+        if not matches:
+            raise InputError(f"{path}: no such dump folder or file")
+        found += matches
+    return found
+
+
+def _listed(paths: PathLike | Iterable[PathLike]) -> list[str]:
+    many = [paths] if isinstance(paths, str | bytes | os.PathLike) else paths
+    return [os.fsdecode(path) for path in many]
