@@ -13,10 +13,10 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from logwatch.replay.fusion import PreparedFusion
 from logwatch.replay.fusion_index import find_fusions
 from logwatch.replay.options import ReplayError, ReplayOptions
 from logwatch.replay.replayer import Replayer
-from logwatch.replay.task import PreparedFusion
 from logwatch.xla.hlo import Operation
 
 TILE = "block_m: 16 block_n: 64 block_k: 128 split_k: 1 num_stages: 2 num_warps: 8 num_ctas: 1"

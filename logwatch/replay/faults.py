@@ -12,9 +12,9 @@ from logwatch.checks.errors import beyond
 from logwatch.faults.hypothesis import Explanation
 from logwatch.faults.target import MAX_TERMS, Target
 from logwatch.numerics.arrays import Floats, spacing
+from logwatch.replay.fusion import PreparedFusion
 from logwatch.replay.gates import KernelFunction, Operands
 from logwatch.replay.jax_source import operand_number
-from logwatch.replay.task import PreparedFusion
 from logwatch.xla.hlo import UnsupportedError
 from logwatch.xla.hlo.graph import ComparedBuffer, Node
 
@@ -25,8 +25,8 @@ def simulated_fault(fusion: PreparedFusion, run: KernelFunction) -> Explanation 
     The inputs have both signs. On the autotuner's positive ones, all sums are so alike that a wrong
     scale could pass for a dropped part of the sum.
     """
-    inputs = fusion.problem.generate("normal")
-    true = fusion.truth(inputs, np.zeros(0, np.int64))
+    inputs = fusion.spec.generate("normal")
+    true = fusion.oracle(inputs, np.zeros(0, np.int64))
     values = run(inputs)[true.positions].astype(np.float64)
     failing = np.flatnonzero(beyond(values, true.values, true.bound))
     if not failing.size:

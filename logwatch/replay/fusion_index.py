@@ -24,6 +24,7 @@ from logwatch.xla.hlo import Operation, UnsupportedError
 #: Files that hold fusions as the autotuner was given them.
 _UNTUNED = re.compile(r"after_triton-gemm-rewriter|\.before\.txt|gemm_fusion_\d+\.(?!.*optimized)")
 _MODULE = re.compile(r"module_\d+")
+#: A message lists at most this many names or files.
 _MAX_LISTED = 12
 _MAKE_A_DUMP = (
     "Make a dump with XLA_FLAGS='--xla_dump_to=DIR --xla_dump_hlo_pass_re=triton-gemm-rewriter'"
@@ -31,13 +32,15 @@ _MAKE_A_DUMP = (
 
 
 class ReplayTarget(NamedTuple):
+    """A fusion to replay, with the arguments that ``PreparedFusion`` takes for it."""
+
     operation: Operation
     tile: str | None = None
     logged: Sequence[Trial] = ()
 
 
 class FusionIndex:
-    """Some dumps and autotune logs, each read when it is first needed."""
+    """The matmuls of some dumps, and the entries of some autotune logs, read on first use."""
 
     def __init__(self, paths: Sequence[str]) -> None:
         self._paths = paths
@@ -55,8 +58,10 @@ class FusionIndex:
 
     def named(self, name: str) -> list[Operation]:
         """Return the distinct computations of one name. Each module may have its own."""
-        namesakes = _as_tuned([one for one in self.matmuls if one.name == name.removeprefix("%")])
-        return list({_key(one): one for one in reversed(namesakes)}.values())[::-1]
+        namesakes = _nearest_to_tuning(
+            [one for one in self.matmuls if one.name == name.removeprefix("%")]
+        )
+        return list({_identity(one): one for one in reversed(namesakes)}.values())[::-1]
 
     def fusions(self, name: str, shape: str | None) -> list[Operation]:
         return [one for one in self.named(name) if one.role == "fusion" and _has_shape(one, shape)]
@@ -102,18 +107,18 @@ def find_fusions(paths: Sequence[str], name: str | None) -> tuple[list[ReplayTar
     for path in paths:
         if not os.path.exists(path):
             raise ReplayError(f"{path}: no such dump folder or HLO file")
-    shelf, where = FusionIndex(paths), ", ".join(paths)
-    if not shelf.matmuls:
-        raise ReplayError(next(iter(shelf.skipped), f"{where}: no matmul in it. {_MAKE_A_DUMP}"))
-    chosen = shelf.named(name) if name else _as_tuned(shelf.matmuls)
+    index, where = FusionIndex(paths), ", ".join(paths)
+    if not index.matmuls:
+        raise ReplayError(next(iter(index.skipped), f"{where}: no matmul in it. {_MAKE_A_DUMP}"))
+    chosen = index.named(name) if name else _nearest_to_tuning(index.matmuls)
     if not chosen:
-        listed = short_list(one.name for one in _as_tuned(shelf.matmuls))
+        listed = short_list(one.name for one in _nearest_to_tuning(index.matmuls))
         raise ReplayError(f"no matmul in {where} is named {name}. There are: {listed}")
     # Identical fusions are replayed once, under the name that failed if one did.
     found: dict[str, ReplayTarget] = {}
-    for one in sorted(map(shelf.with_tuning, chosen), key=lambda one: not one.tile):
-        found.setdefault(_key(one.operation), one)
-    return list(found.values()), [f"Skipped {what}." for what in shelf.skipped[:_MAX_LISTED]]
+    for one in sorted(map(index.with_tuning, chosen), key=lambda one: not one.tile):
+        found.setdefault(_identity(one.operation), one)
+    return list(found.values()), [f"Skipped {what}." for what in index.skipped[:_MAX_LISTED]]
 
 
 def short_list(names: Iterable[str | None]) -> str:
@@ -127,8 +132,8 @@ def _has_shape(operation: Operation, printed: str | None) -> bool:
     return not printed or printed.partition("{")[0] == str(operation.result).partition("{")[0]
 
 
-def _as_tuned(operations: Sequence[Operation]) -> list[Operation]:
-    """A dump shows each module at several stages. Keep the one nearest to what was tuned."""
+def _nearest_to_tuning(operations: Sequence[Operation]) -> list[Operation]:
+    """Keep each module at the stage nearest to tuning, of the several that a dump shows."""
     modules: defaultdict[object, list[Operation]] = defaultdict(list)
     for one in operations:
         folder, file = os.path.split(one.file or "")
@@ -136,22 +141,24 @@ def _as_tuned(operations: Sequence[Operation]) -> list[Operation]:
         modules[folder, module[0] if module else file].append(one)
     kept = []
     for members in modules.values():
-        best = min(map(_stage, members))
-        kept += [one for one in members if _stage(one) == best]
+        best = min(map(_distance_from_tuning, members))
+        kept += [one for one in members if _distance_from_tuning(one) == best]
     return kept
 
 
-def _stage(operation: Operation) -> int:
+def _distance_from_tuning(operation: Operation) -> int:
+    """Rank an operation by how like the fusion that was tuned it is, the best being 0."""
     if operation.role == "fusion":
         return 0 if _UNTUNED.search(os.path.basename(operation.file or "")) else 1
-    # After tuning, a fusion that failed has become one of these.
+    # After tuning, a fusion that failed has become a cuBLAS call.
     if operation.role == "gemm":
         return 1
-    # A whole program holds its dots, and what XLA would fuse with them.
+    # A whole program with one dot is better than the bare dot, as it has what XLA would fuse.
     return 2 if operation.text.endswith("\n}") and operation.text.count(" dot(") == 1 else 3
 
 
-def _key(operation: Operation) -> str:
+def _identity(operation: Operation) -> str:
+    """Return a key that is equal for operations which compute the same in the same precision."""
     try:
         program = operation.program()
     except UnsupportedError:

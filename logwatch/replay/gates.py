@@ -64,7 +64,7 @@ class KernelSpec(NamedTuple):
     #: Returns the true values for some inputs. If it samples, it includes the given positions.
     oracle: Callable[[Operands, Positions], TrueValues]
     #: Returns what each kind of narrow accumulator gives at some positions, with its description.
-    narrowed: Callable[[Operands, Positions], Sequence[tuple[str, Floats]]]
+    narrow_accumulators: Callable[[Operands, Positions], Sequence[tuple[str, Floats]]]
 
     def generate(self, input_set: str) -> Operands:
         return generate(input_set, self.operands, self.terms)
@@ -197,7 +197,7 @@ def _accumulator(spec: KernelSpec, inputs: Operands, output: Array, expected: Tr
     if not wrong.size:
         return gate("pass", "Sums of positive terms lose nothing to a narrow accumulator.")
     chosen = wrong[np.linspace(0, wrong.size - 1, min(_SIMULATED_ELEMENTS, wrong.size)).astype(int)]
-    simulations = spec.narrowed(inputs, expected.positions[chosen])
+    simulations = spec.narrow_accumulators(inputs, expected.positions[chosen])
     with np.errstate(all="ignore"):
         errors = values[chosen] - expected.values[chosen]
         fits = [(rms_ratio(values[chosen] - sums, errors), how) for how, sums in simulations]

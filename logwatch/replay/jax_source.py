@@ -62,7 +62,10 @@ def source_of(root: Node, operands: Sequence[Shape]) -> str:
 
 
 def operand_number(parameter: Node, operands: Sequence[Shape]) -> int:
-    """A parameter is known by where it starts in the autotuner's ring."""
+    """Return a parameter's position among the operands.
+
+    The node holds only the offset at which it starts in the autotuner's ring of inputs.
+    """
     offset = 0
     for number, shape in enumerate(operands):
         if offset == parameter.spec and shape == parameter.shape:
@@ -97,6 +100,7 @@ def _transposed(code: str, order: Sequence[int]) -> str:
 
 
 def _to_logical(code: str, shape: Shape) -> str:
+    """Return code that turns a buffer in memory order into an array with the logical axes."""
     return _transposed(code, [shape.order.index(axis) for axis in range(len(shape.dims))])
 
 
@@ -157,7 +161,7 @@ _RULES: dict[str, Callable[[Node, list[str]], str]] = {
     "convert": _convert,
     "copy": lambda n, x: x[0],
     "dot": _dot,
-    # The primitives, since the functions add code for negative starts, which changes the fusion.
+    # These bind the primitives, as lax's functions add code for negative starts to the fusion.
     "dynamic-slice": lambda n, x: (
         f"lax.dynamic_slice_p.bind({', '.join(x)}, slice_sizes={_ints(n.shape.dims)})"
     ),

@@ -1,10 +1,11 @@
-"""How to replay, and what can go wrong. This module is light enough for any command to import."""
+"""The options and errors of a replay. This module imports no NumPy, so any command can use it."""
 
 import sys
 from typing import Literal, NamedTuple
 
 from logwatch.model.errors import LogwatchError
 
+#: Seconds. It is generous, because tuning a large fusion can take minutes.
 TIMEOUT = 300.0
 
 
@@ -21,5 +22,5 @@ class ReplayOptions(NamedTuple):
     device: Literal["gpu", "cpu"] = "gpu"
     #: Seconds for each step of a worker: starting, compiling, one run.
     timeout: float = TIMEOUT
-    #: The description of a GPU that is not there, to compile for.
+    #: A ``GpuTargetConfigProto`` as text, to compile for a GPU that this machine does not have.
     target: str | None = None

@@ -1,4 +1,4 @@
-"""Talk to a worker, and turn whatever goes wrong with it into a message."""
+"""Start a ``worker`` process, send it requests, and turn its failures into messages."""
 
 import json
 import os
@@ -19,9 +19,9 @@ from logwatch.replay.gates import Operands
 from logwatch.replay.options import ReplayError, ReplayOptions, UnavailableError
 from logwatch.xla.flags import names_a_file
 
-SCRIPT = Path(__file__).with_name("worker.py")
+WORKER_SCRIPT = Path(__file__).with_name("worker.py")
 #: A job's flags that would overwrite its dump, or decide the side in the worker's place. Flags
-#: that set a kernel's arithmetic are kept, as the kernel is to be the job's.
+#: that set a kernel's arithmetic are kept, so that the replayed kernel computes as the job's did.
 UNWANTED_FLAG = re.compile(
     r"--\w*(?:dump|crash_on|autotun|hlo_passes"
     # Which back ends compete. From jax 0.11, the deterministic ones switch Triton off.
@@ -30,22 +30,27 @@ UNWANTED_FLAG = re.compile(
     # Which configuration they get.
     r"|force_config|override_triton_config|candidate_configs)"
 )
-#: One flag, whose value may have spaces between quotes.
-FLAG = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|\S)+""")
-#: A dumped fusion has been split already. Old releases take this list only as a flag.
+#: Matches one flag, whose value may have spaces between quotes.
+FLAG_PATTERN = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|\S)+""")
+#: A dumped fusion has had its split-K already. Old releases accept this only in XLA_FLAGS.
 NO_SPLIT_K = "--xla_disable_hlo_passes=splitk-rewriter"
 _SETTINGS = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "JAX_ENABLE_COMPILATION_CACHE": "false",
     "JAX_TRACEBACK_FILTERING": "off",
 }
-_DROPPED = ("JAX_COMPILATION_CACHE_DIR", "JAX_DEFAULT_MATMUL_PRECISION", "TF_CPP_VMODULE")
-_MAX_TOLD = 300
-_MAX_REPLY = 1 << 20
+_DROPPED_VARIABLES = ("JAX_COMPILATION_CACHE_DIR", "JAX_DEFAULT_MATMUL_PRECISION", "TF_CPP_VMODULE")
+#: A message quotes at most this many characters of an error.
+_MAX_QUOTED = 300
+#: Bytes kept of an unfinished line from the worker, and bytes read of its error log.
+_MAX_REPLY, _ERROR_TAIL = 1 << 20, 8192
 
 
 class WorkerProcess:
-    """One process. After a failure it is closed, as its GPU context may be broken."""
+    """One running worker. Any failure closes it, as its GPU context may be broken.
+
+    Its methods raise ``ReplayError``, and starting it raises ``UnavailableError``.
+    """
 
     def __init__(self, options: ReplayOptions) -> None:
         self._options = options
@@ -62,7 +67,7 @@ class WorkerProcess:
         try:
             with open(self._folder / "stderr", "wb") as errors:
                 self._process = subprocess.Popen(
-                    [options.python, str(SCRIPT), self._scratch.name],
+                    [options.python, str(WORKER_SCRIPT), self._scratch.name],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=errors,
@@ -80,7 +85,9 @@ class WorkerProcess:
         """Return the platform, the device and the version of jax."""
         options = self._options
         try:
-            return self._ask("start", "starting", platform=options.device, target=options.target)
+            return self._request(
+                "start", "starting", platform=options.device, target=options.target
+            )
         except ReplayError as error:
             raise UnavailableError(str(error)) from error
 
@@ -88,7 +95,9 @@ class WorkerProcess:
         """Return the compiled text, and the options that this jax does not know."""
         code, text = self._folder / "fusion.py", self._folder / "compiled.txt"
         code.write_text(source)
-        reply = self._ask("compile", "compiling", source=str(code), options=options, text=str(text))
+        reply = self._request(
+            "compile", "compiling", source=str(code), options=options, text=str(text)
+        )
         return text.read_text(encoding="utf-8", errors="replace"), reply["unknown"]
 
     def run(self, buffers: Operands) -> Array:
@@ -97,17 +106,18 @@ class WorkerProcess:
         for path, buffer in zip(paths, buffers, strict=True):
             np.save(path, buffer)
         output = str(self._folder / "output.npy")
-        self._ask("run", "running", inputs=paths, output=output)
+        self._request("run", "running", inputs=paths, output=output)
         return np.asarray(np.load(output))
 
     def seconds(self) -> float:
-        return float(self._ask("time", "timing")["seconds"])
+        """Return the time of one call on the last inputs."""
+        return float(self._request("time", "timing")["seconds"])
 
     def close(self) -> None:
         if self.is_closed:
             return
         self.is_closed = True
-        # The whole group: --python may be a wrapper script, and XLA starts ptxas.
+        # Kill the whole group, because --python may be a wrapper script, and XLA starts ptxas.
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         for pipe in filter(None, (self._process.stdin, self._process.stdout)):
@@ -118,7 +128,8 @@ class WorkerProcess:
             self._process.wait(10)
         self._scratch.cleanup()
 
-    def _ask(self, request: str, doing: str, **arguments: Any) -> dict[str, Any]:
+    def _request(self, request: str, doing: str, **arguments: Any) -> dict[str, Any]:
+        """Send a request, and return the reply. ``doing`` names the step in an error message."""
         assert self._process.stdin
         try:
             with suppress(BrokenPipeError):
@@ -126,7 +137,7 @@ class WorkerProcess:
                 self._process.stdin.flush()
             reply = self._reply(doing)
             if "error" in reply:
-                raise ReplayError(self._refusal(reply, doing))
+                raise ReplayError(self._describe_error(reply, doing))
         except BaseException:
             self.close()
             raise
@@ -151,10 +162,10 @@ class WorkerProcess:
                 )
             if waiting.poll(min(left, 60) * 1000):
                 if not (chunk := os.read(pipe, 1 << 16)):
-                    raise ReplayError(self._death(doing))
+                    raise ReplayError(self._describe_exit(doing))
                 self._unread += chunk
 
-    def _death(self, doing: str) -> str:
+    def _describe_exit(self, doing: str) -> str:
         try:
             status = self._process.wait(5)
         except subprocess.TimeoutExpired:
@@ -165,13 +176,13 @@ class WorkerProcess:
         elif status < 0:
             how = f"crashed ({signal.strsignal(-status)})"
         with open(self._folder / "stderr", "rb") as errors:
-            errors.seek(max(0, errors.seek(0, os.SEEK_END) - 8192))
+            errors.seek(max(0, errors.seek(0, os.SEEK_END) - _ERROR_TAIL))
             lines = errors.read().decode(errors="replace").strip().splitlines()
         # XLA follows a fatal message with a stack trace.
-        telling = [line for line in lines if re.match(r"F\d{4} ", line)] or lines
-        return f"the worker {how} while {doing}" + (f": {_short(telling[-1])}" if lines else "")
+        fatal = [line for line in lines if re.match(r"F\d{4} ", line)] or lines
+        return f"the worker {how} while {doing}" + (f": {_short(fatal[-1])}" if lines else "")
 
-    def _refusal(self, reply: dict[str, Any], doing: str) -> str:
+    def _describe_error(self, reply: dict[str, Any], doing: str) -> str:
         python, cause = self._options.python, _short(reply["error"])
         if reply["kind"] == "no_jax":
             return (
@@ -190,13 +201,16 @@ class WorkerProcess:
 
 def _short(text: str) -> str:
     text = " ".join(text.split())
-    return text if len(text) <= _MAX_TOLD else f"{text[:_MAX_TOLD]}..."
+    return text if len(text) <= _MAX_QUOTED else f"{text[:_MAX_QUOTED]}..."
 
 
 def _environment(options: ReplayOptions) -> dict[str, str]:
-    kept = {name: value for name, value in os.environ.items() if name not in _DROPPED}
+    """Return the user's environment without the settings that would disturb a replay."""
+    kept = {name: value for name, value in os.environ.items() if name not in _DROPPED_VARIABLES}
     own = kept.get("XLA_FLAGS", "")
-    flags = FLAG.findall(Path(own).read_text(errors="replace") if names_a_file(own) else own)
+    flags = FLAG_PATTERN.findall(
+        Path(own).read_text(errors="replace") if names_a_file(own) else own
+    )
     flags = [flag for flag in flags if not UNWANTED_FLAG.match(flag)]
     kept["XLA_FLAGS"] = " ".join([*flags, NO_SPLIT_K])
     if options.device == "cpu" or options.target:

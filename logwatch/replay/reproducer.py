@@ -1,10 +1,10 @@
-"""A stand-alone jax script that shows a mismatch, for a bug report."""
+"""Write a stand-alone jax script that shows a mismatch, for a bug report."""
 
 import pprint
 
-from logwatch.replay.process import FLAG, NO_SPLIT_K, UNWANTED_FLAG
-from logwatch.replay.sides import SIGNS, options_for
-from logwatch.replay.task import PreparedFusion
+from logwatch.replay.fusion import PreparedFusion
+from logwatch.replay.process import FLAG_PATTERN, NO_SPLIT_K, UNWANTED_FLAG
+from logwatch.replay.sides import BACKEND_PATTERNS, options_for
 from logwatch.xla.inputs import RING_SIZE
 
 _HEAD = f'''"""Run one GEMM fusion through Triton and cuBLAS, on the inputs of XLA's autotuner.
@@ -23,7 +23,7 @@ os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
 # A job's flags must not overwrite its dump, or decide the side.
 unwanted = re.compile({UNWANTED_FLAG.pattern!r})
-flags = re.findall({FLAG.pattern!r}, os.environ.get("XLA_FLAGS", ""))
+flags = re.findall({FLAG_PATTERN.pattern!r}, os.environ.get("XLA_FLAGS", ""))
 flags = [flag for flag in flags if flag.startswith("--") and not unwanted.match(flag)]
 os.environ["XLA_FLAGS"] = " ".join([*flags, "{NO_SPLIT_K}"])
 
@@ -111,15 +111,15 @@ if __name__ == "__main__":
 '''
 
 
-def script_of(task: PreparedFusion) -> str:
+def script_of(fusion: PreparedFusion) -> str:
     """Return the script. It holds the shapes and constants, but no name or path."""
-    options = {side: options_for(side, task.tile) for side in ("triton", "cublas")}
-    signs = {side: sign.pattern for side, sign in SIGNS.items()}
-    # XLA's comparison takes an overflow of f16 for the largest value.
-    largest = "65505" if task.problem.dtype == "f16" else "np.inf"
+    options = {side: options_for(side, fusion.tile) for side in ("triton", "cublas")}
+    signs = {side: sign.pattern for side, sign in BACKEND_PATTERNS.items()}
+    # XLA's comparison treats an overflow of f16 as the largest value.
+    largest = "65505" if fusion.spec.dtype == "f16" else "np.inf"
     settings = (
         f"\n\nRING = {RING_SIZE}\nLARGEST = {largest}\n"
         f"OPTIONS = {pprint.pformat(options, sort_dicts=False)}\n"
         f"SIGNS = {pprint.pformat(signs, width=120, sort_dicts=False)}\n"
     )
-    return _HEAD + task.source + settings + _TAIL
+    return _HEAD + fusion.source + settings + _TAIL

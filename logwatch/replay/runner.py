@@ -6,11 +6,11 @@ from pathlib import Path
 from logwatch.model.replay import Replay, ReplayReport
 from logwatch.numerics.arrays import Array
 from logwatch.read.sources import describe
+from logwatch.replay.fusion import PreparedFusion, load_inputs
 from logwatch.replay.fusion_index import ReplayTarget, find_fusions, short_list
 from logwatch.replay.options import ReplayError, ReplayOptions, UnavailableError
 from logwatch.replay.replayer import Replayer, outline
 from logwatch.replay.reproducer import script_of
-from logwatch.replay.task import PreparedFusion, load_inputs
 from logwatch.version import VERSION
 
 _TRY_THE_CPU = "--device cpu runs it without a GPU, but says nothing about Triton or cuBLAS."

@@ -1,4 +1,4 @@
-"""The evidence stage ``replay``: kernels judged by running both sides again on a GPU."""
+"""The evidence stage ``replay``, which judges kernels by running both sides again on a GPU."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,18 +17,18 @@ from logwatch.model.words import Side
 from logwatch.numerics.arrays import Array
 from logwatch.replay.fusion_index import FusionIndex, ReplayTarget
 from logwatch.replay.options import ReplayError, ReplayOptions, UnavailableError
-from logwatch.replay.replayer import Replayer, came_back
+from logwatch.replay.replayer import Replayer, gave_logged_values
 from logwatch.replay.sides import failed_tile, has_two_sides
 from logwatch.xla.hlo import HloError, Operation, operations_in
 from logwatch.xla.instruction import result_shape
 
-#: The worst kernels of one call are replayed, as each takes some seconds of a GPU.
+#: Each call replays at most this many kernels, as each takes some seconds of a GPU.
 MAX_KERNELS = 16
-#: So many replays are remembered, each with the start of both outputs.
-_REMEMBERED, _KEPT_ELEMENTS = 64, 1 << 18
-#: A quarter of the relative difference at which XLA's comparison fails.
-_SLIGHT = 0.025
-_KEEPS = "keeps the verdict from lower evidence"
+#: This many replays are cached, each with this many elements of both outputs: 128 MB in float32.
+_CACHED_REPLAYS, _CACHED_ELEMENTS = 64, 1 << 18
+#: A side is blamed only if it is off by this much: a quarter of what fails XLA's comparison.
+_MIN_BLAMED_ERROR = 0.025
+_KEEPS_VERDICT = "keeps the verdict from lower evidence"
 _NO_FUSION = (
     "Only GEMM fusions whose HLO is known are replayed, and other kernels keep their verdicts from "
     "lower evidence. --dump finds a fusion by its logged values or its name."
@@ -36,69 +36,75 @@ _NO_FUSION = (
 
 
 class ReplayStage:
-    """Can be run many times: a fusion that has been replayed is not run a second time."""
+    """Replays the worst kernels. It caches the results, as the watcher runs it many times."""
 
     def __init__(self, options: ReplayOptions) -> None:
         #: Where to look for fusions by name. It can be set between runs.
         self.dumps: Sequence[str] = ()
         self._options = options
-        self._done: dict[tuple[str, str | None], tuple[Replay, list[Array]]] = {}
+        self._cache: dict[tuple[str, str | None], tuple[Replay, list[Array]]] = {}
         self._unavailable: str | None = None
 
     def run(self, kernels: Sequence[JudgedKernel]) -> StageResult:
         """Improve the reports in place."""
         judged, dumps = [(one.kernel, one.report) for one in kernels], self.dumps
-        shelf = FusionIndex(dumps)
+        index = FusionIndex(dumps)
         ordered = sorted(judged, key=lambda pair: worst_first(pair[1]))
-        cases = [(k, report, found) for k, report in ordered if (found := _find(k, report, shelf))]
+        cases = [
+            (k, report, found) for k, report in ordered if (found := _target(k, report, index))
+        ]
         messages = []
         if len(cases) < len(judged):
             messages.append(_NO_FUSION)
         if cases[MAX_KERNELS:]:
             messages.append(f"Only the worst {MAX_KERNELS} kernels were replayed.")
-        with Replayer(self._options) as session:
+        with Replayer(self._options) as replayer:
             for kernel, report, found in cases[:MAX_KERNELS]:
                 try:
-                    report.replay = self._replay(session, found)
-                    _improve(kernel, report, report.replay)
+                    report.replay = self._replay(replayer, found)
+                    _apply_verdict(kernel, report, report.replay)
                 except UnavailableError as error:
                     self._unavailable = str(error)
-                    messages.append(f"No replay: {error}. Each kernel not yet replayed {_KEEPS}.")
+                    messages.append(
+                        f"No replay: {error}. Each kernel not yet replayed {_KEEPS_VERDICT}."
+                    )
                     break
                 except ReplayError as error:
-                    messages.append(f"{report.name or report.id} {_KEEPS}: {error}.")
+                    messages.append(f"{report.name or report.id} {_KEEPS_VERDICT}: {error}.")
         return StageResult(list(kernels), [Notice(message, 1, None) for message in messages])
 
-    def _replay(self, session: Replayer, found: ReplayTarget) -> Replay:
+    def _replay(self, replayer: Replayer, found: ReplayTarget) -> Replay:
+        """Replay a fusion, or compare a cached replay with newly logged values."""
         if self._unavailable:
             raise UnavailableError(self._unavailable)
         key = found.operation.text, found.tile
         last = max((index for trial in found.logged for index in trial.indices), default=0)
-        if key not in self._done or last >= _KEPT_ELEMENTS:
-            replay = session.replay(*found)
-            if len(self._done) >= _REMEMBERED:
-                del self._done[next(iter(self._done))]
-            self._done[key] = replay, [one[:_KEPT_ELEMENTS].copy() for one in session.outputs]
+        if key not in self._cache or last >= _CACHED_ELEMENTS:
+            replay = replayer.replay(*found)
+            if len(self._cache) >= _CACHED_REPLAYS:
+                del self._cache[next(iter(self._cache))]
+            self._cache[key] = replay, [one[:_CACHED_ELEMENTS].copy() for one in replayer.outputs]
             return replay
-        replay, outputs = self._done[key]
+        replay, outputs = self._cache[key]
         if not replay.sides:
             return replay
         dtype = found.operation.result.arrays()[0].dtype
         candidate, reference = (
-            replace(side, logged_values=came_back(found.logged, n, outputs[n], dtype))
+            replace(side, logged_values=gave_logged_values(found.logged, n, outputs[n], dtype))
             for n, side in enumerate(replay.sides)
         )
         return replace(replay, candidate=candidate, reference=reference)
 
 
-def _find(kernel: Kernel, report: KernelReport, shelf: FusionIndex) -> ReplayTarget | None:
+def _target(kernel: Kernel, report: KernelReport, index: FusionIndex) -> ReplayTarget | None:
+    """Return the fusion to replay for a kernel, if it is one with two sides and known HLO."""
     if not has_two_sides(report) or all(block.check != "values" for block in kernel.blocks):
         return None
-    operation = _operation(report, shelf)
+    operation = _operation(report, index)
     return ReplayTarget(operation, failed_tile(report), kernel.trials()) if operation else None
 
 
-def _operation(report: KernelReport, shelf: FusionIndex) -> Operation | None:
+def _operation(report: KernelReport, index: FusionIndex) -> Operation | None:
     """Take the HLO that the values matched, or else the only fusion of the kernel's name."""
     with suppress(HloError):
         for one in operations_in(report.hlo or ""):
@@ -110,12 +116,16 @@ def _operation(report: KernelReport, shelf: FusionIndex) -> Operation | None:
         return None
     shapes = [result_shape(report.hlo or ""), *(tuning.shape for tuning in report.tunings)]
     shape = next(filter(None, shapes), None)
-    namesakes = shelf.fusions(report.name, shape)
+    namesakes = index.fusions(report.name, shape)
     return namesakes[0] if len(namesakes) == 1 else None
 
 
-def _improve(kernel: Kernel, report: KernelReport, replay: Replay) -> None:
-    """Raises ``ReplayError`` if the replay does not settle the mismatch that was logged."""
+def _apply_verdict(kernel: Kernel, report: KernelReport, replay: Replay) -> None:
+    """Give the report the replay's verdict.
+
+    Raises:
+        ReplayError: the replay does not settle the mismatch that was logged.
+    """
     judgement = _judgement(report.verdict, replay)
     if judgement.verdict.kind != "bug" and any(block.check == "bounds" for block in kernel.blocks):
         raise ReplayError("it also wrote out of bounds, which a replay cannot see")
@@ -128,11 +138,16 @@ def _improve(kernel: Kernel, report: KernelReport, replay: Replay) -> None:
 
 def _can_mismatch(measured: Accuracy) -> bool:
     """Say whether a side is off by enough to have a real part in failing XLA's comparison."""
-    is_slight = measured.max_rel is not None and 0 < measured.max_rel < _SLIGHT
+    is_slight = measured.max_rel is not None and 0 < measured.max_rel < _MIN_BLAMED_ERROR
     return bool(measured.beyond_bound and (measured.non_finite or not is_slight))
 
 
 def _judgement(lower: Verdict, replay: Replay) -> KernelJudgement:
+    """Return the verdict of a replay, given the one from ``lower`` evidence.
+
+    Raises:
+        ReplayError: the replay did not reproduce the logged mismatch, or does not explain it.
+    """
     found, triton, cublas = replay.conclusion, replay.candidate, replay.reference
     if replay.error:
         raise ReplayError(replay.error)
@@ -154,7 +169,8 @@ def _judgement(lower: Verdict, replay: Replay) -> KernelJudgement:
     if triton.logged_values is None:
         is_same = triton.same_fusion is not False
     else:
-        # What an unwritten buffer holds differs from run to run, so one side's values may do.
+        # What an unwritten buffer holds differs from run to run, so the correct side's logged
+        # values are enough if lower evidence gave the same verdict.
         right_side = cublas if side == "candidate" else triton
         is_same = bool(right_side.logged_values and agrees) or all(
             one.logged_values for one in replay.sides

@@ -17,13 +17,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+#: A time is the median of this many batches, each of about this length and at most so many calls.
 _BATCHES = 7
 _BATCH_SECONDS = 0.02
 _MAX_CALLS = 200
 
 
 class RequestHandler:
-    """Each public method is a request."""
+    """Each public method answers the request of the same name."""
 
     def start(self, platform: str, target: str | None) -> dict[str, Any]:
         """Pick the device. With a ``target``, that is a GPU that can only be compiled for."""
@@ -51,7 +52,7 @@ class RequestHandler:
         }
 
     def compile(self, source: str, options: dict[str, Any], text: str) -> dict[str, Any]:
-        """Options that this release does not know are left out, and named in the reply."""
+        """Compile a fusion. Drop the options that this jax lacks, and name them in the reply."""
         jax = self._jax
         scope: dict[str, Any] = {}
         exec(Path(source).read_text(), scope)
@@ -100,9 +101,9 @@ class RequestHandler:
         return (time.perf_counter() - start) / calls
 
 
-def _answer(side: RequestHandler, request: dict[str, Any]) -> Any:
+def _answer(handler: RequestHandler, request: dict[str, Any]) -> Any:
     try:
-        return getattr(side, request.pop("do"))(**request)
+        return getattr(handler, request.pop("do"))(**request)
     except ImportError as error:
         return {"error": str(error), "kind": "no_jax"}
     except Exception as error:
@@ -111,18 +112,18 @@ def _answer(side: RequestHandler, request: dict[str, Any]) -> Any:
         return {"error": text[:2000], "kind": "no_memory" if is_memory else "failed"}
 
 
-def _end_with(parent: int) -> None:
-    """A kernel that hangs must not hold the GPU after logwatch has been killed."""
+def _exit_with_parent(parent: int) -> None:
+    """Exit once logwatch has gone, so that a kernel which hangs does not hold the GPU."""
     # Behind a wrapper script the parent lives on, but the pipe of requests is hung up.
     requests = select.poll()
     requests.register(0, select.POLLHUP)
     while os.getppid() == parent and not requests.poll(1000):
         pass
-    _end()
+    _exit()
 
 
-def _end() -> None:
-    """Nobody is left to remove the folder of buffers, which is the one argument."""
+def _exit() -> None:
+    """Remove the folder of buffers, since logwatch may no longer be there to, and exit."""
     shutil.rmtree(sys.argv[1], ignore_errors=True)
     os._exit(0)
 
@@ -131,12 +132,14 @@ def main() -> None:
     # Whatever libraries print goes to standard error, and cannot be taken for a reply.
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
-    side = RequestHandler()
+    threading.Thread(target=_exit_with_parent, args=[os.getppid()], daemon=True).start()
+    handler = RequestHandler()
     with suppress(BrokenPipeError):
         for line in sys.stdin:
-            print(json.dumps({"reply": _answer(side, json.loads(line))}), file=replies, flush=True)
-    _end()
+            print(
+                json.dumps({"reply": _answer(handler, json.loads(line))}), file=replies, flush=True
+            )
+    _exit()
 
 
 if __name__ == "__main__":

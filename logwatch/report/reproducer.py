@@ -19,10 +19,10 @@ def _reproducer(kernel: KernelReport) -> str | None:
     """Return what ``logwatch replay --repro`` writes. It holds none of the HLO's names or paths."""
     if "dot(" not in (kernel.hlo or ""):
         return None
+    from logwatch.replay.fusion import PreparedFusion
     from logwatch.replay.options import ReplayError
     from logwatch.replay.reproducer import script_of
     from logwatch.replay.sides import failed_tile, has_two_sides
-    from logwatch.replay.task import PreparedFusion
     from logwatch.xla.hlo import HloError, operations_in
 
     if not has_two_sides(kernel):

@@ -1,6 +1,7 @@
 """The process that passes the job's output on, caps the dumps, and makes the report.
 
-It has a session of its own. It outlives a logwatch that is killed, and logwatch outlives it.
+It runs in a session of its own, so the job's output keeps flowing if logwatch is killed. If the
+collector dies instead, the supervisor takes over the copying.
 """
 
 import os
@@ -24,11 +25,14 @@ from logwatch.run.streams import JobStream, Pump
 GATE_PASSED, GATE_FAILED, NO_REPORT = OUTCOMES = (253, 254, 255)
 #: The one message from logwatch: the job has ended.
 JOB_SUCCEEDED, JOB_FAILED = b"\0", b"\1"
+#: A report that takes longer is abandoned, so that it cannot hold up the job's caller for ever.
 REPORT_SECONDS = 600
 
 
 @dataclass
 class CollectorPlan:
+    """What the collector is to do."""
+
     folder: RunFolder
     catalog: Catalog
     max_dump_bytes: int
@@ -37,35 +41,35 @@ class CollectorPlan:
     #: folder, to which the evidence's paths are relative.
     report: Callable[[RunEvidence], bool]
     complain: Callable[[str], None]
-    #: What the report is to add if the job fails.
+    #: Notices to add to the report if the job fails.
     notes_on_failure: list[str]
 
 
-def serve(plan: CollectorPlan, streams: list[JobStream], line: socket.socket) -> NoReturn:
-    """Run in a fork of logwatch, with its signals still blocked."""
+def serve(plan: CollectorPlan, streams: list[JobStream], channel: socket.socket) -> NoReturn:
+    """Run the collector, and exit. Call this in a fork, with its signals still blocked."""
     try:
         os.setsid()
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         for stream in streams:
             os.close(stream.job_end)
-        _serve(plan, streams, line)
+        _serve(plan, streams, channel)
     finally:
         os._exit(0)
 
 
-def _serve(plan: CollectorPlan, streams: list[JobStream], line: socket.socket) -> None:
-    def tell(message: int) -> None:
+def _serve(plan: CollectorPlan, streams: list[JobStream], channel: socket.socket) -> None:
+    def send(message: int) -> None:
         with suppress(OSError):
-            line.send(bytes([message]))
+            channel.send(bytes([message]))
 
     outputs = [OutputFilter(plan.folder.path / stream.name, plan.catalog) for stream in streams]
-    pumps = [Pump(s, outputs[n].offer, partial(tell, n)) for n, s in enumerate(streams)]
+    pumps = [Pump(s, outputs[n].offer, partial(send, n)) for n, s in enumerate(streams)]
     cap = DumpCap(plan.folder, plan.max_dump_bytes)
     threading.Thread(target=cap.keep_sweeping, daemon=True).start()
-    # If logwatch has been killed, the end of the output is the only sign of the job's.
+    # If logwatch has been killed, the end of the output is the only sign that the job has ended.
     ending = b""
     with suppress(OSError):
-        if ending := line.recv(1):
+        if ending := channel.recv(1):
             for pump in pumps:
                 pump.job_ended()
     for pump in pumps:
@@ -73,7 +77,7 @@ def _serve(plan: CollectorPlan, streams: list[JobStream], line: socket.socket) -
     outcome = _report(plan, pumps, outputs, cap, ending == JOB_FAILED)
     if outcome != NO_REPORT and not plan.keep:
         plan.folder.remove()
-    tell(outcome)
+    send(outcome)
     for pump in pumps:
         pump.join()
 
@@ -85,7 +89,8 @@ def _report(
     cap: DumpCap,
     job_failed: bool,
 ) -> int:
-    # Ignoring a signal discards one that is pending.
+    """Make the report within ``REPORT_SECONDS``, and return one of ``OUTCOMES``."""
+    # An alarm that was sent to the job may be pending here. Ignoring the signal discards it.
     signal.signal(signal.SIGALRM, signal.SIG_IGN)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])

@@ -1,4 +1,4 @@
-"""Hold the dumps under their cap while the job runs. The least useful files go first."""
+"""Keep the dumps under their size cap while the job runs, by deleting the least useful files."""
 
 import os
 import re
@@ -16,19 +16,25 @@ from logwatch.run.layout import HLO, INCOMPLETE, LOG, MIN_FREE, free_bytes
 #: The autotuner's own files, and the module at the point where it holds every fusion.
 _FUSIONS = re.compile(r"triton-gemm-rewriter\.before|(?:gemm_fusion|triton_fusion|autotuner)_")
 _MODULE = re.compile(r"optimizations\.txt$|\.hlo$|triton-gemm-rewriter\.txt$")
-#: What a file is worth. ``_OTHER`` is no HLO: LLVM IR, PTX and XLA's reports.
+#: Priorities, the lowest of which is deleted first. ``_OTHER`` is not HLO: LLVM IR, PTX and XLA's
+#: reports.
 _OTHER, _WHOLE_MODULE, _FUSION, _AUTOTUNE_LOG = range(4)
-_BLOCK = 4096
-_SECONDS = 1.0
-#: A sweep of many files is followed by a pause of this many times its length.
-_REST = 20
+#: Even a tiny file takes this much of the disk.
+_DISK_BLOCK = 4096
+#: The shortest pause between two sweeps.
+_SWEEP_SECONDS = 1.0
+#: A sweep of many files is followed by a pause of this many times its length, which limits
+#: the sweeps to 5% of the time.
+_PAUSE_FACTOR = 20
 STOPPED_LOG = "autotune-stopped.txt"
 
 
-class _File(NamedTuple):
-    worth: int
+class _DumpFile(NamedTuple):
+    """Files sort in the order in which they are deleted."""
+
+    priority: int
     #: XLA tunes a fusion once, so the earliest module that has it is the one to keep.
-    newness: float
+    negated_mtime: float
     size: int
     path: Path
     process: Path
@@ -47,7 +53,7 @@ class DumpCap:
             start = time.monotonic()
             with suppress(OSError):
                 self.sweep()
-            time.sleep(max(_SECONDS, _REST * (time.monotonic() - start)))
+            time.sleep(max(_SWEEP_SECONDS, _PAUSE_FACTOR * (time.monotonic() - start)))
 
     def stop(self) -> None:
         """Sweep for the last time, so that no file goes while the report is being made."""
@@ -57,6 +63,7 @@ class DumpCap:
             self._stopped = True
 
     def sweep(self) -> None:
+        """Delete files until the dumps fit the cap, and the disk has ``MIN_FREE`` bytes left."""
         with self._sweeping:
             if self._stopped:
                 return
@@ -67,30 +74,32 @@ class DumpCap:
                 if excess <= 0:
                     break
                 with suppress(OSError):
-                    if file.worth != _AUTOTUNE_LOG:
+                    if file.priority != _AUTOTUNE_LOG:
                         self._remove(file)
                         excess -= file.size
                         over_cap -= file.size
                     elif over_cap > 0:
                         self._stop_log(file.path)
 
-    def _remove(self, file: _File) -> None:
-        if file.worth == _OTHER:
+    def _remove(self, file: _DumpFile) -> None:
+        if file.priority == _OTHER:
             file.path.unlink()
             return
-        # The file becomes the marker, as a full disk may have no room for a new one.
+        # The file itself becomes the marker of an incomplete dump, as a full disk may have no room
+        # for a new one.
         os.truncate(file.path.replace(file.process / HLO / INCOMPLETE), 0)
         self.hlo_removed += 1
 
     def _stop_log(self, log: Path) -> None:
-        """Keep what the log has, and lead what the process appends from now on to /dev/null."""
+        """Keep what an autotune log holds, and send what the process appends later to /dev/null."""
         if log.name == LOG:
             log.rename(log.with_name(STOPPED_LOG))
             self.logs_stopped += 1
             log.symlink_to(os.devnull)
 
 
-def _files(process: Path) -> Iterator[_File]:
+def _files(process: Path) -> Iterator[_DumpFile]:
+    """Yield the dump files and autotune logs in one process's folder."""
     # A link could lead to the user's own files.
     if process.is_symlink():
         return
@@ -101,11 +110,13 @@ def _files(process: Path) -> Iterator[_File]:
         with suppress(OSError):
             status = path.lstat()
             if stat.S_ISREG(status.st_mode) and path.name != INCOMPLETE:
-                worth = _AUTOTUNE_LOG if path.parent == process else _worth(path.name)
-                yield _File(worth, -status.st_mtime, max(status.st_size, _BLOCK), path, process)
+                priority = _AUTOTUNE_LOG if path.parent == process else _priority(path.name)
+                yield _DumpFile(
+                    priority, -status.st_mtime, max(status.st_size, _DISK_BLOCK), path, process
+                )
 
 
-def _worth(name: str) -> int:
+def _priority(name: str) -> int:
     if name.endswith((".txt", ".hlo")) and _FUSIONS.search(name):
         return _FUSION
     return _WHOLE_MODULE if _MODULE.search(name) else _OTHER

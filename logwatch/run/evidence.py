@@ -1,4 +1,4 @@
-"""What a run has left to explain, and whether silence means anything for it."""
+"""Gather what a finished run left behind: its logs and dumps, and what went unchecked."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -23,17 +23,18 @@ _NO_CACHE = "Run once with JAX_ENABLE_COMPILATION_CACHE=false to have everything
 
 @dataclass
 class RunEvidence:
-    #: The job's output, by name, with the bytes that it had.
+    #: The files that hold the job's filtered output, each with the size of the unfiltered output.
     logs: dict[str, int] = field(default_factory=dict)
     dumps: list[str] = field(default_factory=list)
     versions: list[str] = field(default_factory=list)
-    #: The processes that compiled or loaded something.
+    #: How many processes compiled or loaded something.
     processes: int = 0
-    #: What is known to have gone unread or unchecked.
+    #: Notices of what is known to have gone unread or unchecked. These fail every gate.
     gaps: list[str] = field(default_factory=list)
     #: Why nothing shows that XLA's check ran, though nothing is known to have been skipped.
+    #: These fail only ``--fail-on unchecked``.
     doubts: list[str] = field(default_factory=list)
-    #: What else limits the report.
+    #: Notices of other limits of the report, which fail no gate.
     limits: list[str] = field(default_factory=list)
     has_autotune_log: bool = False
     #: Whether the job left a line of standard error unfinished.
@@ -41,6 +42,7 @@ class RunEvidence:
 
 
 def gather(folder: RunFolder, outputs: list[OutputFilter], cap: DumpCap) -> RunEvidence:
+    """Read the run's folder after the job has ended."""
     evidence = RunEvidence({o.path.name: o.bytes for o in outputs if o.path.exists()})
     if folder.was_deleted:
         gone = f"The run's folder, {folder.path}, was deleted with the dumps and autotune logs."
@@ -67,14 +69,14 @@ def gather(folder: RunFolder, outputs: list[OutputFilter], cap: DumpCap) -> RunE
 
 
 def _dump(process: Path, record: Mapping[str, object]) -> list[Path]:
-    """Return the process's dump, if it has one. One that may lack modules is marked so."""
+    """Return the process's dump folder, if it has one. Mark it if it may lack modules."""
     dump = process / layout.HLO
     lacking = record["dump_incomplete"] or record["compiling"] if record else dump.is_dir()
     if lacking:
         try:
             dump.mkdir(exist_ok=True)
             (dump / layout.INCOMPLETE).touch()
-        except OSError:  # and without the mark it would be taken for whole
+        except OSError:  # Without the mark, the dump would pass for complete.
             return []
     return [dump] if any(dump.glob("*")) else []
 
@@ -92,6 +94,7 @@ def _own_paths(records: list[Record], folder: RunFolder) -> Iterator[str]:
 
 
 def _losses(folder: RunFolder, outputs: list[OutputFilter], cap: DumpCap) -> Iterator[str]:
+    """Yield a notice for each part of the evidence that logwatch itself lost."""
     for output in outputs:
         if loss := output.loss or (not output.path.exists() and "its copy was deleted"):
             yield f"Part of the job's {output.path.name} was not read: {loss}."
@@ -102,6 +105,7 @@ def _losses(folder: RunFolder, outputs: list[OutputFilter], cap: DumpCap) -> Ite
 
 
 def _gaps(records: list[Record]) -> Iterator[str]:
+    """Yield a notice for each way in which the job escaped XLA's check."""
     on_gpu = [record for record in records if "gpu" in record["platforms"]]
     for record in records:
         if "gpu" in record["platforms"] or not record["platforms"]:
@@ -139,6 +143,7 @@ def _is_running(record: Record) -> bool:
 
 
 def _doubts(records: list[Record]) -> Iterator[str]:
+    """Yield a notice if no process was seen to compile for a GPU."""
     platforms = {platform for record in records for platform in record["platforms"]}
     if not records:
         yield _NO_JAX
@@ -151,6 +156,7 @@ def _doubts(records: list[Record]) -> Iterator[str]:
 
 
 def _limits(records: list[Record], cap: DumpCap) -> Iterator[str]:
+    """Yield notices on what limits the report without hiding a mismatch."""
     for record in records:
         yield from record["limits"]
         if "gpu" in record["platforms"] and (spot := flags.blind_spot(record["jaxlib"])):

@@ -26,8 +26,8 @@ _MODULES = ("hook.py", "layout.py", "log_pipe.py", "recorder.py", "variables.py"
 _OWN_IMPORT = re.compile(r"^from logwatch\.(?:xla|run)", re.MULTILINE)
 #: These start processes on hosts that share the working folder, but seldom /tmp.
 _LAUNCHERS = ("srun", "mpirun", "mpiexec", "jsrun", "aprun", "horovodrun", "deepspeed")
-#: Any Python may read this, however old. It ends by importing the sitecustomize that it hides. If
-#: there is none, Python takes the ImportError for this module's absence, and says nothing.
+#: This must be valid in any Python, however old. It ends by importing the sitecustomize it hides.
+#: If there is none, Python takes the ImportError for this module's absence, and says nothing.
 _SITECUSTOMIZE = f"""\
 import os, sys
 here = os.path.dirname(os.path.abspath(__file__))
@@ -47,6 +47,7 @@ import sitecustomize
 
 
 def default_parent(command: Sequence[str], environment: Mapping[str, str]) -> str:
+    """Return where to make the run's folder: in the working folder if the job may span hosts."""
     many_hosts = environment.get("SLURM_JOB_NUM_NODES", "1") != "1"
     many_hosts |= any(os.path.basename(word) in _LAUNCHERS for word in command)
     if many_hosts and os.access(".", os.W_OK) and os.pathsep not in os.getcwd():
@@ -55,7 +56,10 @@ def default_parent(command: Sequence[str], environment: Mapping[str, str]) -> st
 
 
 def side_effects(command: Sequence[str], environment: Mapping[str, str]) -> list[str]:
-    """Return how the hook may have changed a job. Only Python can be kept from seeing it."""
+    """Return notices on how the hook may have made a job fail.
+
+    The hook hides its PYTHONPATH from Python, but a shell script still sees it.
+    """
     if environment.get("PYTHONPATH") or os.path.basename(command[0]).startswith("python"):
         return []
     return [
@@ -65,6 +69,8 @@ def side_effects(command: Sequence[str], environment: Mapping[str, str]) -> list
 
 
 class RunFolder:
+    """Making one creates the folder, and installs the hook in it."""
+
     def __init__(self, parent: str) -> None:
         self.started_in = os.getcwd()
         parent = os.path.abspath(parent)
@@ -72,7 +78,7 @@ class RunFolder:
             raise OSError(errno.EINVAL, "PYTHONPATH cannot hold a path with a colon", parent)
         os.makedirs(parent, exist_ok=True)
         self.path = Path(tempfile.mkdtemp(prefix="logwatch-run-", dir=parent))
-        #: By the clock of the file system, which may not be this host's.
+        #: When the run started, by the clock of the file system, which may not be this host's.
         self.started_at = self.path.stat().st_mtime
         self.ranks = self.path / layout.RANKS
         self._hook = self.path / variables.HOOK_FOLDER / "sitecustomize.py"
@@ -94,7 +100,7 @@ class RunFolder:
         self._hook.write_text(_SITECUSTOMIZE)
 
     def environment(self, given: Mapping[str, str]) -> dict[str, str]:
-        """Return the variables that start the hook. That of an outer run gives way."""
+        """Return the variables that start the hook. They replace those of an enclosing run."""
         path = given.get("PYTHONPATH")
         if outer := given.get(variables.FOLDER):
             path = variables.without_hook(path, outer)
@@ -102,7 +108,10 @@ class RunFolder:
         return {variables.FOLDER: run, "PYTHONPATH": variables.with_hook(path, run)}
 
     def command(self, given: Sequence[str]) -> list[str]:
-        """Keep the hook in ``env PYTHONPATH=... job``, alone or straight behind a launcher."""
+        """Return the command, with the hook added to a PYTHONPATH that it sets by ``env``.
+
+        That covers ``env PYTHONPATH=... job``, by itself or directly after a launcher.
+        """
         words = list(given)
         names = [os.path.basename(word) for word in words]
         start = 0
@@ -134,7 +143,10 @@ class RunFolder:
 
     @property
     def was_deleted(self) -> bool:
-        """XLA makes the folder of its dump again, so the run's folder being there shows nothing."""
+        """Whether the folder was deleted during the run.
+
+        Its mere presence does not show that, because XLA makes the folders above a dump again.
+        """
         return not (self._hook.exists() and self.ranks.is_dir())
 
     def remove(self) -> None:

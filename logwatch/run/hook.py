@@ -1,8 +1,8 @@
-"""What runs as each Python process of the job starts, called by a ``sitecustomize`` module.
+"""Set up each Python process of the job as it starts. A ``sitecustomize`` module calls ``start``.
 
-It gives the job its own PYTHONPATH and ``sys.path`` back, sees that child processes still get the
-hook, and waits for jax to be imported. The rest is in ``recorder``. Nothing here may print, or
-raise an error of its own.
+The hook restores the job's own PYTHONPATH and ``sys.path``, makes sure that child processes still
+get the hook, and loads ``recorder`` when jax is imported. Nothing here may print, or raise an error
+of its own.
 
 This file must be valid in Python 3.9, and may import only what is loaded when Python starts: any
 other module could hide one of the job's, or be hidden by it.
@@ -41,7 +41,10 @@ def start(run: str, logging: "Mapping[str, str]") -> None:
 
 
 def _restore_sys_path(run: str) -> None:
-    """Take the hook's folder out, or put the working folder there if it took that one's place."""
+    """Make ``sys.path`` what it would be without the hook.
+
+    That includes the working folder, if the job's own PYTHONPATH would have had an empty entry.
+    """
     hook = os.path.join(run, variables.HOOK_FOLDER)
     entries = os.environ.get("PYTHONPATH", "")
     own = variables.without_hook(entries, run)
@@ -53,7 +56,7 @@ def _restore_sys_path(run: str) -> None:
 
 
 def _replace(owner: "Any", name: str, wrapper: "Any") -> None:
-    """Put ``wrapper`` in a function's place, so that pickle and inspect take it for that one."""
+    """Replace a function with ``wrapper``, which pickle and inspect will take for the original."""
     original = wrapper.__wrapped__ = getattr(owner, name)
     for attribute in ("__name__", "__qualname__", "__doc__"):
         setattr(wrapper, attribute, getattr(original, attribute))
@@ -99,12 +102,14 @@ class _Environment:
         self._wrap_starter(subprocess.Popen, "__init__", _POPEN_ENV)
 
     def _ours(self, own: "Mapping[str, str]") -> "dict[str, str]":
+        """Return the variables to lay over the job's ``own``, if those still name this run."""
         if own.get(variables.FOLDER) != self._run:
             return {}
         path = variables.with_hook(own.get("PYTHONPATH"), self._run)
         return {"PYTHONPATH": path, **variables.verbose(own, self._logging)}
 
     def _changed(self, name: str, value: "str | None") -> None:
+        """Record that the job set or unset a variable, and put our values back over it."""
         if name not in self._names:
             return
         if value is None:
@@ -127,6 +132,7 @@ class _Environment:
         return {**own, **ours} if ours else given
 
     def _wrap_starter(self, owner: "Any", name: str, position: int) -> None:
+        """Make a function that starts a process add our values to its ``env`` argument."""
         original = getattr(owner, name)
 
         def starter(*args: "Any", **kwargs: "Any") -> "Any":
@@ -142,7 +148,7 @@ class _Environment:
 
 
 class _RecorderLoader:
-    """Loads ``recorder`` once jax is being imported, which has by then loaded all that it needs."""
+    """Loads ``recorder`` while jax is being imported. By then, jax has loaded all that it needs."""
 
     def __init__(self, run: str) -> None:
         self._run = run
@@ -180,6 +186,7 @@ def _start_thread(work: "Callable[[], None]") -> "Callable[[], object]":
 
 
 def forget_package(name: str) -> None:
+    """Remove a package from ``sys.modules``, so that the job does not see it."""
     for loaded in list(sys.modules):
         if loaded.partition(".")[0] == name:
             del sys.modules[loaded]

@@ -1,4 +1,4 @@
-"""Ask a Python's own XLA which flags it knows, for ``--print-env``: an unknown one ends a job.
+"""Ask a Python's own XLA which flags it knows, for ``--print-env``. An unknown flag ends a job.
 
 No back end is started, so no GPU is touched.
 """
@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 from logwatch.xla.flags import ANCIENT, FUSIONS, WANTED, release
 
+#: How long jaxlib may take to answer. Importing it from a network file system can be slow.
 SECONDS = 60
-#: XLA dies with a list of the flags that it does not know. If both of these are on it, it is whole.
+#: XLA exits with a list of the flags that it does not know. These two made-up flags come first and
+#: last, so the list is complete if both are on it.
 _CANARIES = ("xla_logwatch_first", "xla_logwatch_last")
 _SCRIPT = """
 import os, resource, sys
@@ -29,13 +31,15 @@ _RECENT_TENSORFLOW = (2, 18)
 
 
 class FlagSupport(NamedTuple):
+    #: The version of jaxlib, or nothing if it did not answer.
     version: str
     known: Sequence[str]
-    #: Why flags are held back, as the rest of a sentence.
+    #: Why flags are held back, as a clause.
     doubt: str = ""
 
 
 def ask(python: str) -> FlagSupport:
+    """Return which of logwatch's flags a Python's XLA knows, from its error about unknown ones."""
     names = (_CANARIES[0], *WANTED, _CANARIES[1])
     values = [f"--{name}={'false' if name == FUSIONS else 'x'}" for name in names]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("TF_CPP_")}
@@ -63,25 +67,29 @@ def ask(python: str) -> FlagSupport:
     # jax 0.4.30 goes on past the end of its list, with flags that it knows.
     unknown = unknown[: unknown.index(_CANARIES[1])]
     known = [name for name in WANTED if name not in unknown]
-    return _beside_other_copies(FlagSupport(version, known), folders)
+    return _limited_by_other_xla(FlagSupport(version, known), folders)
 
 
-def _beside_other_copies(answer: FlagSupport, folders: Iterable[str]) -> FlagSupport:
-    """A GPU plugin or TensorFlow reads XLA_FLAGS too, and loading one to ask it is not safe."""
+def _limited_by_other_xla(support: FlagSupport, folders: Iterable[str]) -> FlagSupport:
+    """Hold back flags that another copy of XLA in these folders may not know.
+
+    A GPU plugin or TensorFlow reads XLA_FLAGS too, and it is not safe to load one to ask it.
+    """
     for name, version in _installed(folders).items():
-        if re.fullmatch(r"jax_\w+_pjrt", name) and release(version) != release(answer.version):
-            doubt = f"{name} {version} is not of the same release as jaxlib {answer.version}"
-            return FlagSupport(answer.version, (), doubt)
+        if re.fullmatch(r"jax_\w+_pjrt", name) and release(version) != release(support.version):
+            doubt = f"{name} {version} is not of the same release as jaxlib {support.version}"
+            return FlagSupport(support.version, (), doubt)
         tensorflow = name in ("tensorflow", "tensorflow_cpu", "tensorflow_gpu")
         if name in ("libtpu", "libtpu_nightly", "torch_xla") or (
             tensorflow and release(version) < _RECENT_TENSORFLOW
         ):
-            known = [flag for flag in answer.known if flag in ANCIENT]
-            answer = FlagSupport(answer.version, known, f"{name} {version} has an XLA of its own")
-    return answer
+            known = [flag for flag in support.known if flag in ANCIENT]
+            support = FlagSupport(support.version, known, f"{name} {version} has an XLA of its own")
+    return support
 
 
 def _installed(folders: Iterable[str]) -> dict[str, str]:
+    """Return the version of each distribution in some folders of ``sys.path``."""
     versions: dict[str, str] = {}
     for folder in folders:
         try:

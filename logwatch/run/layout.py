@@ -11,7 +11,7 @@ RANKS = "ranks"
 RECORD = ".process"
 LOG = "autotune.txt"
 HLO = "hlo"
-#: In a dump folder: it lacks some of the HLO that XLA compiled.
+#: A file of this name marks a dump folder that lacks some of the HLO that XLA compiled.
 INCOMPLETE = "logwatch-incomplete"
 #: A process that cannot write its record deletes this file, which works on a full disk too.
 RECORDS_WHOLE = "records-whole"

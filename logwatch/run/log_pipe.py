@@ -13,8 +13,8 @@ from collections.abc import Callable
 
 #: Runs a function in a thread, and returns another that waits for it.
 StartThread = Callable[[Callable[[], None]], Callable[[], object]]
-#: Ends the reading, and cannot occur in a text proto. The end of the pipe would not do, as a
-#: process that is forked meanwhile holds it open.
+#: This byte, which no text proto holds, tells the reader to stop. It cannot wait for the end of the
+#: pipe, because a process that is forked meanwhile holds that open.
 _END = b"\0"
 _READ_BYTES = 1 << 16
 
@@ -45,6 +45,7 @@ class LogPipe:
             os.close(self._source)
 
     def finish(self) -> bytes:
+        """Close the pipe, and return all that was written to it."""
         try:
             os.write(self._sink, _END)
         finally:

@@ -1,4 +1,4 @@
-"""The settings as text, for a job that logwatch does not start."""
+"""Write logwatch's settings as text, for a job that logwatch does not start."""
 
 import json
 import os
@@ -16,6 +16,7 @@ from logwatch.xla import flags
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 
 _PYTHON = re.compile(r"python[\d.]*")
+#: Stands for the rank in a path. A shell fills that in, and the other forms leave it out.
 _RANK = "@LOGWATCH_RANK@"
 _SHELL_RANK = '"-${RANK:-${OMPI_COMM_WORLD_RANK:-${SLURM_PROCID:-0}}}"'
 
@@ -44,12 +45,13 @@ def flag_support(
     return support
 
 
-def settings(answer: FlagSupport, given: Mapping[str, str], folder: str) -> dict[str, str]:
+def settings(support: FlagSupport, given: Mapping[str, str], folder: str) -> dict[str, str]:
+    """Return the variables to set, merged with those ``given``. Dumps go into ``folder``."""
     own = given.get("XLA_FLAGS", "")
     # The log lies in the folder itself, as XLA makes no folder for it. It has no rank in its name,
     # which would give each rank its own key in the compilation cache.
     dump, log = os.path.join(folder, f"xla-dump{_RANK}"), os.path.join(folder, "xla-autotune.txt")
-    known = () if flags.names_a_file(own) else answer.known
+    known = () if flags.names_a_file(own) else support.known
     added = flags.additions(flags.parsed(own), known, dump, log)
     text = " ".join(filter(None, [own, *map(flags.spelled, added, added.values())]))
     return verbose(given, VERBOSE_ENVIRONMENT) | ({"XLA_FLAGS": text} if text else {})

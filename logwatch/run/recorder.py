@@ -91,6 +91,8 @@ class _Process:
 
 
 class Recorder:
+    """Wraps jax's compile functions in one process of the job."""
+
     def __init__(self, run: str, start_thread: StartThread) -> None:
         self._run, self._start_thread = run, start_thread
         self._started_at = os.stat(__file__).st_mtime
@@ -103,7 +105,7 @@ class Recorder:
         self._seen_caches: set[str] = set()
 
     def attach(self, module: ModuleType) -> None:
-        """Take one of jax's modules, which has just been imported."""
+        """Wrap the functions of one of jax's modules, which has just been imported."""
         if module.__name__ == "jax":
             self._record_import()
         elif module.__name__.endswith(".xla_bridge"):
@@ -132,7 +134,7 @@ class Recorder:
 
     @property
     def _process(self) -> _Process:
-        """A fork gets a folder of its own."""
+        """The record of this process. A fork gets a new one."""
         if self._current is None or self._current.pid != os.getpid():
             # Containers can share a host's name and a process id.
             name = f"{os.uname().nodename}-{os.getpid()}-{os.urandom(2).hex()}"
@@ -174,6 +176,7 @@ class Recorder:
         return executable
 
     def _compile(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Compile with logwatch's settings added, and record the compilation."""
         self._thread.compiled = True
         given = [*args, *kwargs.values()]
         options = next((a for a in given if type(a).__name__ == "CompileOptions"), None)
@@ -247,6 +250,7 @@ class Recorder:
         return own | {name: str(value) for name, value in options.env_option_overrides}
 
     def _note_own_settings(self, own: Mapping[str, str], options: Any, platform: str) -> None:
+        """Record where the job's own flags send the evidence, and how they weaken XLA's check."""
         process = self._process
         for name in (flags.DUMP, *flags.AUTOTUNE_LOG):
             if own.get(name, "-") not in ("", "-"):
@@ -279,6 +283,7 @@ class Recorder:
             )
 
     def _dump_folder(self, own: Mapping[str, str], writable: bool) -> str | None:
+        """Return the folder to dump into, or None if the disk is too full."""
         process = self._process
         if writable and layout.free_bytes(process.folder) >= layout.MIN_FREE:
             return os.path.join(process.folder, layout.HLO)
@@ -293,6 +298,7 @@ class Recorder:
     def _additions(
         self, own: Mapping[str, str], options: Any, dump: str | None, pipe: LogPipe | None
     ) -> dict[str, str]:
+        """Return the settings to add to the job's own."""
         # jaxlib has an attribute for the log's old name for as long as XLA takes that name.
         old, new = flags.AUTOTUNE_LOG
         has_old = hasattr(options.executable_build_options.debug_options, old)
@@ -324,7 +330,7 @@ def _wrap(module: ModuleType, name: str, handler: Callable[..., Any]) -> None:
 
 
 def _extended(options: Any, added: Mapping[str, str]) -> Any:
-    """Return a copy, as jax may use the options again for a key of its cache."""
+    """Return the options with more settings. Copy them, as jax may reuse them in a cache key."""
     options = copy.deepcopy(options)
     debug = options.executable_build_options.debug_options
     overrides = list(options.env_option_overrides)
@@ -353,7 +359,7 @@ def _read(file: str) -> str:
 
 
 def _holds_older_files(folder: str, time: float) -> bool:
-    """A folder in a bucket cannot be listed from here, and is taken to hold some."""
+    """Say whether a folder has files from before a time. A bucket is assumed to have some."""
     for top, _, names in os.walk(folder):
         for name in names:
             with suppress(OSError):
@@ -363,6 +369,7 @@ def _holds_older_files(folder: str, time: float) -> bool:
 
 
 def _could_reach_logwatch(descriptor: int) -> bool:
+    """Say whether a descriptor is a pipe, a socket or a terminal, and not a file."""
     try:
         mode = os.fstat(descriptor).st_mode
     except OSError:

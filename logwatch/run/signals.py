@@ -1,7 +1,8 @@
-"""Let the job get each signal once, and let the caller see how it ended.
+"""Deliver each signal to the job exactly once, and end logwatch in the way that the job ended.
 
 The job stays in logwatch's process group, so the terminal treats it as it would without logwatch.
-A signal to the group, such as Ctrl-C, has then reached it already. One to logwatch alone has not.
+A signal to the group, such as Ctrl-C, then reaches the job directly. Only a signal that was sent to
+logwatch alone has to be forwarded.
 """
 
 import os
@@ -18,32 +19,37 @@ FORWARDED = {
     int(getattr(signal, f"SIG{name}")) for name in _NAMES.split() if hasattr(signal, f"SIG{name}")
 } | set(range(getattr(signal, "SIGRTMIN", 1), getattr(signal, "SIGRTMAX", 0) + 1))
 _FROM_KEYS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP)
-#: Slurm and systemd signal a job's processes one after another.
-_SPREAD = 0.05
+#: Slurm and systemd signal a job's processes one after another. This long is allowed for that.
+_DELIVERY_SECONDS = 0.05
 
 
 class GroupSignalDetector:
-    """A ``cat`` in the same group, with signals blocked: those sent to all stay pending on it."""
+    """Tells a signal to the whole process group from one to logwatch alone.
+
+    It keeps a ``cat`` in the group with its signals blocked. A signal to the group stays pending on
+    that process, which /proc shows.
+    """
 
     def __init__(self) -> None:
         self._pid: int | None = None
         self._input = -1
         self._seen: set[int] = set()
-        self._renew()
+        self._restart()
 
-    def saw(self, number: int) -> bool:
+    def reached_group(self, number: int) -> bool:
+        """Say whether a signal that logwatch has just received went to the whole group."""
         if self._pid is None:
             return number in _FROM_KEYS and _in_foreground()
         if number not in self._seen and number not in self._pending():
-            time.sleep(_SPREAD)
+            time.sleep(_DELIVERY_SECONDS)
         if pending := self._pending():
             self._seen |= pending
-            self._renew()
+            self._restart()
         seen = number in self._seen
         self._seen = (self._seen - {number}) & signal.sigpending()
         return seen
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         if self._pid is not None:
             os.close(self._input)
             os.kill(self._pid, signal.SIGKILL)
@@ -57,7 +63,8 @@ class GroupSignalDetector:
                 return {number for number in FORWARDED if int(found[1], 16) >> (number - 1) & 1}
         return set()
 
-    def _renew(self) -> None:
+    def _restart(self) -> None:
+        """Replace the ``cat``, which is the only way to clear its pending signals."""
         pid = None
         # It ends with logwatch, as its input then closes.
         source, sink = os.pipe()
@@ -70,7 +77,7 @@ class GroupSignalDetector:
                 ]
                 pid = os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=actions)
         os.close(source)
-        self.dismiss()
+        self.stop()
         self._pid, self._input = pid, sink
 
 

@@ -1,4 +1,4 @@
-"""Stand between the job and its standard output and error, and change no byte."""
+"""Copy the job's standard output and error to logwatch's own, without changing a byte."""
 
 import fcntl
 import os
@@ -12,33 +12,42 @@ from dataclasses import dataclass
 
 from logwatch.read.sources import describe
 
+#: Linux's default limit for a pipe's buffer. A large one lets the job write on while we are busy.
 _PIPE_BYTES = 1 << 20
 _READ_BYTES = 256 << 10
+#: After a read of fewer bytes than this, the pump sleeps this long to let more gather.
 _FEW_BYTES = 16 << 10
-_GATHERING = 0.001
+_BATCH_SECONDS = 0.001
 #: How long output is awaited after the job's end, from a tee that it started or from a daemon.
-_GRACE = 0.5
+_GRACE_SECONDS = 0.5
 
 
 @dataclass
 class JobStream:
+    """A pipe or a pseudo-terminal that the job writes to in place of logwatch's output."""
+
     name: str
     #: The job's descriptors that lead here. The first is also where the bytes go on to.
     numbers: tuple[int, ...]
+    #: The end that logwatch reads, and the end that the job writes.
     source: int
     job_end: int
     is_terminal: bool
 
     def copy_size(self) -> None:
+        """Give the pseudo-terminal the real terminal's window size."""
         if self.is_terminal:
             with suppress(OSError, termios.error):
                 termios.tcsetwinsize(self.source, termios.tcgetwinsize(self.numbers[0]))
 
 
 def open_streams() -> list[JobStream]:
-    """Two descriptors for one file or terminal share a stream, which keeps their order."""
+    """Open the job's streams. Output and error share one if they go to the same place.
+
+    That keeps the order of their bytes.
+    """
     closed = []
-    # A closed standard descriptor is taken, so that no pipe gets its number. It closes on exec.
+    # Fill each closed standard descriptor, so that no pipe gets its number. These close on exec.
     while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
         closed.append(spare)
     os.close(spare)
@@ -55,7 +64,7 @@ def _open(name: str, numbers: tuple[int, ...]) -> JobStream:
         return JobStream(name, numbers, source, job_end, False)
     source, job_end = os.openpty()
     settings = termios.tcgetattr(numbers[0])
-    # The real terminal turns line ends into its own, and must be the only one to.
+    # The real terminal translates line ends, so this one must not do that too.
     settings[1] &= ~termios.OPOST
     termios.tcsetattr(job_end, termios.TCSANOW, settings)
     stream = JobStream(name, numbers, source, job_end, True)
@@ -82,7 +91,7 @@ class Pump:
         self._thread.start()
 
     def job_ended(self) -> None:
-        self._deadline = time.monotonic() + _GRACE
+        self._deadline = time.monotonic() + _GRACE_SECONDS
 
     def catch_up(self) -> None:
         """Wait for what the job wrote, but not for a daemon that it left behind."""
@@ -109,7 +118,7 @@ class Pump:
         while True:
             deadline = self._deadline
             late = deadline is not None and time.monotonic() > deadline
-            data = self._read() if poll.poll(_GRACE * 1000 / 2) else None
+            data = self._read() if poll.poll(_GRACE_SECONDS * 1000 / 2) else None
             if data == b"":
                 return
             if data:
@@ -120,8 +129,8 @@ class Pump:
                 since_end += len(data) if deadline else 0
                 if len(data) < _FEW_BYTES and not self.stream.is_terminal:
                     # Waking for each line would cost a core, and slow the job's writes.
-                    time.sleep(_GATHERING)
-            # More than a pipe holds cannot all be the job's.
+                    time.sleep(_BATCH_SECONDS)
+            # Once a whole pipe's worth has come since the job's end, the rest is a daemon's.
             if late and (not data or since_end >= _PIPE_BYTES or self._is_empty()):
                 self._caught_up.set()
 

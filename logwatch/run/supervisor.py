@@ -1,4 +1,4 @@
-"""Start the job, hand it signals, and wait. All that could go wrong is left to the collector."""
+"""Start the job, forward signals to it, and wait. Work that could fail is left to the collector."""
 
 import errno
 import os
@@ -17,9 +17,9 @@ from logwatch.run.streams import JobStream, Pump, open_streams
 #: Python ignores these, and the job would inherit that.
 _IGNORED = (signal.SIGPIPE, signal.SIGXFSZ)
 _AWAITED = FORWARDED | {signal.SIGCHLD}
-_IMPATIENT = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+_CANCEL_REPORT = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 #: For this many seconds after the job's end, a signal is taken to have been meant for the job.
-_STRAGGLING = 1.0
+_LATE_SIGNAL_SECONDS = 1.0
 
 
 def given_environment() -> dict[str, str]:
@@ -61,15 +61,15 @@ class Supervisor:
 
     def _start_collector(self, plan: collector.CollectorPlan) -> None:
         self._streams = dict(enumerate(open_streams()))
-        self._line, far_end = socket.socketpair()
+        self._channel, far_end = socket.socketpair()
         self._collector = os.fork()
         if not self._collector:
-            self._line.close()
+            self._channel.close()
             collector.serve(plan, list(self._streams.values()), far_end)
         far_end.close()
 
     def start(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
-        """Raises OSError if the command cannot be run."""
+        """Start the job. Raises ``OSError`` if the command cannot be run."""
         try:
             self._group_signals = GroupSignalDetector()
             self._job = self._spawn(command, environment)
@@ -128,29 +128,33 @@ class Supervisor:
 
     def _forward(self, number: int) -> None:
         if number == signal.SIGWINCH:
-            # The job may have asked for the size before this, so it is told again below.
+            # The job may have asked for the size before this, so the signal is always sent again
+            # below.
             for stream in list(self._streams.values()):
                 stream.copy_size()
         with suppress(OSError):
-            reached = self._group_signals.saw(number) and os.getpgid(self._job) == os.getpgrp()
+            reached = (
+                self._group_signals.reached_group(number) and os.getpgid(self._job) == os.getpgrp()
+            )
             if not reached or number == signal.SIGWINCH:
                 os.kill(self._job, number)
         if number == signal.SIGTSTP:
             take_default_action(number)
 
     def _wait_for_report(self, ending: bytes) -> None:
+        """Tell the collector how the job ended, and wait for it. Ctrl-C cancels the report."""
         for number in signal.sigpending() & FORWARDED:
             signal.sigwait([number])
         self._ended.set()
         with suppress(OSError):
-            self._line.send(ending)
-        self._group_signals.dismiss()
-        patient_until = time.monotonic() + _STRAGGLING
+            self._channel.send(ending)
+        self._group_signals.stop()
+        cancellable_from = time.monotonic() + _LATE_SIGNAL_SECONDS
         while not self._done.is_set():
             number = signal.sigwait(_AWAITED)
             if number == signal.SIGTSTP:
                 take_default_action(number)
-            elif number in _IMPATIENT and time.monotonic() > patient_until:
+            elif number in _CANCEL_REPORT and time.monotonic() > cancellable_from:
                 os.kill(self._collector, signal.SIGKILL)
                 self._done.wait(1)
                 return
@@ -158,21 +162,22 @@ class Supervisor:
     def _follow_collector(self) -> None:
         try:
             if not self._collector_finishes():
-                self._stand_in()
+                self._replace_collector()
         finally:
             self._done.set()
             os.kill(os.getpid(), signal.SIGCHLD)
 
     def _collector_finishes(self) -> bool:
+        """Handle the collector's messages, and say whether it lived to send its outcome."""
         with suppress(OSError):
-            while message := self._line.recv(1):
+            while message := self._channel.recv(1):
                 if message[0] in collector.OUTCOMES:
                     self.outcome = message[0]
                     return True
                 os.close(self._streams.pop(message[0]).source)
         return False
 
-    def _stand_in(self) -> None:
+    def _replace_collector(self) -> None:
         """Pass the output on in the place of a collector that has died."""
         assert self._plan
         pumps = [Pump(stream, lambda _: None, lambda: None) for stream in self._streams.values()]

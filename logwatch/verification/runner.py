@@ -196,7 +196,7 @@ def _truth(
     truth = best_truth(first.pair, operation, first)
     if not operation and first.has_values and first.fails:
         computed = _candidate_operation(request, first)
-        if computed and verdict.in_reference(first, computed):
+        if computed and verdict.fault_in_reference(first, computed):
             return truth_from_model(computed)
     return truth
 

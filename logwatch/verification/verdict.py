@@ -1,4 +1,4 @@
-"""One verdict from the gates and the seed search."""
+"""Draw one verdict from the gates and the seed search."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -14,26 +14,38 @@ from logwatch.verification.gates.outcome import GateOutcome, describe_element
 from logwatch.verification.operation import MatmulModel
 from logwatch.verification.trial import TrialRun
 
+#: Faults are simulated for at most this many failed gates, as the simulations are slow.
 _MAX_SIMULATED = 3
-#: Where no seed fails, a side is named only if its error is this many times the other's.
-_NOTABLE = 3
+#: Where no seed fails, a side is named only if its error is this many times the other's
+#: (empirical).
+_NOTABLE_FACTOR = 3
 _PROOF = "simulating that reproduces its values"
 
 
 #: Gives the operation that the candidate computes in a trial.
-Recogniser = Callable[[TrialRun], MatmulModel | None]
+OperationFinder = Callable[[TrialRun], MatmulModel | None]
 
 
 def from_gates(
-    outcomes: Mapping[str, GateOutcome], operation: MatmulModel | None, whole: Recogniser
+    outcomes: Mapping[str, GateOutcome],
+    operation: MatmulModel | None,
+    candidate_operation: OperationFinder,
 ) -> Judgement | None:
-    """Judge the gates that failed, if any did. A fault that reproduces one settles its kind."""
+    """Return the verdict of the gates that failed, or None if none did.
+
+    The gravest failure decides. If a simulated fault reproduces a failure, that fault's kind
+    replaces the failure's ``cause``.
+
+    Args:
+        operation: What the reference computes, if that was recognised.
+        candidate_operation: Finds out what the candidate computes in a trial.
+    """
     failures = {gate: one for gate, one in outcomes.items() if one.cause}
     named: dict[str, tuple[Side, Explanation]] = {}
     trials = [(gate, one.trial) for gate, one in failures.items() if one.trial]
     for gate, trial in [one for one in trials if not one[0].startswith("EXC")][:_MAX_SIMULATED]:
-        found = _fault(trial, operation, whole)
-        # On inputs that repeat, many a bug gives the values of another.
+        found = _simulated_fault(trial, operation, candidate_operation)
+        # On regular inputs, different bugs give the same values, so none of them is named.
         if found and not (found[1].kind == "bug" and trial.rounding.is_regular):
             named[gate] = found
             failures[gate].cause = Cause(found[1].kind, "")
@@ -44,7 +56,8 @@ def from_gates(
         return None
     order = KIND_ORDER
     if any(causes[gate].kind == "rounding" for gate in {*named, "CMP-01"} & set(causes)):
-        # A narrow type accounts for the failures that it might have caused, and has a short range.
+        # A narrow type has been shown. It also explains undetermined failures, and its short range
+        # explains overflow and underflow.
         order = {**KIND_ORDER, "undetermined": len(KIND_ORDER)}
         causes = {g: one for g, one in causes.items() if g != "EXC-02" and one is not OVERFLOW}
     gate = min(causes, key=lambda gate: (order[causes[gate].kind], gate not in named))
@@ -60,6 +73,7 @@ def from_gates(
 
 
 def _example(outcome: GateOutcome) -> str:
+    """Describe the first element that fails."""
     trial = outcome.trial
     assert trial
     first = trial.worst_element(
@@ -68,21 +82,26 @@ def _example(outcome: GateOutcome) -> str:
     return f"On {trial.inputs.label}, the candidate gives {describe_element(first, 1)}."
 
 
-def _fault(
-    trial: TrialRun, operation: MatmulModel | None, whole: Recogniser
+def _simulated_fault(
+    trial: TrialRun, operation: MatmulModel | None, candidate_operation: OperationFinder
 ) -> tuple[Side, Explanation] | None:
+    """Return a known fault that reproduces a failure, and the side that has it."""
     if operation and operation.gives(trial, trial.expected):
         fault = fault_in(operation, trial, trial.output.flat)
         return ("candidate", fault) if fault else None
-    lacking = in_reference(trial, whole(trial))
-    return ("reference", lacking) if lacking else None
+    fault = fault_in_reference(trial, candidate_operation(trial))
+    return ("reference", fault) if fault else None
 
 
-def in_reference(trial: TrialRun, whole: MatmulModel | None) -> Explanation | None:
-    """Return the fault that turns ``whole``, which the candidate computes, into the reference."""
-    if not whole or not (fault := fault_in(whole, trial, trial.expected.flat)):
+def fault_in_reference(
+    trial: TrialRun, candidate_operation: MatmulModel | None
+) -> Explanation | None:
+    """Return the fault that turns what the candidate computes into the reference's values."""
+    if not candidate_operation or not (
+        fault := fault_in(candidate_operation, trial, trial.expected.flat)
+    ):
         return None
-    return fault if counts_against_reference(whole, fault) else None
+    return fault if counts_against_reference(candidate_operation, fault) else None
 
 
 def from_search(
@@ -94,9 +113,10 @@ def from_search(
 ) -> Judgement:
     """Judge a kernel that passed the gates. ``sample`` is a seed that failed, if one did.
 
-    ``doubt`` tells of a steady error, for which the tolerance must not be called too tight.
+    ``doubt`` describes a bias that may be a fault. It replaces the reason, so that the report does
+    not call the tolerance too tight.
     """
-    judgement = _on_its_own_inputs(search, operation, sample)
+    judgement = _from_seeds(search, operation, sample)
     if doubt and judgement.kind == "rounding":
         judgement.reason = doubt
     if warned := [gate for gate, one in outcomes.items() if one.is_unclaimed]:
@@ -106,9 +126,7 @@ def from_search(
     return judgement
 
 
-def _on_its_own_inputs(
-    search: Search, operation: MatmulModel | None, sample: TrialRun
-) -> Judgement:
+def _from_seeds(search: Search, operation: MatmulModel | None, sample: TrialRun) -> Judgement:
     side, precision = search.further, sample.rounding.precision.name
     if search.identical:
         if any(sample.pair.output_scales) or np.isfinite(sample.expected.flat).any():
@@ -128,7 +146,7 @@ def _on_its_own_inputs(
     else:
         reason = f"The sides differ by no more than rounding in {precision} explains."
         least, most = sorted([search.candidate_error or 0.0, search.reference_error or 0.0])
-        side = side if most > _NOTABLE * least else "unknown"
+        side = side if most > _NOTABLE_FACTOR * least else "unknown"
     for seed in search.failing:
         if (worst := seed.worst) and not worst.is_finite:
             reason = f"On seed {seed.seed}, the candidate gives {describe_element(worst, 1)}."

@@ -12,10 +12,10 @@ import pytest
 from typer.testing import CliRunner
 
 from logwatch.cli import app
+from logwatch.replay.fusion import PreparedFusion
 from logwatch.replay.options import ReplayError, ReplayOptions, UnavailableError
-from logwatch.replay.process import SCRIPT, WorkerProcess
+from logwatch.replay.process import WORKER_SCRIPT, WorkerProcess
 from logwatch.replay.reproducer import script_of
-from logwatch.replay.task import PreparedFusion
 from logwatch.xla.hlo.evaluator import Evaluator
 from tests.replay.support import NAME, fusion, matmul
 from tests.support import ROOT, cli
@@ -179,9 +179,9 @@ def test_unknown_options_are_left_out(stage):
 
 
 def test_the_worker_stands_alone():
-    tree = ast.parse(SCRIPT.read_text(), feature_version=(3, 10))
+    tree = ast.parse(WORKER_SCRIPT.read_text(), feature_version=(3, 10))
     names = {n.module for n in ast.walk(tree) if isinstance(n, ast.ImportFrom)}
     names |= {a.name for n in ast.walk(tree) if isinstance(n, ast.Import) for a in n.names}
     assert {name.split(".")[0] for name in names} - sys.stdlib_module_names == {"jax", "numpy"}
     # Its folder comes first on its import path.
-    assert not {path.stem for path in SCRIPT.parent.glob("*.py")} & sys.stdlib_module_names
+    assert not {path.stem for path in WORKER_SCRIPT.parent.glob("*.py")} & sys.stdlib_module_names

@@ -6,11 +6,11 @@ import pytest
 from logwatch.checks.errors import beyond
 from logwatch.checks.generated import INPUT_SETS
 from logwatch.replay import oracle
+from logwatch.replay.fusion import PreparedFusion
 from logwatch.replay.fusion_index import find_fusions
 from logwatch.replay.options import ReplayError
 from logwatch.replay.reproducer import script_of
 from logwatch.replay.sides import tile_of
-from logwatch.replay.task import PreparedFusion
 from logwatch.xla.hlo.evaluator import Evaluator
 from tests.replay.support import NAME, fusion, matmul
 from tests.synthetic.autotune_logs import FORMS, entry
@@ -30,8 +30,8 @@ class AroundADot(RandomProgram):
 
 def check(task, worker, input_sets):
     worker.compile(task.source, {})
-    for inputs in [task.autotuner_inputs(), *map(task.problem.generate, input_sets)]:
-        expected = task.truth(inputs, NONE)
+    for inputs in [task.autotuner_inputs(), *map(task.spec.generate, input_sets)]:
+        expected = task.oracle(inputs, NONE)
         output = worker.run(task.buffers(inputs))[expected.positions]
         assert not beyond(output, expected.values, expected.bound).any()
 
@@ -41,12 +41,12 @@ def test_a_generated_fusion_stays_within_its_bounds(stage, seed, monkeypatch):
     operation = fusion(AroundADot(seed).fusion_text())
     task = PreparedFusion(operation)
     check(task, stage.worker("triton"), INPUT_SETS)
-    whole = task.truth(task.autotuner_inputs(), NONE)
+    whole = task.oracle(task.autotuner_inputs(), NONE)
     known = Evaluator(task.root).output(whole.positions)
     assert not beyond(known, whole.values, whole.bound).any()
     assert np.isfinite(whole.bound).any()
     monkeypatch.setattr(oracle, "MAX_WHOLE", 0)
-    by_terms = PreparedFusion(operation).truth(task.autotuner_inputs(), NONE)
+    by_terms = PreparedFusion(operation).oracle(task.autotuner_inputs(), NONE)
     np.testing.assert_allclose(by_terms.values, whole.values, rtol=1e-9, atol=1e-12)
 
 

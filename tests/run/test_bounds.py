@@ -14,7 +14,7 @@ from logwatch.run.folder import RunFolder, default_parent
 from tests.support import EXAMPLE, NOISE, encode, essence, mixed_log
 
 
-def sifted(path, data, **options):
+def filtered(path, data, **options):
     made = output_filter.OutputFilter(path, load_catalog(), **options)
     for start in range(0, len(data), 70_001):
         made.offer(data[start : start + 70_001])
@@ -29,7 +29,7 @@ def test_the_filter_drops_noise_and_changes_no_result(tmp_path, colour):
     # The first stretch ends in the middle of the messages.
     data = noise[: 4 * 70_001 - 3000] + b"\n" + log + noise + b"\rbar" * 90_000 + log + noise
     (tmp_path / "whole").write_bytes(data)
-    made = sifted(tmp_path / "kept", data)
+    made = filtered(tmp_path / "kept", data)
     whole, kept = (logwatch.explain(tmp_path / name, quick=True) for name in ("whole", "kept"))
     assert whole.totals.comparisons == 18
     assert essence(kept, lines=True) == essence(whole, lines=True)
@@ -39,17 +39,17 @@ def test_the_filter_drops_noise_and_changes_no_result(tmp_path, colour):
 
 def test_noise_takes_no_disk_and_a_storm_stops_at_the_cap(tmp_path):
     noise = random.Random(0).randbytes(1 << 20).hex("\n", 40).encode() + b"\n"
-    sifted(tmp_path / "quiet", noise * 4 + EXAMPLE.read_bytes())
+    filtered(tmp_path / "quiet", noise * 4 + EXAMPLE.read_bytes())
     assert (tmp_path / "quiet").stat().st_size < 200_000
-    made = sifted(tmp_path / "storm", (EXAMPLE.read_bytes() + noise[:99_000]) * 60, cap=1 << 20)
+    made = filtered(tmp_path / "storm", (EXAMPLE.read_bytes() + noise[:99_000]) * 60, cap=1 << 20)
     assert (tmp_path / "storm").stat().st_size < 1_300_000
     assert "fill the 1 MB" in made.loss
 
 
 def test_a_filter_that_is_stuck_lets_the_output_go_on(tmp_path, monkeypatch):
     release = threading.Event()
-    monkeypatch.setattr(output_filter, "PATIENCE", 0.01)
-    monkeypatch.setattr(output_filter.OutputFilter, "_sift_all", lambda _: release.wait())
+    monkeypatch.setattr(output_filter, "MAX_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(output_filter.OutputFilter, "_filter_all", lambda _: release.wait())
     made = output_filter.OutputFilter(tmp_path / "kept", load_catalog())
     for _ in range(100):
         made.offer(bytes(1 << 20))

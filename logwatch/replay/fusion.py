@@ -1,4 +1,4 @@
-"""One fusion, made ready to run: its code, its inputs and its true values."""
+"""Prepare one fusion for a replay: its jax code, its inputs and its true values."""
 
 import zipfile
 from collections.abc import Sequence
@@ -21,16 +21,20 @@ from logwatch.xla.hlo.movement import filling
 from logwatch.xla.hlo.shapes import Shape
 from logwatch.xla.inputs import RING_SIZE
 
-#: Of the operands and the output together. Each takes four bytes here and in a temporary file.
+#: The most elements of the operands and the output together. Each takes four bytes of memory, and
+#: four in a temporary file.
 MAX_ELEMENTS = 1 << 30
 
 
 class PreparedFusion:
-    """Raises ``ReplayError`` if the operation cannot be replayed.
+    """All that is needed to run a fusion and to check its output.
 
     Args:
-        tile: the Triton configuration that failed, as ``tile_of`` gives it.
-        logged: the comparisons that a log printed for it.
+        tile: The Triton configuration that failed, as ``tile_of`` gives it.
+        logged: The comparisons that a log printed for it.
+
+    Raises:
+        ReplayError: the operation cannot be replayed.
     """
 
     def __init__(
@@ -49,7 +53,7 @@ class PreparedFusion:
             if program.input_elements + self.root.shape.size > MAX_ELEMENTS:
                 raise ReplayError(f"its buffers hold more than {MAX_ELEMENTS:,} elements")
             self.source = source_of(self.root, self.operands)
-            self.truth = FusionOracle(reading, self.operands)
+            self.oracle = FusionOracle(reading, self.operands)
         except UnsupportedError as error:
             raise ReplayError(f"it holds {error}, which logwatch cannot replay") from error
         except NONSENSE as error:
@@ -57,15 +61,16 @@ class PreparedFusion:
         self.has_other_outputs = sum(not r.by_picker for r in program.readings) > 1
         left = below(reading.sums[0].operands[0])
         numbers = {operand_number(n, self.operands) for n in left if n.opcode == "parameter"}
-        self.problem = KernelSpec(
+        self.spec = KernelSpec(
             [OperandSpec(s.dims, s.dtype, n in numbers) for n, s in enumerate(self.operands)],
             self.root.shape.dtype,
             reading.sums[0].terms,
-            self.truth,
-            self.truth.narrowed,
+            self.oracle,
+            self.oracle.narrow_accumulators,
         )
 
     def autotuner_inputs(self) -> Operands:
+        """Return the inputs that XLA's autotuner uses, in their logical shapes."""
         inputs, offset = [], 0
         for shape in self.operands:
             ring = filling(shape.dtype, np.arange(RING_SIZE) + offset).astype(
@@ -81,15 +86,18 @@ class PreparedFusion:
         return [one.transpose(s.order) for one, s in zip(inputs, self.operands, strict=True)]
 
     def own_inputs(self, arrays: Sequence[Array]) -> Operands:
-        """Round the user's arrays to the operands' types. Raises ``ReplayError`` on a misfit."""
+        """Round the user's arrays to the operands' types. A wrong shape raises ``ReplayError``."""
         if [array.shape for array in arrays] != [shape.dims for shape in self.operands]:
             held = ", ".join(str(list(array.shape)) for array in arrays[:16])
             needed = ", ".join(str(list(shape.dims)) for shape in self.operands)
             raise ReplayError(f"the inputs have the shapes {held}, but it takes {needed}")
-        return [_as(array, shape) for array, shape in zip(arrays, self.operands, strict=True)]
+        return [
+            _in_operand_type(array, shape)
+            for array, shape in zip(arrays, self.operands, strict=True)
+        ]
 
 
-def _as(array: Array, shape: Shape) -> Array:
+def _in_operand_type(array: Array, shape: Shape) -> Array:
     if array.dtype.kind == "V":
         if shape.dtype != "bf16" or array.dtype.itemsize != 2:
             raise ReplayError("an input has a type that NumPy does not know: save it as float32")
