@@ -47,6 +47,7 @@ def span_of(comparison: Comparison, locate: Locate, *, with_lines: bool) -> Sour
         line=start.line,
         part=start.part,
         packed=pack_lines((_shown_number(locate(number)), text) for number, text in lines),
+        is_entry=comparison.source_lines is None,
         samples_checksum=samples_checksum(samples),
         sides_swapped=comparison.fields.sides_swapped,
         sides_known=comparison.fields.sides_known,

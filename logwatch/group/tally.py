@@ -169,7 +169,7 @@ class Tally:
         is_earlier = comparison.line < block.origin.line and self.input == block.origin.input
         if is_earlier:
             block.origin = self._origin(comparison)
-        if (is_earlier or block.comparisons == 1) and locate and comparison.source_lines:
+        if (is_earlier or block.comparisons == 1) and locate:
             self._record_span(block, comparison, locate)
 
     def _record_span(self, block: Block, comparison: Comparison, locate: Locate) -> None:

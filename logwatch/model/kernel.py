@@ -74,8 +74,7 @@ class Block:
     stated: tuple[int, int] | None = None
     #: Every other field of the comparisons.
     fields: MergedFields = field(default_factory=MergedFields)
-    #: The lines of the first comparison. None for an autotune log's entries, and in a state that
-    #: an earlier release wrote.
+    #: The lines of the first comparison. None in a state that an earlier release wrote.
     span: SourceSpan | None = None
     #: The comparisons of each process, sorted by process. Only a limited number of them is named.
     writers: dict[Process, int] = field(default_factory=dict)

@@ -52,8 +52,10 @@ class SourceSpan:
     file: str
     line: int
     part: str | None
-    #: The lines, from ``pack_lines``. Empty if the memory for lines was full.
+    #: The lines, from ``pack_lines``. Empty for an entry, and if the memory for lines was full.
     packed: bytes
+    #: Whether the comparison is part of an entry of an autotune log, which has no lines to quote.
+    is_entry: bool
     #: The comparison's ``samples_checksum``, which shows whether a report lists the same samples.
     samples_checksum: int
     #: Whether the message prints the reference first, and whether it says which side is which.

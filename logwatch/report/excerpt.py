@@ -32,11 +32,10 @@ def excerpt_of(kernel: KernelReport) -> Excerpt:
     """Return a kernel's excerpt. Call this before redaction, which cannot see compressed lines."""
     span = kernel.source_span
     if span is None:
-        is_entry = any(tuning.file == kernel.first_seen.file for tuning in kernel.tunings)
-        return Excerpt(kernel.first_seen, missing=_AUTOTUNE_LOG if is_entry else _NOT_RECORDED)
+        return Excerpt(kernel.first_seen, missing=_NOT_RECORDED)
     location = Location(span.file, span.line, span.part)
     if not span.packed:
-        return Excerpt(location, missing=_PAST_THE_CAP)
+        return Excerpt(location, missing=_AUTOTUNE_LOG if span.is_entry else _PAST_THE_CAP)
     samples = ((sample.index, sample.candidate, sample.reference) for sample in kernel.samples)
     return Excerpt(
         location=location,

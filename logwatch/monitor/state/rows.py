@@ -86,6 +86,7 @@ class SpanRow(StoredRow):
     part: str | None
     #: Each line's number, a space and its text: joined by newlines, in raw deflate, in base64.
     packed: str
+    is_entry: bool
     samples_checksum: int
     sides_swapped: bool
     sides_known: bool
