@@ -1,4 +1,4 @@
-"""``logwatch check-format``."""
+"""``logwatch check-format``: check format files against their examples."""
 
 from collections.abc import Iterator
 from typing import Annotated

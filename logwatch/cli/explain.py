@@ -1,4 +1,4 @@
-"""``logwatch explain``."""
+"""``logwatch explain``: report on logs that have been written."""
 
 import sys
 from typing import Annotated
@@ -101,10 +101,11 @@ def explain_command(
     files.deliver(pieces, output)
     if output:
         files.announce(output, headline(report))
-    _end(report, gate)
+    _exit_if_failed(report, gate)
 
 
-def _end(report: Report, gate: ReportGate) -> None:
+def _exit_if_failed(report: Report, gate: ReportGate) -> None:
+    """Exit with 2 if an input could not be read, or else with 1 if --fail-on is met."""
     for entry in report.failed_inputs:
         console.complain(f"{entry.file}: {entry.error}")
     if report.failed_inputs:

@@ -67,7 +67,7 @@ def checked_output(output: str | None, inputs: list[str]) -> str | None:
         return None
     if not output or not can_write(output):
         console.fail(f"cannot write {output}: it is a folder, or its place is not writable")
-    # A report quotes the logs, so one that lay among them would be read as a log the next time.
+    # Writing there would destroy a log, or else leave a report that is read as a log next time.
     paths = [source.path for source in expand(inputs)] if os.path.isfile(output) else []
     if any(os.path.exists(path) and os.path.samefile(path, output) for path in paths):
         console.fail(f"{output} is among the inputs. Write the report somewhere else.")

@@ -1,4 +1,4 @@
-"""``logwatch schema``."""
+"""``logwatch schema``: print the JSON Schema of the report."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""``logwatch watch``."""
+"""``logwatch watch``: follow logs, and publish metrics and a live report."""
 
 from typing import Annotated, Any
 
@@ -16,7 +16,8 @@ def _switch(name: str, text: str) -> Any:
     return typer.Option(name, help=text, show_default=False)
 
 
-# Values stay text here: the settings check them, as they do those from the other two sources.
+# Values stay strings here. ``load_settings`` checks them together with those from the environment
+# and the --config file.
 def watch_command(
     context: typer.Context,
     paths: Annotated[
@@ -115,6 +116,7 @@ def watch_command(
         settings = load_settings(flags, config)
     except LogwatchError as error:
         console.complain(str(error))
+        # The job writes into this pipe, and must not die of the watcher's wrong settings.
         if tee and "-" in (paths or ()):
             pass_through()
         raise typer.Exit(console.EXIT_BAD_INPUT) from error

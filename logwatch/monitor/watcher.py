@@ -15,8 +15,8 @@ from logwatch.monitor.judging.regressions import Regressions
 from logwatch.monitor.judging.verdicts import VerdictUpdater
 from logwatch.monitor.memory import Trimmer
 from logwatch.monitor.records import WatcherTotals
-from logwatch.monitor.serve.series import Judged, Series, series_of
-from logwatch.monitor.serve.snapshot import Health, RunViews, Snapshot
+from logwatch.monitor.serve.series import KernelStatus, PublishedKernels, series_of
+from logwatch.monitor.serve.snapshot import Health, RunCopies, Snapshot
 from logwatch.monitor.settings import Settings
 from logwatch.monitor.state.store import FILE, LOCK, Saved, SaveError, Store
 from logwatch.monitor.state.stray_text import drop_stray_text
@@ -82,9 +82,11 @@ class Watcher:
         self._commit_at = self._backlog_at = self._offsets_at = self._expire_at = 0.0
         #: Whether the published kernels are out of date.
         self._stale = True
-        self._runs = RunViews(settings.max_series, settings.jax_version)
+        self._runs = RunCopies(settings.max_series, settings.jax_version)
         self._runs.update({run.id: run for run in self._ledger.runs.values()})
-        self.snapshot = Snapshot(Series(), [], [], WatcherTotals(), Health(last_poll=clock()))
+        self.snapshot = Snapshot(
+            PublishedKernels(), [], [], WatcherTotals(), Health(last_poll=clock())
+        )
         self._publish(self._series())
 
     @property
@@ -193,16 +195,16 @@ class Watcher:
         self._commit_at = ended + (pause if self.is_saved else max(pause, _OFFSETS_SECONDS))
         self._offsets_at, self._backlog_at = ended + _OFFSETS_SECONDS, ended + _BACKLOG_SECONDS
 
-    def _series(self) -> Series:
+    def _series(self) -> PublishedKernels:
         """Return the kernels as they are to be published. This may pin an acceptance."""
         if not self._stale:
             return self.snapshot.series
         runs, self._stale = self._ledger.runs.values(), False
         outcomes = self._regressions.outcomes(runs)
-        judged = [Judged(k, outcome, self._verdicts.doubt(k)) for k, outcome in outcomes]
+        judged = [KernelStatus(k, outcome, self._verdicts.doubt(k)) for k, outcome in outcomes]
         return series_of(runs, judged, self._settings.max_series)
 
-    def _publish(self, series: Series) -> None:
+    def _publish(self, series: PublishedKernels) -> None:
         totals, health = copy.deepcopy(self.totals), self.snapshot.health
         self.snapshot = Snapshot(
             series, self._runs.rows(series), self._runs.facts(), totals, health

@@ -12,7 +12,7 @@ from logwatch.report.view.model import (
     Code,
     Columns,
     Entry,
-    Figures,
+    FigureSet,
     Fold,
     Group,
     LocatedLines,
@@ -104,7 +104,7 @@ def _block(block: Block) -> str:
             return _joined([title and f"**{prose(title)}**", _blocks(blocks)])
         case Columns(groups):
             return _blocks(groups)
-        case Figures():
+        case FigureSet():
             return ""
     assert_never(block)
 

@@ -1,4 +1,4 @@
-"""Progress bars on standard error, drawn only on a terminal and only once a stage proves long."""
+"""Progress bars on standard error, drawn only on a terminal and only for long stages."""
 
 import sys
 import time
@@ -9,14 +9,17 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import rich.progress
 
-#: Work that is shorter than this shows no bar.
+#: Shorter work shows no bar, which would only flicker and delay the start by loading rich.
 _BAR_AFTER_SECONDS = 0.5
 READING = "Reading"
 
 
 @contextmanager
 def stages() -> Iterator[Callable[[str, int, int | None], None] | None]:
-    """Give a callback that is told a stage's title and how far it is, or None off a terminal."""
+    """Yield a callback that takes a stage's title, the work done and the work in all.
+
+    Yield None if standard error is not a terminal.
+    """
     if not (sys.stderr and sys.stderr.isatty()):
         yield None
         return

@@ -1,7 +1,8 @@
 """Take home folders, user names and host names out of a report.
 
-Names are learnt where their place gives them away, such as a home path or a launcher's prefix, and
-are then replaced wherever they stand. docs/reports.md says what this cannot catch.
+A first pass learns names from where they appear, such as a home path or a launcher's prefix. A
+second pass replaces them everywhere.
+docs/reports.md says what this cannot catch.
 """
 
 import dataclasses
@@ -19,12 +20,13 @@ from pydantic import BaseModel
 from logwatch.parse.prefixes import LOG_PREFIX
 
 T = TypeVar("T")
-#: Takes a text, and whether it is one of logwatch's own sentences.
-_Change = Callable[[str, bool], str]
+#: Returns the replacement for a text, given whether that is one of logwatch's own sentences.
+_Rewrite = Callable[[str, bool], str]
 
-#: A separator of a path, also as JSON and the repr of a string spell it.
+#: A path separator, also as JSON and Python's repr escape it.
 _S = r"(?:\\{0,4}/|\\{1,8})"
 _NAME = r"[\w$][\w.@+$\-]{0,63}(?<![.])"
+#: A home folder in any of the layouts that clusters use, up to and including the user's name.
 _HOME = re.compile(
     rf"""(?:(?<![\w.~\-])|(?<=\\[nrt])|(?<=-[IL]))
     (?:
@@ -42,36 +44,39 @@ _HOME = re.compile(
 )
 #: What follows NAME@host in the prompts of bash and zsh.
 _PROMPT_END = r"(?::[~/]|\ [~\w/.\-]+(?:\]|\ %))"
+#: Other places that name a user: temporary folders, variables and shell prompts.
 _USERS = re.compile(
     rf"""(?:/home/|/Users/|pytest-of-|_bazel_|torchinductor_|(?<![\w/.~])~(?=[a-z]\w*/)
           |\b(?:USER|LOGNAME|USERNAME|SLURM_JOB_USER)=)({_NAME})
       | (?<![\w.\-])([a-z][\w.\-]{{0,31}}+)@(?=[A-Za-z][\w.\-]*+{_PROMPT_END})""",
     re.VERBOSE,
 )
-_H = r"[A-Za-z0-9][\w.\-]{0,252}+(?<![.\-])"
+#: A host name or an address, and a host name that starts with a letter.
+_HOST = r"[A-Za-z0-9][\w.\-]{0,252}+(?<![.\-])"
 _HOST_WORD = r"[A-Za-z][\w.\-]{0,252}+"
-_Q = r"""\\{0,7}["']?"""
+#: An optional quotation mark, escaped any number of times.
+_QUOTE = r"""\\{0,7}["']?"""
 _HOSTS = [
     re.compile(pattern, re.VERBOSE | re.MULTILINE)
     for pattern in (
         # journald and syslog
-        rf"""\d\d:\d\d:\d\d\S{{0,20}}\ +({_H})\ [\w.@/\-]++
+        rf"""\d\d:\d\d:\d\d\S{{0,20}}\ +({_HOST})\ [\w.@/\-]++
              (?:\[\d+\]:|:\ (?=[IWEF]\d{{4}}|\d{{4}}-))""",
-        rf"\d\.\d{{6}}\]?\ ({_H})\ [\w.@\-]++\[\d+\]:",
+        rf"\d\.\d{{6}}\]?\ ({_HOST})\ [\w.@\-]++\[\d+\]:",
         # NCCL, Open MPI and kubectl
         rf"(?<![\w.\-])({_HOST_WORD}):\d+:\d+\ \[\d+\]\ NCCL",
         rf"\[({_HOST_WORD}):\d{{3,}}(?::\d+)*\]",
-        rf"\[pod/({_H})/",
+        rf"\[pod/({_HOST})/",
         # Slurm
         rf"\bsrun:\ (?:error:\ )?({_HOST_WORD}):\ tasks?\ \d",
         rf"\*\*\*\ (?:JOB|STEP)\ \S+\ ON\ ({_HOST_WORD})\ ",
         # a field of JSON, a variable or a sentence
         rf"""(?i:(?<![a-z])(?:host|node|pod|instance|master|coordinator)
              [_.\-]?(?:name|list|addr|address|ip)?|\bip)
-             {_Q}\ ?[=:]\ ?{_Q}(?!\d+(?![\w.]))({_H})(?![\[(/])""",
-        rf"\b(?:[Oo]n|[Ff]rom|[Tt]o)\ (?:host|node)\ {_Q}(?=[\w.\-]*[\d.])({_HOST_WORD})",
+             {_QUOTE}\ ?[=:]\ ?{_QUOTE}(?!\d+(?![\w.]))({_HOST})(?![\[(/])""",
+        rf"\b(?:[Oo]n|[Ff]rom|[Tt]o)\ (?:host|node)\ {_QUOTE}(?=[\w.\-]*[\d.])({_HOST_WORD})",
         # addresses
-        rf"[a-z]://(?:[^\s/@]{{1,200}}@)?({_H})",
+        rf"[a-z]://(?:[^\s/@]{{1,200}}@)?({_HOST})",
         rf"\w@({_HOST_WORD})(?={_PROMPT_END})",
         r"""(?<![\w.\-])((?:[a-zA-Z][\w\-]{0,62}+\.){1,8}
             (?:internal|local|localdomain|lan|corp|cluster|edu|gov|com|org|net|ac\.[a-z]{2}))
@@ -82,13 +87,16 @@ _HOSTS = [
         r"(?<![\w.])(\d+\.\d+\.\d+\.\d+):\d",
     )
 ]
+#: Only this many characters before XLA's prefix are searched for a label, to bound the time.
+_MAX_LABEL = 400
 #: A label before XLA's own prefix, as pdsh, clush, Compose and site wrappers put it there.
 _LABEL = re.compile(
     rf"(?:^|(?<=[\s>#]))(?:({_HOST_WORD})(?::\s|\s+\|\s)|\[({_HOST_WORD})(?:[:/ ]\d+)?\]:?\s?)"
     r"(?=[\s\d:]*$|\[)"
 )
-#: A word that is all of the label, but for a time. Only a digit in it tells it from other text.
+#: A label that is a bare word, perhaps after a time. It counts as a host only if it has a digit.
 _BARE_LABEL = re.compile(rf"(?:\d\S*\s+){{0,2}}\(?(?=[a-z][\w.\-]*\d)({_HOST_WORD})[)|\s]\s*")
+#: Words that stand where a host could, but name none or only a public site.
 _NO_HOST = re.compile(
     r"(?:rank|default|step|epoch|iter|task|proc|slice|replica|loss|pid)[_\-]?\d*|\d+|.{1,2}"
     r"|info|warn|warning|error|debug|fatal|stdout|stderr|null|none|true|false|unknown|localhost"
@@ -96,17 +104,18 @@ _NO_HOST = re.compile(
     r"|(?:.*\.)?(?:pytorch|numpy|tensorflow|openxla|python|pytest|apache)\.org",
     re.IGNORECASE,
 )
-#: Accounts that name nobody. As words they mean other things, so they go only from home paths.
+#: Accounts that identify nobody. They are ordinary words, so they are replaced only in home paths.
 _SHARED_ACCOUNTS = frozenset(
     {"root", "user", "users", "ubuntu", "admin", "runner", "test", "app", "dev", "jax", "xla"}
 )
-#: Fields that hold logwatch's own words, which programs and pages go by.
+#: Fields with logwatch's fixed vocabulary. Programs depend on it, so they are never changed.
 _FIXED = frozenset({
     "id", "aliases", "baseline_ids", "source", "kind", "wrong_side", "evidence", "fault",
     "patterns", "kept_side", "at_risk", "identified_by", "dtype", "basis", "status",
     "less_precise", "logwatch", "risk",
 })  # fmt: skip
-#: Fields of logwatch's own sentences. A word that stands free there is no name, whoever has it.
+#: Fields with logwatch's own sentences. A free-standing word in them is kept even if it is also a
+#: name, so that a user called "reference" cannot garble a verdict.
 _PROSE = frozenset({"headline", "lead", "reason", "risk_reason", "next_steps"})
 _FREE_WORD = re.compile(r"(?<![^ ])[A-Za-z]+(?=[.,:;]?(?: |$))")
 
@@ -123,32 +132,34 @@ def redacted(value: T, context: Iterable[str] = ()) -> T:
     return copy
 
 
-def _rewritten(value: Any, change: _Change, is_prose: bool = False) -> Any:
-    """Walk every field, so that one which is added to the report later is covered too."""
+def _rewritten(value: Any, rewrite: _Rewrite, is_prose: bool = False) -> Any:
+    """Return a copy with every string rewritten. Fields that are added later are covered too."""
     if isinstance(value, str):
-        return change(value, is_prose)
+        return rewrite(value, is_prose)
     if isinstance(value, dict):
-        return {key: _rewritten(item, change) for key, item in value.items()}
+        return {key: _rewritten(item, rewrite) for key, item in value.items()}
     if isinstance(value, BaseModel):
-        return value.model_copy(update=_fields(value, type(value).model_fields, change))
+        return value.model_copy(update=_fields(value, type(value).model_fields, rewrite))
     if hasattr(value, "_fields"):
-        return value._replace(**_fields(value, value._fields, change))
+        return value._replace(**_fields(value, value._fields, rewrite))
     if isinstance(value, list | tuple):
-        return type(value)(_rewritten(item, change, is_prose) for item in value)
+        return type(value)(_rewritten(item, rewrite, is_prose) for item in value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         names = [field.name for field in dataclasses.fields(value)]
-        return dataclasses.replace(value, **_fields(value, names, change))
+        return dataclasses.replace(value, **_fields(value, names, rewrite))
     return value
 
 
-def _fields(value: Any, names: Iterable[str], change: _Change) -> dict[str, Any]:
+def _fields(value: Any, names: Iterable[str], rewrite: _Rewrite) -> dict[str, Any]:
     free = (name for name in names if name not in _FIXED)
-    return {name: _rewritten(getattr(value, name), change, name in _PROSE) for name in free}
+    return {name: _rewritten(getattr(value, name), rewrite, name in _PROSE) for name in free}
 
 
 class _Names:
+    """The names that have been learnt, and what replaces each."""
+
     def __init__(self) -> None:
-        #: What stands for each, by its name in lower case.
+        #: Replacements for home folders and for other words, by the name in lower case.
         self._homes: dict[str, str] = {}
         self._words: dict[str, str] = {}
         self._hosts = 0
@@ -164,9 +175,9 @@ class _Names:
                 self._add_host(host)
         for line in text.splitlines():
             if prefix := LOG_PREFIX.search(line):
-                for found in _LABEL.finditer(line[: prefix.start()][-400:]):
+                for found in _LABEL.finditer(line[: prefix.start()][-_MAX_LABEL:]):
                     self._add_host(found[1] or found[2])
-                if bare := _BARE_LABEL.fullmatch(line[: min(prefix.start(), 400)]):
+                if bare := _BARE_LABEL.fullmatch(line[: min(prefix.start(), _MAX_LABEL)]):
                     self._add_host(bare[1])
 
     def learn_this_machine(self) -> None:
@@ -179,7 +190,7 @@ class _Names:
             if found := _HOME.match(home):
                 self._add_user(found["user"] or "root")
 
-    def cleaner(self) -> _Change:
+    def cleaner(self) -> _Rewrite:
         own = _any_of(self._own_homes, r"(?<![\w.\-])", r"(?![\w.\-])")
         # An underscore or an escape ends a word here: alice_run.log, "\nalice".
         words = _any_of(self._words, r"(?:(?<![^\W_])|(?<=\\[nrt]))", r"(?![^\W_])")
@@ -199,7 +210,7 @@ class _Names:
     def _add_user(self, name: str, has_home: bool = False) -> None:
         name = name.lower()
         if has_home:
-            # Two people's files of one name stay apart.
+            # Each user gets another replacement, so that their files can still be told apart.
             self._homes.setdefault(name, f"~USER{len(self._homes) + 1}" if self._homes else "~")
         if len(name) > 2 and name not in _SHARED_ACCOUNTS and not name.isdecimal():
             self._words.setdefault(name, "USER")
@@ -209,7 +220,8 @@ class _Names:
         if _NO_HOST.fullmatch(name) or name in self._words:
             return
         short = name.partition(".")[0]
-        # The first part of example.com is no name of its own, but that of gpu-07.example.com is.
+        # "gpu-07" alone names the same host as gpu-07.example.com, but "example" does not name
+        # example.com.
         is_name = not _NO_HOST.fullmatch(short) and (name.count(".") > 1 or not short.isalpha())
         if not (is_name and short in self._words):
             self._hosts += 1

@@ -11,7 +11,7 @@ from logwatch.report.view.model import (
     Bullets,
     Code,
     Columns,
-    Figures,
+    FigureSet,
     Group,
     LocatedLines,
     LogLines,
@@ -99,7 +99,7 @@ def _block(block: Block, width: int) -> list[_Line]:
             return [*_wrapped(title, width, "strong"), *_blocks(blocks, width)]
         case Columns(groups):
             return _blocks(groups, width)
-        case Figures():
+        case FigureSet():
             return []
     assert_never(block)
 

@@ -18,7 +18,7 @@ Greatest relative difference: 0.0009641647338867188 at index (3, 11) (up to 0.00
 
 
 def reports(rig):
-    return {row.kernel: unpack_report(row.report) for row in rig.watcher.snapshot.series.pages}
+    return {row.kernel: unpack_report(row.report) for row in rig.watcher.snapshot.series.reported}
 
 
 def essence(kernel):
@@ -32,7 +32,7 @@ def test_it_agrees_with_explain_on_the_public_logs(rig, shared):
     metrics = rig.settle(after=60)
     watched = {
         (row.run.rpartition("/")[2], row.kernel): essence(unpack_report(row.report))
-        for row in rig.watcher.snapshot.series.pages
+        for row in rig.watcher.snapshot.series.reported
     }
     explained = {
         (log.stem, kernel.id): essence(kernel)

@@ -57,7 +57,7 @@ def test_kernels_at_risk_outlast_a_flood(rig, monkeypatch, limit, place):
     for metrics in (rig.start(max_series=5), rig.start()):
         assert (metrics.total(), risks(rig).count("yes")) == (205, 5)
         assert metrics.series("kernel_info", at_risk="yes")
-        assert len(rig.watcher.snapshot.series.pages) <= 20
+        assert len(rig.watcher.snapshot.series.reported) <= 20
 
 
 def test_too_many_kernels_at_risk_still_leave_every_run_at_risk(rig, monkeypatch):

@@ -179,7 +179,7 @@ def test_forgotten_kernels_stay_in_the_total(rig, monkeypatch, limit):
     for number in range(8):
         append(rig.log, b"".join(block(10 * number + n) for n in range(10)))
         assert rig.settle().total() == 10 * (number + 1)
-    assert len(rig.watcher.snapshot.series.pages) <= 20
+    assert len(rig.watcher.snapshot.series.reported) <= 20
     assert rig.start().total() == 80
 
 

@@ -42,20 +42,29 @@ class Refusal(NamedTuple):
 
 
 class Access:
+    """Checks the Host header and the password. Each check returns None to let a request in."""
+
     def __init__(self, settings: Settings, address: str) -> None:
         """``address`` is the IP address that the server listens on."""
         self._settings = settings
         self._is_loopback = ipaddress.ip_address(address).is_loopback
 
     def to_metrics(self, host: str | None) -> Refusal | None:
-        """Off loopback, a scraper may know the watcher by any name, and must never be refused."""
+        """Check a request for the metrics.
+
+        Off loopback, a scraper may know the watcher by any name, so nothing is refused there.
+        """
         name = _name_in(host)
         if not self._is_loopback or _PRIVATE_NAME.fullmatch(name) or self._is_own(name):
             return None
         return Refusal(HTTPStatus.MISDIRECTED_REQUEST, _UNKNOWN_HOST)
 
     def to_report(self, host: str | None, authorization: str) -> Refusal | None:
-        """The name is checked first, so that a stranger's page cannot ask for the password."""
+        """Check a request for the report.
+
+        The host name comes first, so that a stranger's page cannot make a browser prompt for the
+        password.
+        """
         if not self._is_own(_name_in(host)):
             return Refusal(HTTPStatus.MISDIRECTED_REQUEST, _UNKNOWN_HOST)
         try:
@@ -67,7 +76,7 @@ class Access:
         return Refusal(HTTPStatus.UNAUTHORIZED, "Give the report's password, with any user name.")
 
     def password(self) -> bytes | None:
-        """Read the password, which may have changed since. Return None if none is needed.
+        """Read the password afresh, as its file may change. Return None if none is needed.
 
         Raises:
             LogwatchError: one is needed, and there is none. The message leaves out the file's name,
@@ -79,7 +88,7 @@ class Access:
                 return None
             raise LogwatchError(_NO_PASSWORD)
         try:
-            # Without waiting, should it be a named pipe.
+            # O_NONBLOCK keeps a named pipe from making the request wait.
             with open(
                 path, "rb", opener=lambda p, flags: os.open(p, flags | os.O_NONBLOCK)
             ) as file:
@@ -93,7 +102,10 @@ class Access:
         )
 
     def _is_own(self, name: str) -> bool:
-        """An IP address cannot be rebound, and may be the watcher's through any port forwarding."""
+        """Return whether a host name is the watcher's.
+
+        Any IP address passes: it cannot be rebound, and port forwarding can lead here from any.
+        """
         return _is_address(name) or bool(self._names.fullmatch(name)) or name == self._full_name
 
     @cached_property
@@ -102,19 +114,23 @@ class Access:
         names = ["localhost", machine, machine.partition(".")[0], *(listen[:1] if listen else ())]
         patterns = [re.escape(name.lower()) for name in names]
         linked = (urlsplit(self._settings.report_url or "").hostname or "").rstrip(".")
-        # As in deploy/generate, {instance} stands for each watcher's name. Alone, it adds none.
+        # As in deploy/generate, {instance} stands for each watcher's name. A host that is only
+        # {instance} would allow every name, so it is ignored.
         if linked not in ("", "{instance}"):
             patterns.append(r"[\w.\-]+".join(map(re.escape, linked.split("{instance}"))))
         return re.compile("|".join(patterns))
 
     @cached_property
     def _full_name(self) -> str:
-        """Looked up only when no other name fits, as a resolver can be slow."""
+        """This is looked up only when no other name fits, as a resolver can be slow."""
         return socket.getfqdn().lower()
 
 
 def _name_in(host: str | None) -> str:
-    """Return a Host header without its port. Every browser sends one, so none is no danger."""
+    """Return a Host header without its port.
+
+    Every browser sends the header, so a request without it cannot come from DNS rebinding.
+    """
     if host is None:
         return "localhost"
     found = _HOST.fullmatch(host.strip().lower())
@@ -138,5 +154,5 @@ def _password_in(authorization: str) -> bytes:
 
 
 def _is_same(password: bytes, given: bytes) -> bool:
-    """Compare digests, so that the time taken tells nothing, not even the length."""
+    """Compare digests, so that the time taken reveals nothing, not even the length."""
     return hmac.compare_digest(hashlib.sha256(password).digest(), hashlib.sha256(given).digest())

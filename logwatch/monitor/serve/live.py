@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from logwatch.model.report import Report
-from logwatch.monitor.serve.blind_spots import watcher_troubles
+from logwatch.monitor.serve.gaps import health_gaps
 from logwatch.monitor.serve.live_view import live_view
 from logwatch.monitor.serve.snapshot import Snapshot
 from logwatch.monitor.serve.snapshot_report import report_of
@@ -111,4 +111,4 @@ def _page_state(snapshot: Snapshot) -> Hashable:
         (run.name, run.unparsed, *run.environment.items(), *run.notices, *run.forgotten.values())
         for run in snapshot.facts
     )
-    return snapshot.series, runs, tuple(watcher_troubles(snapshot.health))
+    return snapshot.series, runs, tuple(health_gaps(snapshot.health))

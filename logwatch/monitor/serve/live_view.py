@@ -73,7 +73,7 @@ def _with_worse_kernels(opening: Opening, snapshot: Snapshot, report: Report) ->
     runs = {run for kernel in report.kernels for run in kernel.detail("run")}
     worse = {
         row.summary.ids[0]: row.summary.at_risk
-        for row in snapshot.series.pages
+        for row in snapshot.series.reported
         if row.run in runs and RISK_ORDER[row.summary.at_risk] < RISK_ORDER[report.at_risk]
     }
     if not worse:

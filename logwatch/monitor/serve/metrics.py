@@ -15,11 +15,11 @@ from prometheus_client.registry import Collector
 
 from logwatch.monitor.ingest.naming import label
 from logwatch.monitor.records import BUCKETS
-from logwatch.monitor.serve.series import KernelSeries, Series
+from logwatch.monitor.serve.series import KernelMetrics, PublishedKernels
 from logwatch.monitor.serve.snapshot import Snapshot
 from logwatch.version import VERSION
 
-_KERNEL_GAUGES: dict[str, tuple[str, Callable[[KernelSeries], float | None]]] = {
+_KERNEL_GAUGES: dict[str, tuple[str, Callable[[KernelMetrics], float | None]]] = {
     "last_mismatch_timestamp_seconds": ("When it last mismatched.", lambda r: r.last_mismatch),
     "max_relative_error": ("Largest finite relative error printed.", lambda r: r.max_rel),
     "regressed": ("1 if it is new or worse, and not accepted.", lambda r: r.regressed),
@@ -37,7 +37,9 @@ _COUNTERS = {
 }
 
 
-class _Fixed(Collector):
+class _ReadyMetrics(Collector):
+    """Hands metrics that are already built to a registry."""
+
     def __init__(self, metrics: Iterable[Metric]) -> None:
         self._metrics = metrics
 
@@ -46,6 +48,7 @@ class _Fixed(Collector):
 
 
 def registry_of(snapshot: Snapshot) -> CollectorRegistry:
+    """Return all metrics, for the textfile and the Pushgateway."""
     return _registry([*_kernel_metrics(snapshot.series), *_other_metrics(snapshot)])
 
 
@@ -55,17 +58,18 @@ def exposition(snapshot: Snapshot) -> bytes:
 
 
 @lru_cache(maxsize=1)
-def _kernel_text(series: Series) -> bytes:
+def _kernel_text(series: PublishedKernels) -> bytes:
+    """This is cached, because the kernels are most of the text and rarely change."""
     return generate_latest(_registry(_kernel_metrics(series)))
 
 
 def _registry(metrics: Iterable[Metric]) -> CollectorRegistry:
     registry = CollectorRegistry()
-    registry.register(_Fixed(metrics))
+    registry.register(_ReadyMetrics(metrics))
     return registry
 
 
-def _kernel_metrics(series: Series) -> Iterator[Metric]:
+def _kernel_metrics(series: PublishedKernels) -> Iterator[Metric]:
     rows = series.kernels
     counter = CounterMetricFamily(
         "logwatch_mismatches", "Failed comparisons.", labels=["run", "source", "kernel"]

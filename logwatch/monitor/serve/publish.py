@@ -1,6 +1,6 @@
-"""Send the metrics where they cannot be scraped from here: to a textfile, or to a Pushgateway.
+"""Write the metrics to a textfile or a Pushgateway, for a watcher that cannot be scraped.
 
-Each delivery holds every total, so one that fails is made good by the next.
+Each delivery holds every total, so one that fails is made up for by the next.
 """
 
 import os
@@ -21,10 +21,13 @@ from logwatch.monitor.serve.snapshot import Snapshot
 from logwatch.monitor.settings import Settings
 from logwatch.read.sources import describe
 
-#: A delivery follows a change within the one, and is repeated after the other in any case, since
-#: a gateway that restarts may have lost everything.
-_SOONEST, _LATEST = 0.5, 15.0
+#: How often the snapshot is checked for a change to deliver.
+_CHECK_SECONDS = 0.5
+#: A delivery is repeated this often even without a change, since a gateway that restarts may have
+#: lost everything. It is a usual scrape interval.
+_REPEAT_SECONDS = 15.0
 _RETRY_SECONDS = 2.0
+#: Short, because a watcher that ends waits for its last delivery.
 _PUSH_TIMEOUT = 3.0
 #: Rendering thousands of series must not take more than this share of the time.
 _MAX_SHARE = 0.1
@@ -71,11 +74,12 @@ class Publisher:
             content = (snapshot.series, snapshot.runs, snapshot.health._replace(last_poll=0.0))
             if content != sent or time.monotonic() >= due:
                 sent = content if self._attempt(snapshot) else None
-                due = time.monotonic() + _LATEST
-            least = _SOONEST if sent else _RETRY_SECONDS
+                due = time.monotonic() + _REPEAT_SECONDS
+            least = _CHECK_SECONDS if sent else _RETRY_SECONDS
             pause = max(least, (time.thread_time() - started) / _MAX_SHARE)
 
     def _attempt(self, snapshot: Snapshot) -> bool:
+        """Deliver a snapshot, and return whether it arrived. Warn only when that changes."""
         problem = None
         try:
             self._deliver(snapshot)
@@ -83,8 +87,8 @@ class Publisher:
             problem = _reason(error)
             self.failures += 1
         if problem != self._problem:
-            told = f"cannot publish the metrics: {problem}" if problem else "publishing again"
-            self._warn(f"{self.where}: {told}")
+            message = f"cannot publish the metrics: {problem}" if problem else "publishing again"
+            self._warn(f"{self.where}: {message}")
         self._problem = problem
         return problem is None
 

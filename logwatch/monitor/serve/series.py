@@ -1,4 +1,7 @@
-"""The kernels as they are published: a series for each, or one for all that are past the cap."""
+"""Copy the tracked kernels into what the metrics and the report are made from.
+
+A kernel has series of its own, or is folded into an overflow series: see ``cap``.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
@@ -12,21 +15,26 @@ from logwatch.monitor.records import Doubt, KernelSummary, Run, RunFacts, Tracke
 
 #: The label of the kernels, and of the runs, that are past the cap.
 OTHER = "other"
-#: Runs past the cap that are at risk share another label, so that only their own writing pages.
+#: Runs past the cap that are at risk share a second label. The alert pages while a run at risk is
+#: writing, so with one label a harmless run's writing would keep it paging.
 OTHERS_AT_RISK = "other-at-risk"
-#: An overflow series has the figures of the kernels that mismatched this close to the latest of
-#: them. It is the alerts' window, so that an old NaN raises no ticket with a new mismatch.
+#: An overflow series takes its figures from the kernels that mismatched within this time of its
+#: latest mismatch. This is the alerts' window, so a new mismatch raises no ticket for an old NaN.
 _RECENT_SECONDS = 1800.0
 _UNKNOWN = KernelSummary(None, "undetermined", "unknown", "log", "unknown", ())
 
 
-class Judged(NamedTuple):
+class KernelStatus(NamedTuple):
+    """A kernel, how it compares with its baseline, and why its verdict is not final, if so."""
+
     kernel: TrackedKernel
     outcome: RegressionStatus
     doubt: Doubt | None
 
 
-class KernelSeries(NamedTuple):
+class KernelMetrics(NamedTuple):
+    """The labels and values of one kernel's series, or of an overflow series."""
+
     run: str
     kernel: str
     #: By source.
@@ -41,7 +49,9 @@ class KernelSeries(NamedTuple):
     summary: KernelSummary
 
 
-class ReportRow(NamedTuple):
+class ReportedKernel(NamedTuple):
+    """A judged kernel of one run, for the report. ``report`` stays packed until it is needed."""
+
     run: str
     kernel: str
     comparisons: int
@@ -53,65 +63,88 @@ class ReportRow(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Series:
-    """The part of a snapshot that changes only with a kernel."""
+class PublishedKernels:
+    """The part of a snapshot that changes only when a kernel does."""
 
-    kernels: list[KernelSeries] = field(default_factory=list)
-    pages: list[ReportRow] = field(default_factory=list)
+    kernels: list[KernelMetrics] = field(default_factory=list)
+    reported: list[ReportedKernel] = field(default_factory=list)
+    #: How many kernels are in overflow series.
     folded: int = 0
     #: By run, the comparisons of the kernels that have no verdict yet.
     unjudged: Counter[str] = field(default_factory=Counter)
-    #: The runs that have a kernel's own series or one at risk, and those behind OTHERS_AT_RISK.
+    #: The runs whose own name labels a kernel's series, or an overflow series that is at risk.
     runs: set[str] = field(default_factory=set)
+    #: The runs behind the label OTHERS_AT_RISK.
     shared_runs: set[str] = field(default_factory=set)
 
 
-def series_of(runs: Collection[Run], kernels: Iterable[Judged], limit: int) -> Series:
-    """Return what is published. Up to ``limit`` runs get an overflow series for being at risk."""
-    series = Series()
-    folded: defaultdict[Run, list[Judged]] = defaultdict(list)
+def series_of(
+    runs: Collection[Run], kernels: Iterable[KernelStatus], limit: int
+) -> PublishedKernels:
+    """Return the kernels as they are published.
+
+    Up to ``limit`` runs past the cap get an overflow series of their own because they are at risk.
+    """
+    series = PublishedKernels()
+    folded: defaultdict[Run, list[KernelStatus]] = defaultdict(list)
     for judged in kernels:
         kernel, name = judged.kernel, judged.kernel.run.facts.name
         if kernel.folded:
             folded[kernel.run].append(judged)
             series.folded += 1
         else:
-            series.kernels.append(_own_row(judged))
+            series.kernels.append(_own_metrics(judged))
             series.runs.add(name)
         if kernel.summary:
-            told = (kernel.comparisons, kernel.summary, judged.outcome, kernel.report, judged.doubt)
-            series.pages.append(ReportRow(name, kernel.label, *told, kernel.span))
+            series.reported.append(
+                ReportedKernel(
+                    name,
+                    kernel.label,
+                    kernel.comparisons,
+                    kernel.summary,
+                    judged.outcome,
+                    kernel.report,
+                    judged.doubt,
+                    kernel.span,
+                )
+            )
         else:
             series.unjudged[name] += kernel.comparisons
     for run in runs:
         if example := run.facts.remnant.example:
-            told = (
-                example.comparisons,
-                example.summary,
-                RegressionStatus(None, "", None),
-                example.report,
-                None,
+            series.reported.append(
+                ReportedKernel(
+                    run.facts.name,
+                    example.label,
+                    example.comparisons,
+                    example.summary,
+                    outcome=RegressionStatus(None, "", None),
+                    report=example.report,
+                    doubt=None,
+                    span=example.span,
+                )
             )
-            series.pages.append(ReportRow(run.facts.name, example.label, *told, example.span))
     overflowing = {
         run: folded[run] for run in runs if run in folded or any(run.facts.forgotten.values())
     }
-    for name, members in _share_out(overflowing, limit, series).items():
+    for name, members in _overflow_runs(overflowing, limit, series).items():
         judged_ones = [judged for run in members for judged in folded[run]]
-        series.kernels.append(_overflow_row(name, judged_ones, [run.facts for run in members]))
+        series.kernels.append(_overflow_metrics(name, judged_ones, [run.facts for run in members]))
     return series
 
 
-def gravity(summary: KernelSummary) -> tuple[int, int]:
-    """Lower is worse."""
+def severity(summary: KernelSummary) -> tuple[int, int]:
+    """Return a sort key that puts the worst verdict first."""
     return RISK_ORDER[summary.at_risk], KIND_ORDER[summary.kind]
 
 
-def _share_out(folded: dict[Run, list[Judged]], limit: int, series: Series) -> dict[str, list[Run]]:
-    """Return the runs behind each overflow series, and note in ``series`` which are at risk."""
+def _overflow_runs(
+    folded: dict[Run, list[KernelStatus]], limit: int, series: PublishedKernels
+) -> dict[str, list[Run]]:
+    """Return the runs behind each overflow label, and record in ``series`` which are at risk."""
     names = {run: run.facts.name if run.facts.own_overflow else OTHER for run in folded}
     at_risk = {
-        run: when for run in folded if (when := _at_risk_since(run, folded[run])) is not None
+        run: when for run in folded if (when := _last_risky_mismatch(run, folded[run])) is not None
     }
     sharing = sorted(
         (run for run in at_risk if not run.facts.own_overflow), key=lambda run: -at_risk[run]
@@ -119,7 +152,7 @@ def _share_out(folded: dict[Run, list[Judged]], limit: int, series: Series) -> d
     for run in sharing[:limit]:
         names[run] = run.facts.name
     for run in sharing[limit:]:
-        if _at_risk_since(run, _unaccepted(folded[run])) is not None:
+        if _last_risky_mismatch(run, _unaccepted(folded[run])) is not None:
             names[run] = OTHERS_AT_RISK
             series.shared_runs.add(run.facts.name)
     series.runs.update(run.facts.name for run in at_risk if names[run] == run.facts.name)
@@ -129,28 +162,28 @@ def _share_out(folded: dict[Run, list[Judged]], limit: int, series: Series) -> d
     return members
 
 
-def _at_risk_since(run: Run, members: list[Judged]) -> float | None:
-    """Return the latest mismatch that puts a run at risk, among these and its forgotten kernels."""
+def _last_risky_mismatch(run: Run, members: list[KernelStatus]) -> float | None:
+    """Return when a kernel at risk last mismatched, of these and the run's forgotten kernels."""
     times = [member.kernel.last_mismatch for member in members if member.kernel.is_at_risk]
     if run.facts.remnant.example:
         times.append(run.facts.remnant.last_mismatch)
     return max(times, default=None)
 
 
-def _unaccepted(members: list[Judged]) -> list[Judged]:
+def _unaccepted(members: list[KernelStatus]) -> list[KernelStatus]:
     return [member for member in members if member.outcome.accepted is None]
 
 
-def _summary(member: Judged) -> KernelSummary:
-    """Return a kernel's verdict. One that left out some of its blocks does not clear it."""
+def _summary(member: KernelStatus) -> KernelSummary:
+    """Return a kernel's verdict. A verdict on only some of its blocks cannot clear it."""
     summary = member.kernel.summary or _UNKNOWN
     is_partial = member.kernel.thinned and summary.at_risk == "no"
     return summary._replace(at_risk="unknown") if is_partial else summary
 
 
-def _own_row(judged: Judged) -> KernelSeries:
+def _own_metrics(judged: KernelStatus) -> KernelMetrics:
     kernel = judged.kernel
-    return KernelSeries(
+    return KernelMetrics(
         kernel.run.facts.name,
         kernel.label,
         {kernel.source: kernel.comparisons},
@@ -161,8 +194,13 @@ def _own_row(judged: Judged) -> KernelSeries:
     )
 
 
-def _overflow_row(run: str, members: list[Judged], facts: list[RunFacts]) -> KernelSeries:
-    """It has the worst verdict of any age. A forgotten kernel is not harmless, nor accepted."""
+def _overflow_metrics(
+    run: str, members: list[KernelStatus], facts: list[RunFacts]
+) -> KernelMetrics:
+    """Return the series of folded and forgotten kernels, with the worst of their verdicts.
+
+    A forgotten kernel counts as neither harmless nor accepted.
+    """
     forgetful = [one for one in facts if any(one.forgotten.values())]
     counts: Counter[str] = Counter()
     for one in forgetful:
@@ -171,15 +209,15 @@ def _overflow_row(run: str, members: list[Judged], facts: list[RunFacts]) -> Ker
         counts[member.kernel.source] += member.kernel.comparisons
     remnants, unaccepted = [one.remnant for one in forgetful], _unaccepted(members)
     accepted = not (unaccepted or remnants)
-    heard = members if accepted else unaccepted
-    summaries = [*map(_summary, heard)]
+    alerting = members if accepted else unaccepted
+    summaries = [*map(_summary, alerting)]
     summaries += [r.example.summary if r.example else _UNKNOWN for r in remnants]
-    times = [m.kernel.last_mismatch for m in heard] + [r.last_mismatch for r in remnants]
+    times = [m.kernel.last_mismatch for m in alerting] + [r.last_mismatch for r in remnants]
     recent = max(times, default=0.0) - _RECENT_SECONDS
     max_rel, non_finite, out_of_bounds, regressed = _figures(
-        [member for member in heard if member.kernel.last_mismatch >= recent]
+        [member for member in alerting if member.kernel.last_mismatch >= recent]
     )
-    return KernelSeries(
+    return KernelMetrics(
         run=run,
         kernel=OTHER,
         comparisons=dict(counts),
@@ -189,11 +227,11 @@ def _overflow_row(run: str, members: list[Judged], facts: list[RunFacts]) -> Ker
         out_of_bounds=out_of_bounds or any(r.out_of_bounds_at > max(recent, 0) for r in remnants),
         regressed=regressed,
         accepted=accepted,
-        summary=min(summaries, key=gravity, default=_UNKNOWN)._replace(name=None),
+        summary=min(summaries, key=severity, default=_UNKNOWN)._replace(name=None),
     )
 
 
-def _figures(members: list[Judged]) -> tuple[float | None, int, bool, bool]:
+def _figures(members: list[KernelStatus]) -> tuple[float | None, int, bool, bool]:
     """Return the largest relative error, the non-finite samples, out of bounds, and regressed."""
     blocks = [block for member in members for block in member.kernel.blocks.values()]
     max_rel = max((block.max_rel for block in blocks), default=-1.0)

@@ -35,7 +35,7 @@ class Server(socketserver.ThreadingTCPServer):
     request_queue_size = 64
 
     def __init__(self, settings: Settings, latest: Callable[[], Snapshot]) -> None:
-        """Take the address, but answer nothing before ``start``.
+        """Bind the address. Requests are not answered before ``start``.
 
         Raises:
             LogwatchError: the address is in use, or is not this machine's.
@@ -73,7 +73,7 @@ class Server(socketserver.ThreadingTCPServer):
             super().handle_error(request, client_address)
 
     def _serve(self) -> None:
-        # Not serve_forever: stopping that takes as long as it sleeps.
+        # Stopping serve_forever would mean waiting for its next poll. This loop needs no waiting.
         self.timeout = 5.0
         while self._thread:
             try:
@@ -117,7 +117,7 @@ class _Handler(BaseHTTPRequestHandler):
         """Say nothing: a line for each scrape would bury the warnings."""
 
     def _refusal(self, path: str) -> Refusal | None:
-        """Every route but the metrics counts as the report's, so that a new one is guarded too."""
+        """Check access. Any route but /metrics is guarded like the report, even a future one."""
         access, host = self.server.access, self.headers.get("Host")
         if path == "/metrics":
             return access.to_metrics(host)
@@ -134,12 +134,12 @@ class _Handler(BaseHTTPRequestHandler):
     def _page(self, snapshot: Snapshot, query: Query) -> None:
         from logwatch.report.html.page import security_policy
 
-        body, version = self.server.reports.page(snapshot, query)
-        headers = {"ETag": version, "Content-Security-Policy": security_policy(is_live=True)}
+        body, etag = self.server.reports.page(snapshot, query)
+        headers = {"ETag": etag, "Content-Security-Policy": security_policy(is_live=True)}
         if time.time() - snapshot.health.last_poll >= STALLED_SECONDS:
             headers["X-Logwatch-Stalled"] = "yes"
-        # A proxy that compresses marks the tag as weak.
-        is_known = version in self.headers.get("If-None-Match", "")
+        # This looks for a substring, because a proxy that compresses puts W/ before the tag.
+        is_known = etag in self.headers.get("If-None-Match", "")
         status = HTTPStatus.NOT_MODIFIED if is_known else HTTPStatus.OK
         self._reply(status, "text/html; charset=utf-8", body, **headers)
 

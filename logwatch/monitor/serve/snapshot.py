@@ -1,4 +1,4 @@
-"""What is published: a copy of the ledger that other threads can read while it goes on changing."""
+"""A copy of the watcher's state, which other threads can read while the original changes."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,25 +6,33 @@ from typing import NamedTuple
 
 from logwatch.monitor.ingest.naming import label
 from logwatch.monitor.records import Run, RunFacts, WatcherTotals
-from logwatch.monitor.serve.series import OTHERS_AT_RISK, Series
+from logwatch.monitor.serve.series import OTHERS_AT_RISK, PublishedKernels
 from logwatch.xla.reporting import would_report
 
-#: With no poll for this long the watcher hangs, on a dead mount for instance.
+#: A watcher that has not polled for this long counts as stalled, on a dead mount for instance.
+#: This is far longer than any healthy poll.
 STALLED_SECONDS = 120.0
-#: A run that still writes this long after its tests have ended is doing more than cleaning up.
+#: A run that still writes this long after its tests have ended is taken to be more than a test
+#: run. The value is a generous guess at how long cleaning up takes.
 _AFTER_TESTS_SECONDS = 600.0
 
 
-class RunSeries(NamedTuple):
+class RunMetrics(NamedTuple):
+    """The labels and values of one run's series."""
+
     run: str
     jax_version: str
     device: str
+    #: Whether the run would print a mismatch: yes, no or unknown.
     reporting: str
+    #: When its logs last grew, and when they last held an unparsed line.
     active: float
     unparsed_at: float | None
 
 
 class Health(NamedTuple):
+    """How the watcher itself is doing."""
+
     behind_bytes: int = 0
     watched_files: int = 0
     unreadable_files: int = 0
@@ -37,57 +45,64 @@ class Health(NamedTuple):
 
 
 class Snapshot(NamedTuple):
-    series: Series
-    runs: list[RunSeries]
+    """All that the metrics and the report are made from. It never changes once published."""
+
+    series: PublishedKernels
+    runs: list[RunMetrics]
     facts: list[RunFacts]
     totals: WatcherTotals
     health: Health
 
 
-class RunViews:
-    """Copies of the runs. There can be thousands, so only those that change are made again."""
+class RunCopies:
+    """Copies of the runs. There can be thousands, so only those that change are copied again."""
 
     def __init__(self, limit: int, jax_version: str | None) -> None:
         self._limit = limit
         self._jax_version = jax_version
-        self._views: dict[int, tuple[RunSeries, RunFacts]] = {}
+        self._copies: dict[int, tuple[RunMetrics, RunFacts]] = {}
 
     def update(self, changed: Mapping[int, Run | None]) -> bool:
-        """Take in some runs, None for one that is gone. Return whether their order has changed."""
+        """Copy the runs that have changed, by number. None stands for a run that is gone.
+
+        Return whether the order of any workload's runs may have changed.
+        """
         reordered = False
         for number, run in changed.items():
-            old = self._views.pop(number, None)
+            old = self._copies.pop(number, None)
             if run:
-                facts = _frozen(run.facts)
+                facts = _copy_of(run.facts)
                 if self._jax_version:
                     facts.environment.setdefault("jaxlib", self._jax_version)
-                self._views[number] = (self._row(facts), facts)
+                self._copies[number] = (self._row(facts), facts)
             reordered |= _order(old[1] if old else None) != _order(run.facts if run else None)
         return reordered or None in changed.values()
 
-    def rows(self, series: Series) -> list[RunSeries]:
-        """Return the runs that wrote last, and any other whose kernels' alerts need its row."""
-        latest_first = sorted((row for row, _ in self._views.values()), key=lambda row: -row.active)
+    def rows(self, series: PublishedKernels) -> list[RunMetrics]:
+        """Return the runs that wrote last, and every other run that a kernel's alert joins with."""
+        latest_first = sorted(
+            (row for row, _ in self._copies.values()), key=lambda row: -row.active
+        )
         rows = {
             row.run: row
             for n, row in enumerate(latest_first)
             if n < self._limit or row.run in series.runs
         }
         if latest := next((row for row in latest_first if row.run in series.shared_runs), None):
-            rows[OTHERS_AT_RISK] = RunSeries(
+            rows[OTHERS_AT_RISK] = RunMetrics(
                 OTHERS_AT_RISK, "unknown", "unknown", "yes", latest.active, None
             )
         return list(rows.values())
 
     def facts(self) -> list[RunFacts]:
-        return [facts for _, (_, facts) in sorted(self._views.items())]
+        return [facts for _, (_, facts) in sorted(self._copies.items())]
 
     @staticmethod
-    def _row(facts: RunFacts) -> RunSeries:
+    def _row(facts: RunFacts) -> RunMetrics:
         environment = facts.environment
         # A run of tests reports through its assertions, whatever its jax would print.
         reporting = "yes" if _is_only_tests(facts) else would_report(environment)
-        return RunSeries(
+        return RunMetrics(
             run=facts.name,
             jax_version=label(environment.get("jaxlib", "unknown")),
             device=label(environment.get("device", "unknown")),
@@ -103,11 +118,11 @@ def _is_only_tests(facts: RunFacts) -> bool:
 
 
 def _order(facts: RunFacts | None) -> tuple[str, float] | None:
-    """Return a run's place among those of its workload."""
+    """Return the key that orders a run among those of its workload."""
     return (facts.workload, facts.started) if facts and facts.workload else None
 
 
-def _frozen(facts: RunFacts) -> RunFacts:
+def _copy_of(facts: RunFacts) -> RunFacts:
     return replace(
         facts,
         environment=dict(facts.environment),

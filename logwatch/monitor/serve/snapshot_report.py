@@ -1,4 +1,4 @@
-"""A snapshot as the report that ``logwatch explain`` gives."""
+"""Turn a snapshot into a ``Report``, of the same kind as that of ``logwatch explain``."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -18,27 +18,36 @@ from logwatch.model.report import (
 )
 from logwatch.model.words import KIND_ORDER
 from logwatch.monitor.records import RunFacts, unpack_report
-from logwatch.monitor.serve.blind_spots import DOUBTS, blind_spots
-from logwatch.monitor.serve.series import OTHER, OTHERS_AT_RISK, ReportRow, gravity
+from logwatch.monitor.serve.gaps import DOUBTS, watcher_gaps
+from logwatch.monitor.serve.series import OTHER, OTHERS_AT_RISK, ReportedKernel, severity
 from logwatch.monitor.serve.snapshot import Snapshot
 from logwatch.report.view.phrases import count
 
-#: A report holds the worst so many kernels, and all at risk. Unpacking the rest as well could take
-#: more memory than watching.
+#: A report holds this many of the worst kernels, and every kernel at risk. Unpacking all the
+#: others could take more memory than the watcher itself.
 MAX_KERNELS = 2000
-#: The inputs are runs and not files, so a kernel carries these itself.
+#: A view finds these through a kernel's file. Here the inputs are runs, so they are copied into
+#: the kernel's details.
 _ENVIRONMENT = ("device", "cudnn", "jaxlib")
+#: How many runs a notice names.
 _RUNS_NAMED = 3
 
 
 def report_of(
     snapshot: Snapshot, against: str, factor: float, run: str | None, kernel: str | None
 ) -> Report:
-    """Return the report on one run or on all, and on one kernel or on all."""
+    """Return the report on a snapshot.
+
+    Args:
+        against: what the changes call the baseline.
+        factor: how many times an error must grow to count as worse.
+        run: the only run to cover, or None for all.
+        kernel: the id or label of the only kernel to cover, or None for all.
+    """
     facts, rows = _chosen(snapshot, run, kernel)
     environments = {entry.name: entry.environment for entry in facts}
-    by_id: dict[str, list[ReportRow]] = {}
-    for row in sorted(rows, key=lambda row: (gravity(row.summary), not row.outcome.regressed)):
+    by_id: dict[str, list[ReportedKernel]] = {}
+    for row in sorted(rows, key=lambda row: (severity(row.summary), not row.outcome.regressed)):
         by_id.setdefault(row.summary.ids[0], []).append(row)
     groups = list(by_id.values())
     kernels = [
@@ -66,13 +75,13 @@ def report_of(
 
 def _chosen(
     snapshot: Snapshot, run: str | None, kernel: str | None
-) -> tuple[list[RunFacts], list[ReportRow]]:
+) -> tuple[list[RunFacts], list[ReportedKernel]]:
     """Return the runs and the kernels that a report is to cover."""
-    # Past the cap on series, the metrics and so the alerts know a run only by a shared label.
+    # An alert for runs past the cap on series links to their shared label. That shows all runs.
     if run in (OTHER, OTHERS_AT_RISK) and all(entry.name != run for entry in snapshot.facts):
         run = None
     facts = [entry for entry in snapshot.facts if run in (None, entry.name)]
-    rows = [_doubted(row) for row in snapshot.series.pages if run in (None, row.run)]
+    rows = [_doubted(row) for row in snapshot.series.reported if run in (None, row.run)]
     if kernel:
         rows = _rows_of(kernel, rows, snapshot)
         names = {row.run for row in rows}
@@ -80,14 +89,14 @@ def _chosen(
     return facts, rows
 
 
-def _doubted(row: ReportRow) -> ReportRow:
-    """A verdict that is not the last word clears nothing."""
+def _doubted(row: ReportedKernel) -> ReportedKernel:
+    """Turn "not at risk" into "unknown" if the verdict is not final."""
     if row.doubt and row.summary.at_risk == "no":
         return row._replace(summary=row.summary._replace(at_risk="unknown"))
     return row
 
 
-def _rows_of(kernel: str, rows: list[ReportRow], snapshot: Snapshot) -> list[ReportRow]:
+def _rows_of(kernel: str, rows: list[ReportedKernel], snapshot: Snapshot) -> list[ReportedKernel]:
     """Return the rows behind an id or a series' label, and those that have merged with them."""
     if kernel == OTHER:
         with_series = {(row.run, row.kernel) for row in snapshot.series.kernels}
@@ -103,7 +112,7 @@ def _without_rows(facts: RunFacts, snapshot: Snapshot) -> int:
 
 
 def _notices(snapshot: Snapshot, facts: list[RunFacts], omitted: int) -> list[Notice]:
-    gaps = list(blind_spots(snapshot, facts))
+    gaps = list(watcher_gaps(snapshot, facts))
     if omitted:
         gaps.append(f"{omitted:,} comparisons of further kernels are counted but not shown.")
     elif any(any(entry.forgotten.values()) for entry in facts):
@@ -125,7 +134,7 @@ def _silent_runs(facts: list[RunFacts]) -> list[Notice]:
     """Return a notice for each reason that some run could not report, with a few of the runs."""
     runs: dict[str, list[str]] = {}
     for entry in facts:
-        # One by one, as the watcher already knows which logs are one job's.
+        # Each run is checked alone, since the watcher has already joined the logs of one job.
         for notice in silent_jobs([Input(entry.name, 0, None, entry.environment)]):
             runs.setdefault(notice.message, []).append(entry.name)
     notices = []
@@ -136,14 +145,14 @@ def _silent_runs(facts: list[RunFacts]) -> list[Notice]:
     return notices
 
 
-def _joined(rows: list[ReportRow], environments: dict[str, dict[str, str]]) -> KernelReport:
-    """Return one kernel's gravest report, with its counts from all runs."""
+def _joined(rows: list[ReportedKernel], environments: dict[str, dict[str, str]]) -> KernelReport:
+    """Join one kernel's reports from several runs, of which the first is the worst."""
     report = unpack_report(rows[0].report)
     report.source_span = next((row.span for row in rows if row.span), None)
     if rows[0].doubt and report.at_risk == "no":
         report.at_risk = "unknown"
         report.risk_reason = f"It looks harmless, but is {DOUBTS[rows[0].doubt]}."
-    # As a baseline, the report must hold the worst that any run showed.
+    # The report can be saved as a baseline, so it must hold the worst that any run showed.
     error = report.error
     for other in map(unpack_report, sorted({row.report for row in rows} - {rows[0].report})):
         error.max_rel = _larger(error.max_rel, other.error.max_rel)
@@ -164,7 +173,7 @@ def _joined(rows: list[ReportRow], environments: dict[str, dict[str, str]]) -> K
         stated = {environments.get(row.run, {}).get(name, "") for row in rows} - {""}
         if stated:
             report.details.setdefault(name, sorted(stated))
-    # A link that an alert has carried goes by the label.
+    # Alerts link to a kernel by its series' label, which can be an earlier id.
     report.aliases += sorted({row.kernel for row in rows} - {report.id, *report.aliases})
     return report
 
@@ -173,7 +182,7 @@ def _larger(one: float | None, other: float | None) -> float | None:
     return max((figure for figure in (one, other) if figure is not None), default=None)
 
 
-def _changes(groups: list[list[ReportRow]], against: str, factor: float) -> Changes | None:
+def _changes(groups: list[list[ReportedKernel]], against: str, factor: float) -> Changes | None:
     changes = Changes(against, factor, 0, [], [], [], [], [])
     for rows in groups:
         for trend, change in _changes_of(rows):
@@ -183,10 +192,11 @@ def _changes(groups: list[list[ReportRow]], against: str, factor: float) -> Chan
     return changes if compared else None
 
 
-def _changes_of(rows: list[ReportRow]) -> Iterator[tuple[str, Change]]:
+def _changes_of(rows: list[ReportedKernel]) -> Iterator[tuple[str, Change]]:
     """Yield a kernel's change in the run where it matters most, if it was compared in any."""
     compared = [row for row in rows if row.outcome.trend]
     for row in sorted(compared, key=lambda row: row.outcome.trend not in ("new", "worse"))[:1]:
         outcome, summary = row.outcome, row.summary
-        told = (f"{outcome.reason}, in {row.run}", outcome.regressed, outcome.accepted)
-        yield str(outcome.trend), Change(summary.ids[0], summary.name, [], *told)
+        why = f"{outcome.reason}, in {row.run}"
+        change = Change(summary.ids[0], summary.name, [], why, outcome.regressed, outcome.accepted)
+        yield str(outcome.trend), change

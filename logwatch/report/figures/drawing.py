@@ -6,7 +6,7 @@ from typing import NamedTuple
 #: Narrow enough to be legible on a phone. A wide screen shows three side by side.
 WIDTH = 360
 #: The width of a digit at the labels' size.
-DIGIT = 6.4
+DIGIT_WIDTH = 6.4
 
 
 class Label(NamedTuple):
@@ -18,7 +18,7 @@ class Label(NamedTuple):
 
 @dataclass
 class Figure:
-    """One without outlines shows only its caption, which then says why."""
+    """A drawing with its caption. One without paths shows only the caption, which says why."""
 
     title: str
     caption: str = ""
@@ -37,7 +37,7 @@ class Figure:
             self._add(style, f"M{x:.4g} {y:.4g}h{width:.4g}v{height:.4g}h{-width:.4g}z")
 
     def mark(self, style: str, x: float, y: float) -> None:
-        """Each side has a shape as well as a colour."""
+        """Add a point. Each side has its own shape, so that colour is not the only difference."""
         if style == "reference":
             self._add(style, f"M{x:.4g} {y - 5:.4g}l5 5-5 5-5-5z")
         else:

@@ -3,18 +3,22 @@
 from collections.abc import Sequence
 
 from logwatch.model.report import KernelReport
-from logwatch.report.figures.drawing import DIGIT, WIDTH, Figure
+from logwatch.report.figures.drawing import DIGIT_WIDTH, WIDTH, Figure
 from logwatch.report.view.phrases import count
 from logwatch.report.view.samples import OutputShape, failing_indices, output_of, printed_positions
 
-_TOP, _ROOM, _RIGHT = 22, 132, WIDTH - 6
-#: The part that is drawn holds at least so many rows and columns, if the output does.
+# Coordinates are in SVG units, from the top left corner.
+_TOP, _MAP_HEIGHT, _RIGHT = 22, 132, WIDTH - 6
+#: The part that is drawn has at least this many rows and columns, if the output does.
 _MIN_ROWS, _MIN_COLUMNS = 8, 32
+#: A larger index can come only from a damaged log.
 _MAX_INDEX = 1 << 56
+#: The largest cell, the smallest mark that is visible, and the smallest cell that gets grid lines.
 _MAX_CELL, _MIN_MARK, _MIN_RULED = 26, 4, 5
 
 
 def positions_figure(kernel: KernelReport) -> Figure:
+    """Draw a map of the failing elements, or only their share if their positions are unknown."""
     figure, failing = Figure("Where it fails"), kernel.error.failing
     indices = failing_indices(kernel)
     if not indices:
@@ -22,23 +26,24 @@ def positions_figure(kernel: KernelReport) -> Figure:
         if positions := ", ".join(f"[{at}]" for at in printed_positions(kernel)):
             figure.caption = f"The log names {positions}, but not the output's shape."
         if failing and failing.whole_tensor and failing.among:
-            _share(figure, failing.count, failing.among)
+            _draw_share(figure, failing.count, failing.among)
         return figure
     if indices[-1] >= _MAX_INDEX:
         figure.caption = "The indices are larger than those of any buffer."
         return figure
     output = output_of(kernel)
-    # XLA prints the first failures in order. Other sources choose theirs in other ways.
+    # XLA prints the first failures in order, so the other elements before its last one passed.
+    # That does not hold for other sources.
     checked = kernel.samples[-1].index + 1 if kernel.samples and kernel.source == "xla" else 0
-    bottom = _map(figure, indices, checked, output)
-    _whole(figure, indices, checked, output, bottom + 26)
+    bottom = _draw_map(figure, indices, checked, output)
+    _draw_strip(figure, indices, checked, output, bottom + 26)
     names = {"failed": "Failed", "passed": "Passed", "unknown": "Not printed"}
     figure.legend = {style: name for style, name in names.items() if style != "passed" or checked}
     figure.caption = _caption(kernel, output, checked)
     return figure
 
 
-def _share(figure: Figure, failed: int, among: int) -> None:
+def _draw_share(figure: Figure, failed: int, among: int) -> None:
     width = _RIGHT - 6
     figure.height = 64
     figure.box("passed", 6, 28, width, 22)
@@ -49,7 +54,7 @@ def _share(figure: Figure, failed: int, among: int) -> None:
 
 
 def _span(places: Sequence[int], least: int, limit: int | None) -> range:
-    """Return a stretch around some places, from 0 if that is near."""
+    """Return a range of at least ``least`` around some places. It starts at 0 if that is near."""
     low, high = min(places), max(places) + 1
     length = max(least, (high - low) * 5 // 4)
     start = 0 if high <= 2 * length else low - (length - (high - low)) // 2
@@ -59,14 +64,14 @@ def _span(places: Sequence[int], least: int, limit: int | None) -> range:
     )
 
 
-def _map(figure: Figure, indices: list[int], checked: int, output: OutputShape) -> float:
-    """Draw the part of the output that holds the printed elements. Return where it ends."""
+def _draw_map(figure: Figure, indices: list[int], checked: int, output: OutputShape) -> float:
+    """Draw the part of the output that holds the printed elements. Return its bottom edge."""
     width = output.columns or output.size or 2 * (indices[-1] + _MIN_COLUMNS)
     is_flat = not output.columns or output.rows == 1
     rows = _span([i // width for i in indices], _MIN_ROWS, 1 if is_flat else output.rows)
     columns = _span([i % width for i in indices], _MIN_COLUMNS, width)
-    left = 6 if is_flat else 12 + DIGIT * len(f"row {rows[-1]}")
-    wide, high = (_RIGHT - left) / len(columns), min(_MAX_CELL, _ROOM / len(rows))
+    left = 6 if is_flat else 12 + DIGIT_WIDTH * len(f"row {rows[-1]}")
+    wide, high = (_RIGHT - left) / len(columns), min(_MAX_CELL, _MAP_HEIGHT / len(rows))
     bottom = _TOP + high * len(rows)
     figure.box("unknown", left, _TOP, _RIGHT - left, bottom - _TOP)
     whole_rows, rest = divmod(checked, width)
@@ -93,13 +98,13 @@ def _map(figure: Figure, indices: list[int], checked: int, output: OutputShape) 
     return bottom
 
 
-def _whole(
+def _draw_strip(
     figure: Figure, indices: list[int], checked: int, output: OutputShape, top: float
 ) -> None:
-    """Draw all of the output as one strip, to show how little of it a log tells of."""
+    """Draw all of the output as one strip, to show how little of it a log covers."""
     size, width = output.size or (indices[-1] + 1) * 3 // 2 + 1, _RIGHT - 6
-    told = count(output.size, "element") if output.size else "its end is not known"
-    figure.label(6, top, f"The whole output: {told}", "start")
+    extent = count(output.size, "element") if output.size else "its end is not known"
+    figure.label(6, top, f"The whole output: {extent}", "start")
     figure.box("unknown", 6, top + 7, width, 14)
     figure.box("passed", 6, top + 7, width * checked / size, 14)
     across = max(2.0, width / size)

@@ -15,21 +15,26 @@ _BITS = {name: entry.precision for name, entry in FORMATS.items()} | {"tf32": 11
 _ORDER = ("f64", "f32", "tf32", "f16", "bf16", "f8e4m3fn", "f8e5m2")
 #: The formats that a sum is ever kept in.
 _ACCUMULATORS = ("f64", "f32", "f16", "bf16")
-#: The length of the sum that is drawn where the kernel's own is not known.
+#: The length of the sum that is drawn as an example if the kernel's own is not known.
 _USUAL_TERMS = 1000
+# Coordinates are in SVG units, from the top left corner.
 _LEFT, _RIGHT, _BOTTOM = 70, WIDTH - 16, 186
+#: The axis ends at this power of ten at most. No rounding comes near a larger error.
 _HIGHEST = 4
+#: It starts at one of these: just under the roundoff of f32, or of f64 if the errors are smaller.
+_LOWEST, _LOWEST_FOR_F64 = -8, -17
 _TICKS = {-16: "1e-16", -12: "1e-12", -8: "1e-8", -6: "1e-6", -4: "0.01%", -2: "1%", 0: "100%"}
 _TICKS |= {2: "100x", 4: "10,000x"}
 
 
-class _Row(NamedTuple):
+class _ErrorRow(NamedTuple):
     name: str
     style: str
     errors: list[float]
 
 
 def rounding_figure(kernel: KernelReport, samples: Sequence[Sample]) -> Figure:
+    """Plot the observed errors above bars for one rounding and for a sum in each format."""
     figure = Figure("Error against rounding")
     if kernel.assertion and kernel.dtype == "int":
         figure.caption = "Integers are not rounded."
@@ -37,13 +42,13 @@ def rounding_figure(kernel: KernelReport, samples: Sequence[Sample]) -> Figure:
     rows = _observed(kernel, samples)
     scaled = _at_scale(kernel)
     # Beside a reference near zero, a relative error says nothing of rounding.
-    rows = [_Row("largest", "apart", [scaled])] if scaled else rows
+    rows = [_ErrorRow("largest", "apart", [scaled])] if scaled else rows
     errors = [error for row in rows for error in row.errors]
     if not errors:
-        figure.caption = _why_not(kernel, samples)
+        figure.caption = _why_no_plot(kernel, samples)
         return figure
-    is_fine = kernel.dtype == "f64" or 0 < max(errors) < 1e-8
-    low = -17 if is_fine else -8
+    shows_f64 = kernel.dtype == "f64" or 0 < max(errors) < 10.0**_LOWEST
+    low = _LOWEST_FOR_F64 if shows_f64 else _LOWEST
     high = max(0, math.ceil(math.log10(min(max(*errors, 1.0), 10.0**_HIGHEST))))
 
     def x_of(error: float) -> float:
@@ -51,11 +56,11 @@ def rounding_figure(kernel: KernelReport, samples: Sequence[Sample]) -> Figure:
         return _LEFT + (power - low) / (high - low) * (_RIGHT - _LEFT)
 
     for power, text in _TICKS.items():
-        if low <= power <= high and not (is_fine and power % 4):
+        if low <= power <= high and not (shows_f64 and power % 4):
             figure.line("grid", x_of(10.0**power), 4, x_of(10.0**power), _BOTTOM)
             figure.label(x_of(10.0**power), _BOTTOM + 15, text)
     figure.line("axis", _LEFT, _BOTTOM, _RIGHT, _BOTTOM)
-    formats = _ORDER if is_fine else _ORDER[1:]
+    formats = _ORDER if shows_f64 else _ORDER[1:]
     pitch = (_BOTTOM - 14) / (len(rows) + len(formats))
     known_terms = terms_of(kernel)
     terms = known_terms or _USUAL_TERMS
@@ -86,10 +91,11 @@ def rounding_figure(kernel: KernelReport, samples: Sequence[Sample]) -> Figure:
     return figure
 
 
-def _observed(kernel: KernelReport, samples: Sequence[Sample]) -> list[_Row]:
+def _observed(kernel: KernelReport, samples: Sequence[Sample]) -> list[_ErrorRow]:
+    """Return each side's errors against the true values, or else the sides' differences."""
     known = [(s.candidate, s.reference, s.truth) for s in samples if s.truth is not None]
     rows = [
-        _Row(name, name, [e for one in known if (e := relative_error(one[side], one[2])) >= 0])
+        _ErrorRow(name, name, [e for one in known if (e := relative_error(one[side], one[2])) >= 0])
         for side, name in enumerate(("candidate", "reference"))
     ]
     if any(row.errors for row in rows):
@@ -98,16 +104,16 @@ def _observed(kernel: KernelReport, samples: Sequence[Sample]) -> list[_Row]:
     if _is_against_zero(kernel, samples):
         errors = [relative_error(sample.reference, sample.candidate) for sample in samples]
     errors.append(kernel.error.max_rel if kernel.error.max_rel is not None else -1.0)
-    return [_Row("difference", "apart", [error for error in errors if 0 <= error < math.inf])]
+    return [_ErrorRow("difference", "apart", [error for error in errors if 0 <= error < math.inf])]
 
 
 def _is_against_zero(kernel: KernelReport, samples: Sequence[Sample]) -> bool:
-    """A reference that was never written gives no measure, so the candidate has to."""
+    """Return whether the reference is all zeros, so that errors are relative to the candidate."""
     return kernel.error.max_rel is None and not any(sample.reference for sample in samples)
 
 
 def _at_scale(kernel: KernelReport) -> float | None:
-    """Return an assertion's largest error over the size of its outputs, which its verdict is by."""
+    """Return an assertion's largest error over its outputs' scale, as its verdict uses it."""
     found, largest = kernel.assertion, kernel.error.max_abs
     if found and found.steps and kernel.dtype in _BITS:
         scaled = found.steps * 2.0 ** -_BITS[kernel.dtype]
@@ -118,7 +124,7 @@ def _at_scale(kernel: KernelReport) -> float | None:
     return scaled if 0 < scaled < math.inf else None
 
 
-def _why_not(kernel: KernelReport, samples: Sequence[Sample]) -> str:
+def _why_no_plot(kernel: KernelReport, samples: Sequence[Sample]) -> str:
     if kernel.error.non_finite:
         return "With NaN or infinity, the error has no size to hold against rounding."
     if samples or kernel.error.max_rel == math.inf:

@@ -5,17 +5,20 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from logwatch.model.report import Sample
-from logwatch.report.figures.drawing import DIGIT, WIDTH, Figure
+from logwatch.report.figures.drawing import DIGIT_WIDTH, WIDTH, Figure
 
+# Coordinates are in SVG units, from the top left corner.
 _TOP, _BOTTOM, _RIGHT = 12, 186, WIDTH - 6
+#: The height of the row that NaN or an infinity gets.
 _BAND = 19
-#: Values that differ in size by more than this get a logarithmic axis.
+#: Values that differ in size by more than this get a logarithmic axis. On a linear one, the small
+#: values would all lie within a pixel of zero.
 _MAX_LINEAR = 1e3
 _NAMES = {"candidate": "Candidate", "reference": "Reference", "truth": "True value"}
 
 
 class _Axis(NamedTuple):
-    #: Gives 0 at the bottom and 1 at the top.
+    #: Maps a value to its height: 0 at the bottom and 1 at the top.
     share: Callable[[float], float]
     ticks: dict[float, str]
     note: str = ""
@@ -24,7 +27,10 @@ class _Axis(NamedTuple):
 def values_figure(
     samples: Sequence[Sample], labels: Sequence[str], *, is_guess: bool = False
 ) -> Figure:
-    """``is_guess``: the true values are those of an operation that may not be the kernel's."""
+    """Plot the samples' values, each over its label.
+
+    ``is_guess`` means that the true values belong to an operation that may not be the kernel's.
+    """
     figure = Figure("Values")
     if not samples:
         figure.caption = "The log does not single out a failing element's values to plot."
@@ -38,12 +44,12 @@ def values_figure(
     finite = [value for value in values if math.isfinite(value)]
     axis = _axis(finite) if finite else _Axis(float, {})
     names = {str(value) for value in values} & {"nan", "inf", "-inf"}
-    # What is on no scale gets a row of its own, above or below.
+    # NaN and the infinities lie on no axis, so each gets a row above or below it.
     above: list[str] = [name for name in ("nan", "inf") if name in names]
     bands = {name: _TOP + number * _BAND for number, name in enumerate(above)}
     bands |= {"-inf": _BOTTOM - 8} if "-inf" in names else {}
     top, bottom = _TOP + len(above) * _BAND + 4, _BOTTOM - 10 - _BAND * ("-inf" in names)
-    left = 10 + DIGIT * max(map(len, [*axis.ticks.values(), "-inf"]))
+    left = 10 + DIGIT_WIDTH * max(map(len, [*axis.ticks.values(), "-inf"]))
 
     def y_of(value: float) -> float:
         return (
@@ -60,7 +66,7 @@ def values_figure(
         figure.label(left - 6, y_of(tick) + 4, text, "end")
     figure.line("axis", left, _BOTTOM, _RIGHT, _BOTTOM)
     pitch = (_RIGHT - left) / len(samples)
-    every = math.ceil(DIGIT * (max(map(len, labels)) + 1) / pitch)
+    every = math.ceil(DIGIT_WIDTH * (max(map(len, labels)) + 1) / pitch)
     for number, sample in enumerate(samples):
         x = left + pitch * (number + 0.5)
         figure.line("stem", x, y_of(sample.candidate), x, y_of(sample.reference))
@@ -86,12 +92,13 @@ def values_figure(
 
 
 def _axis(values: list[float]) -> _Axis:
+    """Return an axis with up to six round ticks that covers some finite values."""
     sizes = [abs(value) for value in values if value]
-    # A lone value near zero is no reason to bend the axis.
+    # The lower quartile stands for the small values, so that one near zero does not decide.
     usual = sorted(sizes)[(len(sizes) - 1) // 4] if sizes else 1.0
     if sizes and max(sizes) / _MAX_LINEAR > usual:
         return _logarithmic(values, math.floor(math.log10(usual)))
-    # In units of a power of ten, so that nothing overflows near the largest float.
+    # The axis is computed in units of a power of ten, so that nothing overflows.
     exponent = max(-300, math.floor(math.log10(max(sizes, default=1.0))))
     unit = 10.0**exponent
     low, high = min(values) / unit, max(values) / unit
@@ -107,22 +114,22 @@ def _axis(values: list[float]) -> _Axis:
 
 
 def _logarithmic(values: list[float], exponent: int) -> _Axis:
-    """Linear up to a power of ten, and logarithmic beyond it on both sides of zero."""
+    """Return a symmetric log axis, which is linear between plus and minus ``10 ** exponent``."""
     exponent = max(-300, exponent)
     decades = math.log10(max(map(abs, values))) - exponent
     room = max(1.0, decades / 4)
 
-    def bent(value: float) -> float:
+    def scaled(value: float) -> float:
         if abs(value) <= 10.0**exponent:
             return room * value / 10.0**exponent
         return math.copysign(room + math.log10(abs(value)) - exponent, value)
 
-    low, high = bent(min(*values, 0.0)), bent(max(*values, 0.0))
+    low, high = scaled(min(*values, 0.0)), scaled(max(*values, 0.0))
     every = math.ceil(max(1.0, (high - low) / 6))
     powers = [10.0**n for n in range(exponent, exponent + math.floor(decades) + 1, every)]
-    ticks = [t for t in (0.0, *powers, *(-p for p in powers)) if low <= bent(t) <= high]
+    ticks = [t for t in (0.0, *powers, *(-p for p in powers)) if low <= scaled(t) <= high]
     return _Axis(
-        lambda value: (bent(value) - low) / (high - low or 1.0),
+        lambda value: (scaled(value) - low) / (high - low or 1.0),
         {tick: _short(tick, 4) for tick in ticks},
         "The axis is logarithmic.",
     )

@@ -116,7 +116,7 @@ class LocatedLines(NamedTuple):
     lines: Sequence[tuple[str, str]]
 
 
-class Figures(NamedTuple):
+class FigureSet(NamedTuple):
     """Only the page can draw these. Text and Markdown leave them out."""
 
     figures: Sequence[Figure]
@@ -146,7 +146,7 @@ Block = (
     | Code
     | LogLines
     | LocatedLines
-    | Figures
+    | FigureSet
     | Group
     | Columns
 )

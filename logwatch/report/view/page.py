@@ -20,7 +20,7 @@ from logwatch.report.view.model import (
     Columns,
     Entry,
     EntryRow,
-    Figures,
+    FigureSet,
     Fold,
     Group,
     PageFrame,
@@ -225,12 +225,12 @@ def _verdict_and_steps(kernel: KernelReport) -> Columns:
     return Columns([Group("Verdict", verdict), Group("Next", [steps])])
 
 
-def _figures(kernel: KernelReport) -> Figures:
+def _figures(kernel: KernelReport) -> FigureSet:
     samples, verdict = shown_samples(kernel), kernel.verdict
     labels = [label_of(kernel, sample) for sample in samples]
     is_guess = verdict.evidence == "recovered" and verdict.wrong_side == "unknown"
     values = values_figure(samples, labels, is_guess=is_guess)
-    return Figures([values, rounding_figure(kernel, samples), positions_figure(kernel)])
+    return FigureSet([values, rounding_figure(kernel, samples), positions_figure(kernel)])
 
 
 def _sort_keys(kernel: KernelReport) -> dict[str, float | str]:

@@ -1,4 +1,4 @@
-"""What keeps a watcher from saying that its jobs are not at risk, besides their kernels."""
+"""What a watcher has not read or judged. Any such gap keeps its report from clearing a job."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from logwatch.monitor.records import Doubt, RunFacts
 from logwatch.monitor.serve.snapshot import STALLED_SECONDS, Health, Snapshot
 from logwatch.report.view.phrases import count
 
-#: Each reads well after "is" and after "are".
+#: Why a verdict is not final, in words that can follow both "is" and "are".
 DOUBTS: dict[Doubt, str] = {
     "provisional": "still being judged",
     "failed": "judged on the log alone, as the search for better evidence failed",
@@ -15,11 +15,11 @@ DOUBTS: dict[Doubt, str] = {
 }
 
 
-def blind_spots(snapshot: Snapshot, runs: Sequence[RunFacts]) -> Iterator[str]:
-    """Yield a sentence for each that concerns some of the runs."""
+def watcher_gaps(snapshot: Snapshot, runs: Sequence[RunFacts]) -> Iterator[str]:
+    """Yield a sentence for each gap that concerns any of the given runs."""
     names = {run.name for run in runs}
-    rows = [row for row in snapshot.series.pages if row.doubt and row.run in names]
-    yield from watcher_troubles(snapshot.health)
+    rows = [row for row in snapshot.series.reported if row.doubt and row.run in names]
+    yield from health_gaps(snapshot.health)
     if unjudged := sum(snapshot.series.unjudged[run.name] for run in runs):
         yield f"No verdict has been given yet on {count(unjudged, 'comparison')}."
     for doubt, words in DOUBTS.items():
@@ -27,8 +27,11 @@ def blind_spots(snapshot: Snapshot, runs: Sequence[RunFacts]) -> Iterator[str]:
             yield f"{count(number, 'kernel')} {'is' if number == 1 else 'are'} {words}."
 
 
-def watcher_troubles(health: Health) -> Iterator[str]:
-    """No sentence has a figure that changes by the second, as a page is made anew when one does."""
+def health_gaps(health: Health) -> Iterator[str]:
+    """Yield a sentence for each problem of the watcher itself.
+
+    None holds a fast-changing figure, because the page is made again whenever a sentence changes.
+    """
     if time.time() - health.last_poll >= STALLED_SECONDS:
         yield "The watcher has stalled, and does not know what the jobs have written since."
     if health.catching_up or health.behind_bytes:
