@@ -1,5 +1,6 @@
 import pickle
 import signal
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -62,6 +63,14 @@ def judge_in_process(monkeypatch):
         worker._result = pickle.loads(request).run()
 
     monkeypatch.setattr(JudgeProcess, "_run", run)
+
+
+def pytest_collection_modifyitems(config, items):
+    """Start the long files first, so that no worker is left alone with one at the end."""
+    if hasattr(config, "workerinput"):  # only under xdist
+        sizes = Counter(item.path for item in items)
+        long_files = {item.path for item in items if item.get_closest_marker("long_file")}
+        items.sort(key=lambda item: (item.path not in long_files, -sizes[item.path], item.path))
 
 
 def pytest_addoption(parser):

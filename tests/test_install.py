@@ -11,7 +11,7 @@ import pytest
 import logwatch
 from tests.support import EXAMPLE, ROOT
 
-pytestmark = pytest.mark.install
+pytestmark = [pytest.mark.install, pytest.mark.long_file]
 
 
 def run(*command, **options):
@@ -36,7 +36,7 @@ def source(tmp_path_factory):
 def wheel(source, tmp_path_factory):
     """Built by way of the source archive, which checks that too."""
     folder = tmp_path_factory.mktemp("dist")
-    run(sys.executable, "-m", "build", "--outdir", folder, source)
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, source)
     return next(folder.glob("*.whl"))
 
 
@@ -66,11 +66,21 @@ def test_the_wheel_holds_every_module_and_format_under_one_name(wheel):
     assert names == modules | pages | formats | {"logwatch/py.typed"}
 
 
+@pytest.fixture(scope="module")
+def scripts(tmp_path_factory):
+    """The bin folder of an empty environment. The first install gives it the dependencies."""
+    folder = tmp_path_factory.mktemp("env")
+    run(sys.executable, "-m", "venv", "--without-pip", folder)
+    return folder / "bin"
+
+
 @pytest.mark.parametrize("origin", ["wheel", "git_url"])
-def test_a_fresh_install_explains_the_example(request, tmp_path, origin):
-    run(sys.executable, "-m", "venv", tmp_path / "env")
-    scripts = tmp_path / "env" / "bin"
-    run(scripts / "pip", "install", request.getfixturevalue(origin))
+def test_a_fresh_install_explains_the_example(request, scripts, tmp_path, origin):
+    pip = (sys.executable, "-m", "pip", "--python", scripts / "python")
+    if (scripts / "logwatch").exists():
+        run(*pip, "uninstall", "--yes", "xla-logwatch")
+    assert not (scripts / "logwatch").exists()
+    run(*pip, "install", "--no-compile", request.getfixturevalue(origin))
     (tmp_path / "parsers.py").write_text("raise SystemExit('the job has a parsers module too')")
     expected = logwatch.explain(EXAMPLE).to_dict()
     for command in ([scripts / "logwatch"], [scripts / "python", "-m", "logwatch"]):

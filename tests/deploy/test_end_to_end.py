@@ -4,11 +4,15 @@ import os
 import re
 import time
 
+import pytest
+
 import logwatch
 from tests.deploy import logs
 from tests.deploy.servers import ENVIRONMENT
 from tests.deploy.tools import BIN, DEPLOY, check, tool, until
 from tests.support import EXAMPLE
+
+pytestmark = pytest.mark.long_file
 
 PAGE = "LogwatchJobAtRisk"
 

@@ -92,7 +92,8 @@ def test_what_the_dockerfile_copies_is_enough_to_build(tmp_path):
             assert source in allowed
             copy = shutil.copytree if (ROOT / source).is_dir() else shutil.copy
             copy(ROOT / source, context / target)
-    check(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, context)
+    options = ["--no-deps", "--no-build-isolation"]
+    check(sys.executable, "-m", "pip", "wheel", *options, "--wheel-dir", tmp_path, context)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert {"logwatch/cli/watch.py", "logwatch/parsers/xla-gemm.toml"} <= set(wheel.namelist())
 

@@ -15,6 +15,8 @@ from tests.deploy.test_rules import A, promtool_test, selector
 from tests.deploy.tools import load
 from tests.monitor.support import Rig
 
+pytestmark = pytest.mark.long_file
+
 PAGE = "LogwatchJobAtRisk"
 [GRAFANA_QUERY] = [
     rule["data"][0]["model"]["expr"]
