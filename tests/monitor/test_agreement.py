@@ -1,4 +1,4 @@
-"""``explain`` and the watcher give the same counts for the same files."""
+"""``explain`` and the watcher give the same counts, kernel ids and verdicts for the same files."""
 
 import bz2
 import gzip
@@ -16,7 +16,7 @@ import pytest
 import logwatch
 from logwatch.monitor.serve.snapshot_report import report_of
 from tests.monitor.support import age, append, block
-from tests.support import EXAMPLE, Thread, encode, failed, kernel
+from tests.support import CONV_HLO, EXAMPLE, FUSION, GEMM, Thread, encode, failed, kernel
 from tests.synthetic.autotune_logs import FORMS, USUAL, Try, entry, value_report
 
 PACKERS = {"gz": gzip.compress, "xz": lzma.compress, "bz2": bz2.compress}
@@ -293,3 +293,64 @@ def test_the_watcher_says_that_it_may_miscount_a_document(rig, kind, indent):
     (notice,) = (notice for notice in page(rig).notices if "JSON document" in notice.message)
     assert (notice.gap, rig.warnings) == (True, [notice.message])
     assert notice.message.startswith(str(rig.log))
+
+
+def conclusions(report):
+    """Return what a report says of each kernel, without what depends on when it was first seen."""
+    return {
+        kernel.id: (
+            kernel.name,
+            kernel.comparisons,
+            kernel.verdict,
+            (kernel.kept_side, kernel.at_risk),
+            (kernel.error.max_rel, kernel.error.non_finite),
+            kernel.next_steps,
+        )
+        for kernel in report.kernels
+    }
+
+
+def varied_job(rng):
+    """Return a log of some kernels, each with its own fault, summary and way of being named."""
+    thread, comparisons = Thread(), []
+    for seed in range(rng.randrange(2, 8)):
+        fault = rng.choice([None, lambda _: 0, lambda _: float("nan"), lambda value: value / 2])
+        way = rng.choice(["fusion", "gemm", "conv", "named", "swapped"])
+        samples = failed(kernel(seed), fault)
+        comparisons += [(seed, way, samples)] * rng.randrange(1, 4)
+        if way == "conv":  # another convolution, with the same values
+            comparisons.append((seed + 100, way, samples))
+    rng.shuffle(comparisons)
+    lines = []
+    for seed, way, samples in comparisons:
+        if way == "conv":
+            lines += thread.conv(samples, CONV_HLO.format(n=seed + 1))
+        elif way == "named":
+            name = f"gemm_fusion_dot.{seed}"
+            lines.append(thread.absl(f"Profiling {name} with 9 candidate configs.", "I"))
+            lines += [*thread.block(samples), thread.absl(f"Done profiling {name}.", "I")]
+        elif way == "swapped":
+            lines += thread.block([(index, right, wrong) for index, wrong, right in samples])
+        else:
+            lines += thread.block(samples, GEMM if way == "gemm" else FUSION)
+    return encode([*lines, "done"])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_kernel_ids_and_verdicts(rig, seed):
+    rig.log.write_bytes(varied_job(random.Random(seed)))
+    report = logwatch.explain(rig.log, quick=True)
+    for _ in range(2):  # the second watcher starts from the first one's state
+        rig.start()
+        assert set(rig.settle(after=30).by("kernel")) == conclusions(report).keys()
+        assert conclusions(page(rig)) == conclusions(report)
+        assert page(rig).at_risk == report.at_risk
+
+
+@pytest.mark.parametrize("dump", [[], [EXAMPLE.with_suffix(".hlo")]], ids=["recovered", "hlo"])
+def test_verdicts_on_better_evidence(rig, dump):
+    rig.log.write_bytes(EXAMPLE.read_bytes())
+    watched(rig, *dump, quick=False)
+    report = logwatch.explain(rig.log, dump=dump)
+    assert report.kernels[0].verdict.evidence != "log"
+    assert conclusions(page(rig)) == conclusions(report)

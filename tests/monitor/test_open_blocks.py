@@ -49,7 +49,7 @@ def watched_in_pieces(rig, rng, data, pieces):
     return rig.settle(after=30)
 
 
-@pytest.mark.parametrize("seed", [*range(12), 56, 60, 84, 86])
+@pytest.mark.parametrize("seed", [*range(12), 56, 60, 84, 86, 169])
 def test_any_ranks_with_summaries_missing_and_pauses_anywhere(rig, seed):
     rng, writers = random.Random(seed), WRITERS[seed % len(WRITERS)]
     jobs = [one_rank(rng, writers, rank) for rank in range(rng.randrange(1, 6))]
