@@ -18,6 +18,7 @@ from logwatch.monitor.serve.snapshot_report import report_of
 from tests.monitor.support import age, append, block
 from tests.support import CONV_HLO, EXAMPLE, FUSION, GEMM, Thread, encode, failed, kernel
 from tests.synthetic.autotune_logs import FORMS, USUAL, Try, entry, value_report
+from tests.synthetic.matmuls import failures, log_of, product, unwritten
 
 PACKERS = {"gz": gzip.compress, "xz": lzma.compress, "bz2": bz2.compress}
 BANNER = b"the same for every job\n" * 300
@@ -349,7 +350,9 @@ def test_kernel_ids_and_verdicts(rig, seed):
 
 @pytest.mark.parametrize("dump", [[], [EXAMPLE.with_suffix(".hlo")]], ids=["recovered", "hlo"])
 def test_verdicts_on_better_evidence(rig, dump):
-    rig.log.write_bytes(EXAMPLE.read_bytes())
+    right = product(64, 96, 32)
+    half_written = encode(log_of(failures(unwritten(right, 1024), right)))
+    rig.log.write_bytes(EXAMPLE.read_bytes() if dump else half_written)
     watched(rig, *dump, quick=False)
     report = logwatch.explain(rig.log, dump=dump)
     assert report.kernels[0].verdict.evidence != "log"

@@ -199,7 +199,9 @@ class Pairing:
         """Say whether every block has ended: all are full, or all are the same."""
         if self._closers < self._blocks:
             return False
-        if self._samples == PRINTED_FAILURES * self._closers:
+        # The samples of a short block and of an unfinished one can add up to a full block.
+        has_short = any(b.has_short_runs and not b.is_disordered for b in self._buffers.values())
+        if self._samples == PRINTED_FAILURES * self._closers and not has_short:
             return True
         if self._closers > self._blocks or self._samples % self._closers:
             return False
