@@ -30,7 +30,7 @@ UNPLACED = (
     "The job's log has failures under this fusion's name, but several fusions have that name. They "
     "are counted once, and this entry's configurations are given to none of them."
 )
-#: What can stand in a log for an entry's failure. Samples alone name no component.
+#: The components that print an entry's failure, by whether the older autotuner wrote the entry.
 _COMPONENTS = {True: {"gemm_fusion", "redzone"}, False: {"unified", "redzone"}}
 
 
@@ -92,7 +92,7 @@ class _LoggedBlocks:
         ]
 
     def _claim_by_values(self, comparison: Comparison) -> bool:
-        # One run prints the same digits in both places. Other digits are another run's failure.
+        # One run prints the same digits in both files, so other digits mean another run.
         candidate = array("d", comparison.candidate).tobytes()
         for at in self._by_values.get(_values(comparison), ()):
             block = self.blocks[at]
@@ -145,17 +145,17 @@ def match_kernels(
         kernel.id: {*fusion_names[kernel.id], *(n for b in kernel.blocks for n in _names(b))}
         for kernel in kernels
     }
-    twins = _twins(kernels, owned, names, entries)
+    originals = _repeats(kernels, owned, names, entries)
     repeated = {
         (number, key)
-        for repeat in twins
+        for repeat in originals
         for number, tuned in owned[repeat]
         for key, comparison in tuned.comparisons.items()
         if not comparison.indices
     }
-    for repeat, twin in twins.items():
-        owned[twin] += owned.pop(repeat)
-    kept = [kernel for kernel in kernels if kernel.id not in twins]
+    for repeat, original in originals.items():
+        owned[original] += owned.pop(repeat)
+    kept = [kernel for kernel in kernels if kernel.id not in originals]
     placed = {id(tuned) for found in owned.values() for _, tuned in found}
     known = set[str]().union(*names.values())
     unplaced = [
@@ -171,12 +171,15 @@ def match_kernels(
 _Owned = Mapping[str, Sequence[tuple[int, Tuned]]]
 
 
-def _twins(
+def _repeats(
     kernels: Sequence[Kernel], owned: _Owned, names: Mapping[str, set[str]], entries: Entries
 ) -> dict[str, str]:
-    """Map each kernel that is only an entry without values to the log's one kernel of its name."""
+    """Find the kernels that consist of an entry without values, and repeat a logged kernel.
+
+    Returns the id of the logged kernel for each. It must be the only one of that name.
+    """
     logged: defaultdict[str, list[Kernel]] = defaultdict(list)
-    bare = []
+    valueless = []
     unnamed_checks = set()
     for kernel in kernels:
         if own := [block for block in kernel.blocks if block.origin.input not in entries]:
@@ -185,10 +188,10 @@ def _twins(
             if not names[kernel.id]:
                 unnamed_checks |= {block.check for block in own}
         elif owned[kernel.id] and not any(block.indices for block in kernel.blocks):
-            bare.append(kernel)
-    namesakes = Counter(kernel.name for kernel in bare)
-    twins = {}
-    for kernel in bare:
+            valueless.append(kernel)
+    namesakes = Counter(kernel.name for kernel in valueless)
+    originals = {}
+    for kernel in valueless:
         entry = owned[kernel.id][0][1].entry
         found = [k for k in logged[entry.name or ""] if all(_fits(b, entry) for b in k.blocks)]
         if len(found) == 1 and namesakes[kernel.name] == 1:
@@ -196,15 +199,15 @@ def _twins(
             # A log reports an out-of-bounds write too, but with nothing to name it by.
             shown |= unnamed_checks & {"bounds"}
             if all(block.check in shown for block in kernel.blocks):
-                twins[kernel.id] = found[0].id
-    return twins
+                originals[kernel.id] = found[0].id
+    return originals
 
 
 def _maybe_twice(
     kernels: list[Kernel], owned: _Owned, names: Mapping[str, set[str]], entries: Entries
 ) -> list[tuple[int, int]]:
-    """Return the places of the entries whose failures could be any of the log's untied ones."""
-    untied = {
+    """Return the places of the entries whose failures may be among the log's unmatched ones."""
+    unmatched = {
         (name, block.check, component, bool(block.indices))
         for kernel in kernels
         if not owned[kernel.id]
@@ -220,7 +223,7 @@ def _maybe_twice(
             for block in kernel.blocks
             if block.origin.input in entries
             and any(
-                (name, block.check, component, valued) in untied
+                (name, block.check, component, valued) in unmatched
                 for name in (None, block.name)
                 for component in (None, *_COMPONENTS["unified" not in block.fields.components])
                 # Where both sides have values, the values have shown them to be different.
@@ -231,7 +234,7 @@ def _maybe_twice(
 
 
 def _could_own(kernel: Kernel, tuned: Tuned) -> bool:
-    """Let values decide between entries that nothing else in the file tells apart."""
+    """Say whether an entry's values, if it has any, are a kernel's. Identities can repeat."""
     stated = {_values(one) for one in tuned.comparisons.values() if one.indices}
     return not stated or any(_values(block) in stated for block in kernel.blocks)
 

@@ -93,7 +93,7 @@ class _AcceptFile(BaseModel):
 
 
 class ComparedKernel(NamedTuple):
-    """A kernel, as far as its acceptance depends on it."""
+    """What is needed of a kernel to compare it with a baseline and an accept file."""
 
     #: Its id and its aliases.
     ids: Sequence[str]
@@ -106,7 +106,10 @@ class ComparedKernel(NamedTuple):
 
 
 class FirstAccepted(BaseModel):
-    """What an entry was first applied to. It fills in whatever the entry does not state."""
+    """The kernel as it was when an entry first covered it.
+
+    It supplies the figures that the entry does not state.
+    """
 
     model_config = ConfigDict(defer_build=True)
 
@@ -128,12 +131,12 @@ class Acceptances:
         subjects: Sequence[ComparedKernel],
         baseline: "Baseline | None",
         factor: float,
-        pins: dict[str, FirstAccepted],
+        first_accepted: dict[str, FirstAccepted],
     ) -> list[Acceptance | None]:
         """Return what the entries say of each kernel.
 
-        ``pins`` is brought up to date. A caller that keeps it sees acceptances lapse even if they
-        state no figures and the baseline lacks their kernels.
+        This updates ``first_accepted``. If the caller keeps it, an acceptance can lapse even when
+        its entry states no figures and the baseline lacks its kernel.
         """
         by_id: defaultdict[str, list[int]] = defaultdict(list)
         by_name: defaultdict[str | None, list[int]] = defaultdict(list)
@@ -148,19 +151,21 @@ class Acceptances:
             numbers = by_id.get(entry.key) or by_name.get(entry.key, [])
             meant = [subjects[number] for number in numbers]
             if entry.key not in by_id:
-                meant = _bearers(entry.key, meant, baseline, pins.get(_pin_key(entry)))
-            if _pin_key(entry) not in pins and (pin := _pin(meant)):
-                pins[_pin_key(entry)] = pin
+                meant = _meant_by_name(
+                    entry.key, meant, baseline, first_accepted.get(_entry_key(entry))
+                )
+            if _entry_key(entry) not in first_accepted and (first := _first_accepted(meant)):
+                first_accepted[_entry_key(entry)] = first
             covered = set(map(id, meant))
             for number in numbers:
                 subject, earlier = subjects[number], results[number]
                 lapsed: str | None = _ANOTHER_COMPUTATION
                 if id(subject) in covered:
-                    lapsed = _lapse(entry, subject, pins.get(_pin_key(entry)), factor)
+                    lapsed = _lapse(entry, subject, first_accepted.get(_entry_key(entry)), factor)
                 if earlier is None or (earlier.lapsed and not lapsed):
                     results[number] = Acceptance(entry.reason, lapsed)
-        for key in pins.keys() - set(map(_pin_key, self.entries)):
-            del pins[key]
+        for key in first_accepted.keys() - set(map(_entry_key, self.entries)):
+            del first_accepted[key]
         return results
 
 
@@ -177,27 +182,27 @@ def load_acceptances(path: str | os.PathLike[str]) -> Acceptances:
     return Acceptances(validated(_AcceptFile, data, path, "a list of [[accept]] tables").accept)
 
 
-def _pin_key(entry: AcceptEntry) -> str:
-    """An entry that has been edited is a new decision, about the kernel as it is by then."""
+def _entry_key(entry: AcceptEntry) -> str:
+    """Return a key that changes with any edit, as an edited entry is a new decision."""
     return entry.model_dump_json(exclude_none=True)
 
 
-def _bearers(
+def _meant_by_name(
     name: str,
     namesakes: list[ComparedKernel],
     baseline: "Baseline | None",
-    pin: FirstAccepted | None,
+    first: FirstAccepted | None,
 ) -> list[ComparedKernel]:
     """Return the kernels that a name stands for. XLA reuses names, so that is one computation."""
     if baseline and (entries := baseline.named(name)):
         return [] if entries[1:] else [s for s in namesakes if entries[0] in s.before]
-    ids = set(pin.ids if pin else namesakes[0].ids if namesakes else ())
+    ids = set(first.ids if first else namesakes[0].ids if namesakes else ())
     same = [subject for subject in namesakes if not ids.isdisjoint(subject.ids)]
-    return same if pin or len(same) == len(namesakes) else []
+    return same if first or len(same) == len(namesakes) else []
 
 
-def _pin(subjects: Iterable[ComparedKernel]) -> FirstAccepted | None:
-    """Nothing says which run the user looked at, so take the one where the kernel did best."""
+def _first_accepted(subjects: Iterable[ComparedKernel]) -> FirstAccepted | None:
+    """Record the run in which the kernel did best, as nothing says which one the user saw."""
     settled = [subject for subject in subjects if not subject.is_provisional]
     if not settled:
         return None
@@ -216,15 +221,15 @@ def _kind_rank(kind: str) -> int:
 
 
 def _lapse(
-    entry: AcceptEntry, subject: ComparedKernel, pin: FirstAccepted | None, factor: float
+    entry: AcceptEntry, subject: ComparedKernel, first: FirstAccepted | None, factor: float
 ) -> str | None:
     """Return why an entry no longer covers its kernel, and how to renew it."""
     now = subject.severity
     known = Figures.of([now])
     if subject.before:
         known = Figures.of([old.severity for old in subject.before])
-    elif pin:
-        known = pin.figures
+    elif first:
+        known = first.figures
     if entry.max_rel is not None or entry.max_abs is not None:
         known = known.model_copy(update={"max_rel": None, "max_abs": None})
         if not subject.before:  # a bound on the error does not admit NaN
@@ -244,8 +249,8 @@ def _lapse(
         reasons.append("it is at risk, and the entry does not say so")
     if not reasons:
         return None
-    told = "; ".join(reasons)
-    return f"{told[0].upper()}{told[1:]}. To accept it as it is now, state: {as_keys(now)}."
+    text = "; ".join(reasons)
+    return f"{text[0].upper()}{text[1:]}. To accept it as it is now, state: {as_keys(now)}."
 
 
 def as_keys(severity: Severity) -> str:
@@ -258,7 +263,7 @@ def as_keys(severity: Severity) -> str:
 
 
 def _rounded_up(figure: float) -> str:
-    """Give four digits. Rounded down, they would lapse at once under a regression factor of 1."""
+    """Round up to four digits. A lower figure would lapse at once under a factor of 1."""
     return f"{float(Context(prec=4, rounding=ROUND_CEILING).create_decimal(repr(figure))):.4g}"
 
 

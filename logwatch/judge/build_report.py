@@ -1,4 +1,4 @@
-"""Judged kernels as a whole report, for ``explain`` and the watcher alike."""
+"""Put judged kernels together as a report, for ``explain`` and the watcher alike."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -59,7 +59,7 @@ def build_report(
 def overall_risk(report: Report) -> Risk:
     """Return the job's risk: that of its worst kernel, but "no" only with nothing left in doubt."""
     risks: list[Risk] = [kernel.at_risk for kernel in report.kernels]
-    # Silence proves nothing, and neither does a log that was understood only in part.
+    # A log without mismatches proves nothing, and neither does one that was read only in part.
     if not risks or has_gaps(report) or any(map(wrote_no_result, report.kernels)):
         risks.append("unknown")
     return min(risks, key=RISK_ORDER.__getitem__)

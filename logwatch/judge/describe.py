@@ -1,4 +1,4 @@
-"""Everything that the report says of one kernel."""
+"""Build the report on one kernel: its error, verdict, risk and next steps."""
 
 import math
 
@@ -20,7 +20,7 @@ _NOT_DETAILS = ("component", "kept", "autotune_entry")
 def describe(
     kernel: Kernel, first_seen: Location, found: KernelEvidence | None = None
 ) -> KernelReport:
-    """Report on the evidence ``log``, or on what a higher rung has ``found``."""
+    """Report on a kernel from its log, and from what the evidence stages have ``found``."""
     if kernel.is_assertion:
         from logwatch.judge.assertions.describe import describe_assertion
 
@@ -72,7 +72,7 @@ def worst_first(kernel: KernelReport) -> tuple[int, int, bool, float, int, str]:
     """Sort by risk, then by kind of fault, then jobs before tests, then by size of error."""
     error, found = kernel.error, kernel.assertion
     size = error.max_rel or error.max_xla or 0.0
-    if found:  # its relative error is that of whichever element lies nearest to zero
+    if found:  # an assertion's relative error only shows which element lies nearest to zero
         size = (error.max_abs or 0.0) / found.scale if found.scale else min(size, 1.0)
     size = math.inf if error.non_finite or math.isnan(size) else size
     risk, kind = RISK_ORDER[kernel.at_risk], KIND_ORDER[kernel.verdict.kind]

@@ -1,4 +1,4 @@
-"""What a higher rung of the stages adds to a kernel's report."""
+"""What an evidence stage has found out about a kernel."""
 
 from dataclasses import dataclass, field
 
@@ -9,7 +9,7 @@ from logwatch.model.words import DetailName
 
 @dataclass(slots=True)
 class KernelEvidence:
-    """Anything left out is taken from the log alone."""
+    """The report takes whatever is left unset here from the log alone."""
 
     judgement: KernelJudgement | None = None
     truth: Truth | None = None

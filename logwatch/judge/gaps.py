@@ -1,4 +1,7 @@
-"""Gaps: what went unread or unchecked. Any gap keeps a report from saying "no", and fails gates."""
+"""Find the gaps in the input: whatever went unread, or that XLA could not have reported.
+
+Any gap keeps a report from saying "no", and fails every ``--fail-on`` condition.
+"""
 
 import os
 from collections import defaultdict
@@ -67,5 +70,5 @@ def silent_jobs(inputs: Iterable[Input]) -> list[Notice]:
 
 
 def is_about_silence(notice: Notice) -> bool:
-    """Say whether ``silent_jobs`` made a notice. Whoever set the job up knows better."""
+    """Say whether ``silent_jobs`` made a notice. ``run`` has seen the job, and replaces these."""
     return notice.message.startswith(_CANNOT_REPORT)

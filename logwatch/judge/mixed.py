@@ -1,4 +1,4 @@
-"""What can still be said of a kernel whose lines could not be told from other writers' lines.
+"""Weaken the verdict on a kernel whose lines could not be separated from other writers' lines.
 
 Each printed sample is true, but the samples of a mixed block may come from several comparisons.
 A pattern in their indices, or the absence of a worse sample, then proves nothing.
@@ -24,13 +24,13 @@ _NO_PATTERN = (
 def allowing_for_mixing(
     kernel: Kernel, judgement: KernelJudgement, dtype: str | None
 ) -> KernelJudgement:
-    """Return the judgement without whatever rests on a mixed block's being one comparison."""
+    """Return the judgement without the parts that assume a mixed block to be one comparison."""
     unmixed = [block for block in kernel.blocks if not block.fields.is_mixed]
     if len(unmixed) == len(kernel.blocks):
         return judgement
     verdict = judgement.verdict
     if verdict.evidence != "log" and verdict.wrong_side != "unknown":
-        # True values are compared sample by sample too.
+        # This verdict compares each sample with its true value, which mixing does not affect.
         return judgement._replace(covers_all=False)
     if unmixed:
         alone = judge(replace(kernel, blocks=unmixed), dtype)
@@ -42,7 +42,7 @@ def allowing_for_mixing(
             Verdict("undetermined", "unknown", "log", None, [], _NO_PATTERN), False
         )
     side = verdict.wrong_side if pattern in _IN_EACH_SAMPLE else "unknown"
-    if side == "both":  # each may be another kernel's, and only the reference is kept
+    if side == "both":  # the bad candidate may be another kernel's, and XLA keeps the reference
         side = "reference"
     elif side == "candidate" and not judgement.covers_all:
         side = "unknown"

@@ -1,4 +1,4 @@
-"""What to do next about a kernel."""
+"""Choose the advice that a kernel's report gives."""
 
 from logwatch.faults.registry import OUT_OF_BOUNDS_WRITE, find_fault
 from logwatch.judge.evidence import KernelEvidence

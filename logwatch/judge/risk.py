@@ -1,4 +1,4 @@
-"""Whether the job may be running the wrong side."""
+"""Decide whether the job may be running the wrong side of a mismatch."""
 
 from typing import NamedTuple
 
@@ -19,10 +19,10 @@ class Assessment(NamedTuple):
 
 
 def assess(kernel: Kernel, judgement: KernelJudgement) -> Assessment:
-    """Put the verdict together with what XLA did about the mismatch."""
+    """Return the risk that follows from the verdict and from the side that XLA kept."""
     verdict = judgement.verdict
     stated = kernel.fields.kept
-    # A block cut off from its summary states nothing, and its kernel's other blocks speak for it.
+    # A block that has lost its summary names no kept side, so the kernel's other blocks decide.
     kept: KeptSide = (
         "either" if "either" in stated else "reference" if stated == ("reference",) else "unknown"
     )
@@ -71,7 +71,7 @@ def is_no_result(verdict: Verdict, non_finite: int) -> bool:
 
 
 def _kept_for(kernel: Kernel) -> str:
-    """Where XLA trusts none of the configurations, its reference is what most of them gave."""
+    """Name the side that was kept. If XLA trusts no configuration, it takes the majority's."""
     return "the majority's result" if kernel.fields.is_majority_vote else "the reference"
 
 

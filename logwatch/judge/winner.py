@@ -1,4 +1,4 @@
-"""Which configuration won, and how much slower it is than those that mismatched."""
+"""Report on an autotune entry: which configuration won, and what the mismatches cost in speed."""
 
 from logwatch.model.autotune import MISMATCHES, Basis, FailedConfig, Tuning, Winner
 from logwatch.model.report import Location
@@ -6,6 +6,7 @@ from logwatch.xla.autotune_log.records import AutotuneEntry, Config
 
 #: A word in ``selected_backend``, and the back end that it means.
 _SELECTED = {"triton": "Triton", "blas": "cuBLAS", "cudnn": "cuDNN", "custom": "custom kernel"}
+#: Settings and messages are cut to this many characters, as a message can hold a whole module.
 _MAX_TEXT = 400
 #: The unified autotuner gives up this much time for a configuration with less scratch memory.
 _SCRATCH_WINDOW_NS = 2000
@@ -52,7 +53,7 @@ def _mismatches_first(config: Config) -> tuple[bool, bool, int]:
 
 
 def _winner(entry: AutotuneEntry) -> Winner | None:
-    """Find the winner. No file names more than its back end, and most not even that."""
+    """Infer the winner from the times. An autotune log names at most the winner's back end."""
     selected = (entry.selected_backend or "").lower()
     backend = next((name for word, name in _SELECTED.items() if word in selected), None)
     rivals = [config for config in entry.passed if backend in (None, config.backend)]

@@ -27,11 +27,12 @@ if TYPE_CHECKING:
 BUCKETS = (0.001, 0.01, 0.03, 0.1, 0.15, 0.25, 0.5, 1.0, 2.0, 10.0, 100.0, 1e6)
 #: Keeps the histogram's sum finite.
 _LARGEST_ERROR = 1e30
+#: A run keeps so many distinct notices, which bounds its row in the state.
 _MAX_NOTICES = 32
-#: Stands for the notices past that, any of which may have said that something went unread.
+#: Replaces the further ones. It counts as a gap, since any of them may have been one.
 _FURTHER_NOTICES = "A run has further notes, which were not kept. logwatch explain gives them all."
 
-#: Why a verdict clears nothing: judging is not over, it failed, or it had not all the blocks.
+#: Why a verdict cannot clear its kernel: judging is not over, it failed, or blocks were dropped.
 Doubt = Literal["provisional", "failed", "thinned"]
 
 
@@ -49,10 +50,10 @@ class WatcherTotals:
     first_start: float = 0.0
     last_sweep: float = 0.0
     #: What each entry of the accept file was first applied to.
-    pins: dict[str, "FirstAccepted"] = field(default_factory=dict)
+    first_accepted: dict[str, "FirstAccepted"] = field(default_factory=dict)
 
     def observe(self, comparison: Comparison, first: int = 0) -> None:
-        """Add the relative errors of a comparison's samples, from one on, to the histogram."""
+        """Add the relative errors of a comparison's samples to the histogram, from ``first`` on."""
         source = comparison.fields.source
         counts, total = self.errors.get(source) or ([0] * (len(BUCKETS) + 1), 0.0)
         pairs = zip(comparison.candidate[first:], comparison.reference[first:], strict=True)
@@ -64,7 +65,10 @@ class WatcherTotals:
         self.errors[source] = (counts, total)
 
     def observe_stated(self, comparison: Comparison, start: Comparison | None = None) -> None:
-        """Add the relative error that an assertion without samples states, unless its start did."""
+        """Add the relative error that an assertion without samples states.
+
+        ``start`` is the part of it that was counted earlier. If that had the error, it is skipped.
+        """
         error = _stated_error(comparison)
         if error is not None and not (start and _stated_error(start) is not None):
             source = comparison.fields.source
@@ -79,7 +83,7 @@ def _stated_error(comparison: Comparison) -> float | None:
 
 
 class EvictedKernel(NamedTuple):
-    """A forgotten kernel's label, count and report."""
+    """What is kept of a kernel that was evicted from memory while at risk."""
 
     label: str
     comparisons: int
@@ -89,9 +93,9 @@ class EvictedKernel(NamedTuple):
 
 
 class EvictedSummary(NamedTuple):
-    """What a run's alerts still need of the kernels that are no longer kept."""
+    """What a run's alerts need to know about its kernels that were evicted from memory."""
 
-    #: When one last mismatched, gave NaN or an infinity, and wrote out of bounds. 0 is never.
+    #: When any of them last mismatched, gave NaN or an infinity, and wrote out of bounds, or 0.
     last_mismatch: float = 0.0
     non_finite_at: float = 0.0
     out_of_bounds_at: float = 0.0
@@ -117,6 +121,8 @@ class EvictedSummary(NamedTuple):
 
 @dataclass(slots=True)
 class RunFacts:
+    """What is known of a run apart from its kernels. It is saved, and copied to snapshots."""
+
     name: str
     workload: str | None
     #: The first and the latest time of its files, and when one was last read.
@@ -133,15 +139,15 @@ class RunFacts:
     notices: dict[str, int] = field(default_factory=dict)
     #: By source, the comparisons of kernels that are no longer kept.
     forgotten: dict[str, int] = field(default_factory=dict)
-    #: Whether its folded kernels have a series of this run's own, once any is folded.
+    #: Whether its overflow series has this run's own label. None until it needs that series.
     own_overflow: bool | None = None
     #: A checksum of its dumps' times, as they were when its kernels were last sent to be judged.
     dump_sum: int | None = None
-    #: When the job last wrote, by the watcher's clock. ``written`` is also new for a fresh copy.
+    #: When the job last wrote, by the watcher's clock. Unlike ``written``, copying leaves it alone.
     active: float = 0.0
     #: How far its files' times lagged behind the watcher's clock when one was last seen to grow.
     clock_lag: float = 0.0
-    remnant: EvictedSummary = field(default_factory=EvictedSummary)
+    evicted: EvictedSummary = field(default_factory=EvictedSummary)
     #: When its tests ended, if it ran any and has started no more.
     tests_ended: float | None = None
     #: The notices of slow judging that do not mean that anything was missed.
@@ -160,6 +166,8 @@ class RunFacts:
 
 
 class Run:
+    """One job's logs, and the kernels that have mismatched in them."""
+
     __slots__ = ("facts", "id", "kernels", "program", "tally")
 
     def __init__(self, id_: int, facts: RunFacts) -> None:
@@ -173,11 +181,12 @@ class Run:
 
 @dataclass(slots=True)
 class AutotuneFile:
-    """An autotune log: its inode, size and time when it was last read, and what it has shown."""
+    """An autotune log that the watcher has read."""
 
     id: int
     path: str
     run: str = ""
+    #: Its inode, size and time of change, when it was last read.
     stamp: tuple[int, int, int] | None = None
     #: Its failures so far, and those of them that were counted because no log reported them.
     keys: list[str] = field(default_factory=list)
@@ -185,7 +194,7 @@ class AutotuneFile:
     #: The time of its earliest entries, and its lines that were not understood.
     since: float = 0.0
     unparsed: int = 0
-    #: Whether the logs have gone on since it was last joined to them.
+    #: Whether the jobs' logs have grown since it was last matched with them.
     is_stale: bool = False
 
 
@@ -225,7 +234,7 @@ class TrackedKernel:
     summary: KernelSummary | None = None
     #: Its KernelReport, packed: as objects, ten thousand of them would fill the memory.
     report: bytes = b""
-    #: Checksums of the evidence, as it was for the latest quick and slow judging.
+    #: ``evidence_sum`` when it was last judged from the log, and by the slower evidence stages.
     judged: int | None = None
     examined: int | None = None
     #: Whether its latest slow judging failed.
@@ -251,7 +260,7 @@ class TrackedKernel:
         return not is_current and not any(block.is_assertion for block in self.blocks.values())
 
     def evidence_sum(self) -> int:
-        """Return a checksum of what a verdict depends on. Another repeat does not change it.
+        """Return a checksum of what a verdict depends on, which excludes the number of repeats.
 
         It is stored, so only built-in types may enter it: the text of any other holds its name.
         """

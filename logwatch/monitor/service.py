@@ -22,13 +22,15 @@ from logwatch.monitor.watcher import Watcher
 from logwatch.read.follow.pipe import Pipe
 from logwatch.read.sources import STDIN, describe
 
+#: The pause between steps when there is nothing to read.
 STEP_SECONDS = 0.1
+#: How often the final metrics are sent before giving up, as no later push will replace them.
 _LAST_ATTEMPTS = 4
-#: How long reading goes on after a signal. A file can be taken up at the next start.
+#: How long reading goes on after a signal. Pipes get longer, as only a file can be read later.
 _DRAIN_FILES_SECONDS, _DRAIN_PIPES_SECONDS = 1.5, 8.0
 
 
-class _Alarm:
+class _Wakeup:
     """Ends a pause early. Unlike an Event, it is safe in a signal handler."""
 
     def __init__(self) -> None:
@@ -55,21 +57,24 @@ def watch(settings: Settings, say: Callable[[str], None]) -> bool:
     Raises:
         LogwatchError: the watcher cannot start.
     """
-    alarm = _Alarm()
+    wakeup = _Wakeup()
     with ExitStack() as stack:
-        stack.enter_context(_signals(alarm))
+        stack.enter_context(_signals(wakeup))
         pipes = [
             Pipe(
-                path, tee=settings.tee and path == STDIN, wake=alarm.wake, lasting=not settings.once
+                path,
+                tee=settings.tee and path == STDIN,
+                wake=wakeup.wake,
+                lasting=not settings.once,
             )
             for path in dict.fromkeys(filter(is_pipe, settings.paths))
         ]
         try:
-            went_well = _watch(settings, pipes, alarm, say)
+            went_well = _watch(settings, pipes, wakeup, say)
         except Exception as error:
             if not settings.tee:
                 raise
-            # The job that writes to the pipe must not die of the watcher's trouble.
+            # A failure of the watcher must not kill the job that writes to the pipe.
             say(f"{str(error).rstrip('.')}. Standard input is passed through unwatched.")
         else:
             for pipe in pipes:
@@ -85,19 +90,19 @@ def pass_through() -> None:
 
 
 def _watch(
-    settings: Settings, pipes: list[Pipe], alarm: _Alarm, say: Callable[[str], None]
+    settings: Settings, pipes: list[Pipe], wakeup: _Wakeup, say: Callable[[str], None]
 ) -> bool:
     with ExitStack() as stack:
         # A pipe cannot be read again, so its state is only of use until the metrics are delivered.
-        passing = not settings.state and len(pipes) == len(set(settings.paths))
-        state = _passing_state() if passing else settings.state or settings.default_state()
+        is_temporary = not settings.state and len(pipes) == len(set(settings.paths))
+        state = _temporary_state() if is_temporary else settings.state or settings.default_state()
         cleanup = stack.enter_context(ExitStack())
-        if passing:
+        if is_temporary:
             cleanup.callback(shutil.rmtree, state, ignore_errors=True)
         watcher = Watcher(settings, state, say, pipes)
         stack.callback(watcher.close)
-        group = settings.push_instance or _group(settings, state)
-        outlets = publishers(settings, group, lambda: watcher.snapshot, say)
+        group = settings.push_instance or _push_group(settings, state)
+        senders = publishers(settings, group, lambda: watcher.snapshot, say)
         server = None
         if settings.listen and not settings.once:
             server = Server(settings, lambda: watcher.snapshot)
@@ -112,20 +117,20 @@ def _watch(
                 say(f"{error} Until then, only /metrics and /healthz are served.")
         has_input = bool(watcher.intake.file_count or pipes)
         _say_what_is_missing(settings, has_input, say)
-        for outlet in outlets:
-            outlet.start()
-        _loop(watcher, settings, outlets, alarm)
+        for sender in senders:
+            sender.start()
+        _loop(watcher, settings, senders, wakeup)
         if lost := _drain(watcher, pipes):
             say(f"stopped with {lost:,} bytes from a pipe unread")
         watcher.finish()
-        attempts = 1 if alarm.stopping else _LAST_ATTEMPTS
-        undelivered = [outlet for outlet in outlets if not outlet.finish(attempts)]
+        attempts = 1 if wakeup.stopping else _LAST_ATTEMPTS
+        undelivered = [sender for sender in senders if not sender.finish(attempts)]
         if undelivered and watcher.is_saved:
             cleanup.pop_all()
             flags = ["--state", state, *(["--push-instance", group] if settings.push else [])]
             say(f"the counts are kept. To send them, run this again with {shlex.join(flags)}")
         unread = settings.once and (watcher.intake.unreadable_count or not has_input)
-        return watcher.is_saved and not lost and (alarm.stopping or not (undelivered or unread))
+        return watcher.is_saved and not lost and (wakeup.stopping or not (undelivered or unread))
 
 
 def _say_what_is_missing(settings: Settings, has_input: bool, say: Callable[[str], None]) -> None:
@@ -137,17 +142,17 @@ def _say_what_is_missing(settings: Settings, has_input: bool, say: Callable[[str
             say(f"{path}: no such dump{yet}")
 
 
-def _loop(watcher: Watcher, settings: Settings, outlets: list[Publisher], alarm: _Alarm) -> None:
+def _loop(watcher: Watcher, settings: Settings, senders: list[Publisher], wakeup: _Wakeup) -> None:
     earlier = watcher.totals.publish_errors
-    while not alarm.stopping:
-        watcher.totals.publish_errors = earlier + sum(outlet.failures for outlet in outlets)
+    while not wakeup.stopping:
+        watcher.totals.publish_errors = earlier + sum(sender.failures for sender in senders)
         if watcher.intake.has_ended or (settings.once and watcher.intake.is_idle):
             watcher.intake.count_unfinished(time.time(), ended=True)
             watcher.step(thorough=True)
             if not (watcher.is_judging or watcher.is_behind):
                 return
         if not watcher.is_behind:
-            alarm.pause(STEP_SECONDS)
+            wakeup.pause(STEP_SECONDS)
         watcher.step()
 
 
@@ -166,13 +171,13 @@ def _drain(watcher: Watcher, pipes: list[Pipe]) -> int:
     return intake.piped_bytes
 
 
-def _group(settings: Settings, state: str) -> str:
-    """Name this watcher among those that push. Each state needs a group of its own."""
+def _push_group(settings: Settings, state: str) -> str:
+    """Return this watcher's Pushgateway instance. A shared one would overwrite other counts."""
     run = Naming(settings).of(settings.paths[0]).run
     return f"{socket.gethostname()}:{run}:{crc32(os.fsencode(os.path.abspath(state))):08x}"
 
 
-def _passing_state() -> str:
+def _temporary_state() -> str:
     try:
         return tempfile.mkdtemp(prefix="logwatch-")
     except OSError as error:
@@ -180,9 +185,9 @@ def _passing_state() -> str:
 
 
 @contextmanager
-def _signals(alarm: _Alarm) -> Iterator[None]:
+def _signals(wakeup: _Wakeup) -> Iterator[None]:
     before = {
-        number: signal.signal(number, alarm.stop) for number in (signal.SIGTERM, signal.SIGINT)
+        number: signal.signal(number, wakeup.stop) for number in (signal.SIGTERM, signal.SIGINT)
     }
     try:
         yield

@@ -68,7 +68,7 @@ def _pattern(value: object) -> re.Pattern[str]:
 
 
 def _web_address(value: str, example: str) -> str:
-    """No message repeats any of the address, as it can hold a password."""
+    """Check a URL. The error messages never quote it, as it can hold a password."""
     value = value if "://" in value else f"http://{value}"
     try:
         parts = urlsplit(value)
@@ -97,7 +97,7 @@ Paths = Annotated[list[Any], BeforeValidator(lambda v: [v] if isinstance(v, str)
 
 
 class Settings(BaseModel):
-    """docs/watch.md says what each is for."""
+    """One field for each option of ``logwatch watch``, whose ``--help`` describes them."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
@@ -139,7 +139,7 @@ class Settings(BaseModel):
         return ReplayOptions(self.python, timeout=self.replay_timeout) if self.replay else None
 
     def default_state(self) -> str:
-        """Return a folder of this set of logs' own, so that watchers of others do not meet."""
+        """Return a state folder named after the paths, so that other watchers get other folders."""
         home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
         names = sorted(os.fsencode(os.path.abspath(p) if p != STDIN else p) for p in self.paths)
         return os.path.join(home, "logwatch", hashlib.sha256(b"\0".join(names)).hexdigest()[:12])

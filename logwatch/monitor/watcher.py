@@ -1,4 +1,4 @@
-"""The watcher's step: look, read, judge, commit, publish."""
+"""One step of the watcher: look for new text, read it, judge it, save the state, and publish."""
 
 import copy
 import os
@@ -24,20 +24,22 @@ from logwatch.parse.catalog import load_catalog
 from logwatch.read.follow.mounts import network_file_system
 from logwatch.read.follow.pipe import Pipe
 
-#: Offsets alone are committed this often. With a mismatch it is at once, unless committing and
-#: publishing would then take more than this share of the time.
+#: When only the read offsets have changed, they are committed this often.
 _OFFSETS_SECONDS = 0.5
+#: A mismatch is committed at once, unless commits would then take more than this share of the time.
 _COMMIT_SHARE = 0.25
 #: While there is a backlog to read, commits are at least this far apart.
 _BACKLOG_SECONDS = 0.25
+#: However slow the disk is, the pause between commits is no longer than this, so alerts are timely.
 _MAX_COMMIT_PAUSE = 5.0
 #: Spilled kernels take memory until they are committed, so this many are committed at once.
 _MAX_UNSAVED_SPILLED = 2000
+#: Seconds between searches for expired runs. Runs expire after days, so this need not be precise.
 _EXPIRE_EVERY = 60.0
 
 
 class Watcher:
-    """Has no loop and no clock of its own, so that a test can take it step by step."""
+    """Follows some logs. The caller supplies the loop and the clock, so a test can step it."""
 
     def __init__(
         self,
@@ -61,7 +63,7 @@ class Watcher:
         self._store = Store(state, warn)
         saved, self._store.saved = self._store.saved, Saved()
         saved.totals.first_start = saved.totals.first_start or clock()
-        self._regressions.pins = saved.totals.pins  # updated in place, and saved with the totals
+        self._regressions.first_accepted = saved.totals.first_accepted  # shared, so it is saved
         drop_stray_text(saved.runs, catalog.anchors)
         self._ledger = Ledger(saved, settings.max_series)
         context = FeedContext(
@@ -75,8 +77,8 @@ class Watcher:
         own = [os.path.join(os.path.realpath(state), name) for name in (FILE, LOCK)]
         own += [os.path.realpath(p) for p in (settings.textfile, settings.baseline) if p]
         self.intake = Intake(settings, context, saved.files, pipes or [], own, warn, clock)
-        self._tunings = AutotuneLogs(settings, self._ledger, context.naming, warn)
-        self._verdicts = VerdictUpdater(settings, self._ledger, self._tunings, warn)
+        self._autotune_logs = AutotuneLogs(settings, self._ledger, context.naming, warn)
+        self._verdicts = VerdictUpdater(settings, self._ledger, self._autotune_logs, warn)
         self._trimmer = Trimmer()
         self._unsaved_since: float | None = None
         self._commit_at = self._backlog_at = self._offsets_at = self._expire_at = 0.0
@@ -103,7 +105,7 @@ class Watcher:
 
     @property
     def is_judging(self) -> bool:
-        waiting = self._verdicts.waiting or self._tunings.waiting or self._has_spilled
+        waiting = self._verdicts.waiting or self._autotune_logs.waiting or self._has_spilled
         return bool(waiting) or not self._verdicts.dumps.is_settled
 
     @property
@@ -121,9 +123,9 @@ class Watcher:
             self._expire(now)
             self._verdicts.dumps.look(now)
             for path in self.intake.autotune_logs():
-                self._tunings.notice_watched(path)
+                self._autotune_logs.notice_watched(path)
         behind = self.intake.is_behind
-        self._tunings.step(now, logs_are_read=not behind)
+        self._autotune_logs.step(now, logs_are_read=not behind)
         self._verdicts.step(hurried=behind)
         if thorough or self._is_time_to_commit(behind):
             self._commit()
@@ -138,12 +140,12 @@ class Watcher:
 
     def close(self) -> None:
         self._verdicts.close()
-        self._tunings.close()
+        self._autotune_logs.close()
         self.intake.close()
         self._store.close()
 
     def _manage_room(self) -> None:
-        """Keep the memory bounded. No kernel leaves it unjudged, as it may be the one at risk."""
+        """Keep the memory bounded. A kernel is judged before it is evicted: it may be at risk."""
         if self._has_spilled and not self._verdicts.waiting:
             self._ledger.recall(self._store.spilled)
         if self._ledger.is_overfull:
@@ -161,7 +163,7 @@ class Watcher:
         now, unsaved = time.monotonic(), self._ledger.unsaved
         if len(unsaved.spilled) >= _MAX_UNSAVED_SPILLED and self.is_saved:
             return True
-        if now < self._commit_at or self._tunings.may_take_back:
+        if now < self._commit_at or self._autotune_logs.may_take_back:
             return False
         if unsaved.kernels or self._stale:
             return not behind or now >= self._backlog_at
@@ -170,7 +172,7 @@ class Watcher:
         return pending and now >= self._offsets_at
 
     def _commit(self) -> None:
-        """Save, then publish, so that no counter is seen that a restart would not resume.
+        """Save, and then publish, so that a restart cannot make a published counter fall.
 
         On a full disk the alerts matter more than that, and the counts are published all the same.
         """
@@ -196,7 +198,7 @@ class Watcher:
         self._offsets_at, self._backlog_at = ended + _OFFSETS_SECONDS, ended + _BACKLOG_SECONDS
 
     def _series(self) -> PublishedKernels:
-        """Return the kernels as they are to be published. This may pin an acceptance."""
+        """Return the series to publish. This may add to ``totals.first_accepted``."""
         if not self._stale:
             return self.snapshot.series
         runs, self._stale = self._ledger.runs.values(), False
@@ -213,7 +215,9 @@ class Watcher:
     def _publish_health(self, *, finished: bool = False) -> None:
         intake = self.intake
         unpublished = self.is_saved and self._ledger.unsaved.kernels
-        reading = intake.is_behind or self._tunings.waiting or not self._verdicts.dumps.is_settled
+        reading = (
+            intake.is_behind or self._autotune_logs.waiting or not self._verdicts.dumps.is_settled
+        )
         health = Health(
             behind_bytes=intake.behind_bytes,
             watched_files=intake.file_count,

@@ -127,7 +127,7 @@ def test_a_state_of_version_2_opens_whole(rig):
         saved = store.saved
         [(run, [number])] = saved.spilled.items()
         assert [block.comparisons for block in store.spilled(number, run).blocks] == [1]
-    assert (run.facts.remnant.at_risk, run.facts.remnant.example.summary.at_risk) == (1, "yes")
+    assert (run.facts.evicted.at_risk, run.facts.evicted.example.summary.at_risk) == (1, "yes")
     assert [len(file.counted) for file in saved.tuning_files] == [2]
     kernels = [kernel for run in saved.runs for kernel in run.kernels.values()]
     assert [kernel.judged for kernel in kernels] == [kernel.evidence_sum() for kernel in kernels]

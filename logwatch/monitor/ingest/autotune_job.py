@@ -50,7 +50,7 @@ class JoinResult(JobResult):
 
 
 class JoinJob(NamedTuple):
-    """Say which failures of some autotune logs are not among the blocks of the jobs' logs."""
+    """Finds which failures of some autotune logs are not among the blocks of the jobs' logs."""
 
     paths: list[str]
     blocks: list[Block]

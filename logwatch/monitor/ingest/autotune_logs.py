@@ -1,7 +1,7 @@
 """Count the failures in autotune logs, which XLA appends to or writes over.
 
-Such a file is read whole at each change. A failure is known by what failed, not by its place.
-``group.autotune_join`` decides whether a job's log reports it too, as in ``explain``.
+Such a file is read whole at each change, and a failure is identified by its content and not by its
+place. The analysis decides whether a job's log reports it too, as it does for ``explain``.
 """
 
 import os
@@ -22,10 +22,11 @@ from logwatch.read.follow.names import plain_name
 from logwatch.read.sources import Source
 from logwatch.xla.autotune_log.find import holds_autotune_log
 
+#: These bound the memory: the failures kept for one file, and the files known to be something else.
 _MAX_KEYS = 50_000
 _MAX_OTHER_FILES = 10_000
-#: XLA prints a failure just before it writes the entry. A log that ended this long before is not
-#: that job's, whatever the clocks of the two file servers.
+#: XLA prints a failure just before it writes the entry. A log that ended this long before belongs
+#: to another job. The hour allows for the clocks of two file servers.
 _SAME_JOB_SECONDS = 3600.0
 #: Publishing waits at most this long for a join that may take a count back.
 _HOLD_SECONDS = 3.0
@@ -49,7 +50,7 @@ class AutotuneLogs:
         self._naming = naming
         self._warn = warn
         self._worker = JudgeProcess(settings.judge_cpu)
-        #: By path: every autotune log as it was last seen, those to read, and those in hand.
+        #: By path: every autotune log as last seen, those to read, and those being read.
         self._seen: dict[str, _Change] = {}
         self._due: dict[str, _Change] = {}
         self._reading: dict[str, _Change] = {}
@@ -92,7 +93,7 @@ class AutotuneLogs:
             self._notice(path, stamp, self._naming.of(path).run)
 
     def step(self, now: float, *, logs_are_read: bool) -> None:
-        """Read on, once the jobs' logs are: what those report is not counted again from here."""
+        """Start or finish a join. It waits for the jobs' logs, so that no failure counts twice."""
         has_new_lines = self._ledger.totals.comparisons != self._comparisons
         if self._reading and logs_are_read and (result := self._worker.result()):
             self._take(result, now)
@@ -116,7 +117,7 @@ class AutotuneLogs:
                 self._due[path] = self._seen[path]
 
     def _join_again(self) -> None:
-        """A log may have caught up with an autotune log, and now report what that showed first."""
+        """Queue the files whose counted failures a job's new log lines may report as well."""
         runs = {kernel.run for kernel in self._ledger.unjudged}
         for path, change in self._seen.items():
             file = self._ledger.tuning_files.get(path)
@@ -142,7 +143,7 @@ class AutotuneLogs:
         return [run for run in runs if run.facts.written > since - _SAME_JOB_SECONDS]
 
     def _submit(self) -> None:
-        """Join a file together with the others that can claim the same lines of the logs."""
+        """Send the next file to be joined, with the others that could match the same log lines."""
         first, change = next(iter(self._due.items()))
         own, when = self._own_run(change), _time_of(change.stamp)
         for path, other in list(self._seen.items()):
@@ -221,7 +222,7 @@ class AutotuneLogs:
     def _note(
         self, run: Run, file: AutotuneFile, gaps: list[str], unparsed: int, when: float
     ) -> None:
-        """Say what the file lacks now. An entry that was cut off may have been finished since."""
+        """Replace the run's notices about this file. A cut entry may have been finished since."""
         facts, prefix = run.facts, f"{Source(file.path).shown}: "
         facts.notices = {
             text: n for text, n in facts.notices.items() if not text.startswith(prefix)
@@ -236,7 +237,7 @@ class AutotuneLogs:
         self._ledger.unsaved.runs[run.id] = run
 
     def _new_file(self, path: str, stamp: Stamp) -> AutotuneFile:
-        """What has been counted under another name, before a renaming or gzip, stays counted."""
+        """Start a file's record with the failures counted before it was renamed or compressed."""
         keys = [
             key
             for other in self._ledger.tuning_files.values()
@@ -248,7 +249,7 @@ class AutotuneLogs:
         return file
 
     def _run_of(self, path: str, name: str | None, written: float, now: float) -> Run:
-        """A file that all runs share is taken for that of the run that wrote last."""
+        """Return a file's run. A file that all runs share goes to the run that wrote last."""
         runs = self._ledger.runs
         logged = [run for run in runs.values() if run.facts.read_bytes]
         latest = max(logged or runs.values(), key=lambda run: run.facts.written, default=None)

@@ -10,11 +10,12 @@ from logwatch.monitor.ingest.ledger import Ledger
 from logwatch.monitor.records import Run
 from logwatch.xla.autotune_log.find import candidates
 
-#: Runs that have been read this recently are looked at every time, and a few others in turn.
+#: Each poll checks the dumps of the runs that wrote within this time, up to a limit, and those of a
+#: few older runs in rotation. That bounds the file system calls of one poll.
 _ACTIVE_SECONDS = 3600.0
 _MAX_ACTIVE, _OTHERS = 200, 20
-#: A dump counts as changed once it has stood still for a look, or else after this long.
-_RESTLESS_SECONDS = 15.0
+#: XLA writes a dump file by file. A change counts once two polls agree, or else after this long.
+_MAX_CHANGING_SECONDS = 15.0
 
 Stamp = tuple[int, int, int]
 
@@ -34,9 +35,9 @@ class _Seen:
     files: list[str] = field(default_factory=list)
     folders: dict[str, Stamp | None] = field(default_factory=dict)
     checksum: int = 0
-    #: The checksum as it last stood still, and since when it has been another.
+    #: The last checksum on which two polls agreed, and since when it has been changing.
     settled: int = 0
-    restless_since: float | None = None
+    changing_since: float | None = None
 
 
 class DumpPoller:
@@ -47,7 +48,7 @@ class DumpPoller:
         on_change: Callable[[Run], None],
         on_file: Callable[[str, Stamp, Run | None], None],
     ) -> None:
-        """``on_file`` is told of possible autotune logs, with no run if the path names none."""
+        """``on_file`` gets each possible autotune log, with its run if the path names one."""
         self._patterns = patterns
         self._ledger = ledger
         self._on_change = on_change
@@ -57,7 +58,7 @@ class DumpPoller:
 
     @property
     def is_settled(self) -> bool:
-        return all(seen.restless_since is None for seen in self._seen.values())
+        return all(seen.changing_since is None for seen in self._seen.values())
 
     def paths_of(self, run: Run) -> list[str]:
         return [pattern.replace("{run}", run.facts.name) for pattern in self._patterns]
@@ -71,7 +72,7 @@ class DumpPoller:
             for path in paths:
                 if path not in looked:
                     looked[path] = self._look_at(path, run)
-            if all(self._seen[path].restless_since is None for path in paths):
+            if all(self._seen[path].changing_since is None for path in paths):
                 checksum = zlib.crc32(ascii([looked[path] for path in paths]).encode())
                 if checksum != run.facts.dump_sum:
                     run.facts.dump_sum = checksum
@@ -91,8 +92,8 @@ class DumpPoller:
     def _look_at(self, path: str, run: Run | None) -> int:
         seen = self._seen.setdefault(path, _Seen())
         folders = {folder: stamp_of(folder) for folder in seen.folders or [path]}
-        # Listed once more while it is restless, as a folder's time is coarse.
-        if folders != seen.folders or seen.restless_since is not None:
+        # A changing dump is always listed again, as a folder's time is too coarse to trust.
+        if folders != seen.folders or seen.changing_since is not None:
             seen.files, listed = candidates(path)
             seen.folders = {folder: stamp_of(folder) for folder in listed or [path]}
         stamps = {file: stamp_of(file) for file in seen.files}
@@ -101,8 +102,8 @@ class DumpPoller:
                 self._on_file(file, stamp, run)
         before, seen.checksum = seen.checksum, zlib.crc32(ascii((seen.folders, stamps)).encode())
         now = time.monotonic()
-        if seen.checksum == before or now - (seen.restless_since or now) > _RESTLESS_SECONDS:
-            seen.settled, seen.restless_since = seen.checksum, None
+        if seen.checksum == before or now - (seen.changing_since or now) > _MAX_CHANGING_SECONDS:
+            seen.settled, seen.changing_since = seen.checksum, None
         else:
-            seen.restless_since = seen.restless_since or now
+            seen.changing_since = seen.changing_since or now
         return seen.settled

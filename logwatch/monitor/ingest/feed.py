@@ -1,4 +1,4 @@
-"""One log's bytes into the ledger: each comparison once, with the time at which it happened.
+"""Parse one log's bytes, and count each comparison in the ledger once, with its time.
 
 A comparison that still waits for lines after a quiet time is counted as it stands. If the rest
 comes after all, it takes the place of what was counted, so the counts never depend on timing.
@@ -23,9 +23,13 @@ from logwatch.parse.resume import Checkpoint, ResumableParser, unfinished
 from logwatch.parse.timestamps import starts_a_line
 from logwatch.read.sources import Source
 
-#: A log that stops inside a line has a writer with a full buffer, who will be back.
+#: A log that stops inside a line is probably waiting for its writer to flush, so the quiet time is
+#: this many times as long.
 _MID_LINE_PATIENCE = 5
+#: A run keeps its latest so many unparsed lines as examples.
 _MAX_UNPARSED_SHOWN = 5
+#: A line number that no log reaches.
+_NO_LINE = 1 << 62
 #: So many of the last bytes read are enough to hold a whole line, with its time.
 _TAIL = 4096
 
@@ -47,7 +51,7 @@ class FeedContext(NamedTuple):
 
 
 class _Guess(NamedTuple):
-    """A time of last activity that was read off a backlog, which more of the backlog corrects."""
+    """A run's time of last activity as read from part of a backlog, and the time it replaced."""
 
     made: float
     replaced: float
@@ -119,29 +123,32 @@ class Feed:
             self._finish(now)
         self.progress.earlier_lines = self.progress.checkpoint.line - 1
 
-    def read(self, chunks: Iterator[bytes], writing: WriteTime, now: float) -> None:
+    def read(self, chunks: Iterator[bytes], write_time: WriteTime, now: float) -> None:
         context, progress = self._context, self.progress
-        progress.written = writing.until
+        progress.written = write_time.until
         parser = self._begin(now)
-        run = context.ledger.run_for(context.naming.of(self.shown), writing.until, now)
+        run = context.ledger.run_for(context.naming.of(self.shown), write_time.until, now)
         self._run, facts, before = run, run.facts, parser.bytes_read
-        if writing.is_witnessed:
-            facts.clock_lag = now - writing.until
-        progress.arrived = arrival(writing, now, facts.clock_lag, context.watched_until)
+        if write_time.was_seen_growing:
+            facts.clock_lag = now - write_time.until
+        progress.arrived = arrival(write_time, now, facts.clock_lag, context.watched_until)
         facts.written = max(facts.written, progress.arrived)
-        if not writing.is_witnessed:
-            self._backlog, progress.live_from = writing._replace(until=progress.arrived), 1 << 62
+        if not write_time.was_seen_growing:
+            self._backlog, progress.live_from = (
+                write_time._replace(until=progress.arrived),
+                _NO_LINE,
+            )
         if self._guess and facts.active == self._guess.made:
             facts.active = self._guess.replaced
         parser.feed_all(self._keeping_tail(chunks))
         facts.read_bytes += parser.bytes_read - before
         context.ledger.totals.read_bytes += parser.bytes_read - before
         self._finish(now)
-        self._note_activity(facts, writing)
-        if not writing.is_witnessed:
+        self._note_activity(facts, write_time)
+        if not write_time.was_seen_growing:
             progress.live_from = progress.checkpoint.end
             # A backlog waits once, however it was sliced.
-            if self._waiting and not writing.piped:
+            if self._waiting and not write_time.piped:
                 self._waiting = (self._waiting[0], progress.checkpoint.end)
 
     def count_overdue(self, now: float, *, at_once: bool = False, ended: bool = False) -> bool:
@@ -212,7 +219,7 @@ class Feed:
         self._count(comparison, self._counted)
 
     def _count(self, comparison: Comparison, counted: _Counted) -> bool:
-        """Count a comparison, or amend the one among those ``counted`` that is its start."""
+        """Count a comparison, or amend it if its first lines are among those ``counted``."""
         assert self._run
         ledger = self._context.ledger
         if counted and (old := _take_start_of(comparison, counted)):
@@ -246,12 +253,14 @@ class Feed:
             self._tail = (self._tail + chunk[-_TAIL:])[-_TAIL:]
             yield chunk
 
-    def _note_activity(self, facts: RunFacts, writing: WriteTime) -> None:
-        """Note when the job last wrote, which is what keeps its page going."""
+    def _note_activity(self, facts: RunFacts, write_time: WriteTime) -> None:
+        """Note when the job last wrote. Its alerts fire for as long as that is recent."""
         when, self._guess = self.progress.arrived, None
-        if not (writing.is_witnessed or writing.appended):
+        if not (write_time.was_seen_growing or write_time.appended):
             # The time of a pipe, or of a file that has just appeared, may be that of its copying.
-            otherwise = (self._last_mismatch or when) if writing.piped or writing.live else when
+            otherwise = (
+                (self._last_mismatch or when) if write_time.piped or write_time.live else when
+            )
             when = time_of_end(self._tail, self._backlog) or otherwise
             self._guess = _Guess(when, facts.active)
         self._tail = b""
@@ -299,7 +308,10 @@ def _by_start(comparisons: list[Comparison]) -> _Counted:
 
 
 def _take_start_of(comparison: Comparison, counted: _Counted) -> Comparison | None:
-    """Remove and return the counted comparison that began on the same line, the likest first."""
+    """Remove and return a counted comparison that began on the same line, if there is one.
+
+    Of several, one with the same first index is preferred.
+    """
     found = counted.get(_start(comparison))
     if not found:
         return None
@@ -308,7 +320,7 @@ def _take_start_of(comparison: Comparison, counted: _Counted) -> Comparison | No
 
 
 def _content(comparison: Comparison) -> str:
-    """As text, since NaN does not equal itself."""
+    """Return a comparison as text, in which NaN equals NaN."""
     plain = replace(
         comparison,
         candidate=tuple(comparison.candidate),

@@ -1,4 +1,4 @@
-"""Give every log that has something new its turn."""
+"""Read the files and pipes that have new bytes, each in turn, and pass the bytes to its feed."""
 
 import math
 import os
@@ -26,8 +26,9 @@ from logwatch.xla.autotune_log.find import opens_autotune_log
 
 #: After this long, the files that are still due wait for the next step.
 _STEP_SECONDS = 2 * TURN_SECONDS
+#: The bytes that are read from one pipe in a step, so that a fast pipe does not starve the files.
 _PIPE_TURN = 1 << 20
-#: A file that ends early is taken to be still in the making for this long.
+#: A file that ends early, such as a cut archive, is taken to be still being written for this long.
 _UNFINISHED_SECONDS = 60.0
 _DOCUMENT = (
     "This is a notebook or JSON document. The watcher reads it as plain text, and may miscount its "
@@ -53,7 +54,7 @@ def is_pipe(path: str) -> bool:
 
 
 def _present_path(place: Position) -> str:
-    """Return the path by which some content was asked for, unless it has moved from there."""
+    """Return the path that the user gave for a file, or its real path if it has since moved."""
     return place.shown if os.path.realpath(place.shown) == place.path else place.path
 
 
@@ -82,9 +83,9 @@ class Intake:
         self._pipes = dict(enumerate(pipes, first_id))
         self._feeds = {n: Feed(context, places[n].shown, saved[n][1]) for n in places}
         #: The feeds that hold a parser or wait for something, with when they were last fed.
-        self._awake = {n: 0.0 for n, feed in self._feeds.items() if feed.is_waiting}
+        self._active = {n: 0.0 for n, feed in self._feeds.items() if feed.is_waiting}
         self._changed: set[int] = set()
-        self._heard_pipes: set[int] = set()
+        self._started_pipes: set[int] = set()
         self._file_count = 0
         #: By the length and the checksum of a file with a mismatch: the first such file's cursor.
         self._first_with: dict[tuple[int, int], int] = {}
@@ -149,7 +150,7 @@ class Intake:
                     if time.monotonic() > until:
                         break
         self._cursors.report_damage(now - self._patience if self._patience else math.inf)
-        self._tend(now)
+        self._finish_idle_feeds(now)
 
     def autotune_logs(self) -> list[str]:
         """Return the watched files that are autotune logs. They are not read line by line."""
@@ -159,7 +160,7 @@ class Intake:
 
     def count_unfinished(self, now: float, *, ended: bool) -> None:
         """Count what still waits for lines. If the logs have not ``ended``, they may be cut."""
-        for number in self._awake:
+        for number in self._active:
             if self._cursors.by_id.get(number) not in self._cursors.due:
                 self._feeds[number].count_overdue(now, at_once=True, ended=ended)
                 self._changed.add(number)
@@ -198,17 +199,17 @@ class Intake:
         if pipe.behind:
             pieces = pipe.take(_PIPE_TURN)
             first = next(pieces)
-            is_new = number not in self._heard_pipes
+            is_new = number not in self._started_pipes
             if is_new and (is_packed(first) or opens_autotune_log(narrowed(first))):
                 self._note(pipe.path, pipe.path, _NOT_LINES, now, now)
-            self._heard_pipes.add(number)
+            self._started_pipes.add(number)
             feed.read(chain([first], pieces), WriteTime(now, live=pipe.is_live, piped=True), now)
-            self._awake[number] = now
+            self._active[number] = now
             self._changed.add(number)
         if pipe.has_ended:
             feed.end(now, cut=pipe.was_stopped)
             del self._pipes[number], self._feeds[number]
-            self._awake.pop(number, None)
+            self._active.pop(number, None)
             self._changed.add(number)
 
     def _read_file(self, cursor: Cursor, now: float) -> None:
@@ -244,21 +245,21 @@ class Intake:
             self._changed.add(place.follows)
         before = self._totals.comparisons + self._totals.unparsed_lines
         feed.read(chain([first], filter(None, pieces)), WriteTime(cursor.modified, *known), now)
-        self._awake[cursor.id] = now
+        self._active[cursor.id] = now
         if feed.is_waiting or self._totals.comparisons + self._totals.unparsed_lines > before:
             if place.is_document:
                 self._note(place.shown, _present_path(place), _DOCUMENT, cursor.modified, now)
             if place.unasked:
                 self._note(place.shown, _present_path(place), _UNASKED, cursor.modified, now)
             if is_new:
-                self._note_likeness(cursor, (place.offset + cursor.behind, crc32(first)), now)
+                self._note_possible_copy(cursor, (place.offset + cursor.behind, crc32(first)), now)
 
     def _reflowed(self, text: bytes, *, may_grow: bool) -> bytes:
         """Undo a paste's wrapping. A line that a job has just begun is left as it is."""
         end = text.rfind(b"\n") + 1 if may_grow else len(text)
         return reflowed(text[:end], self._context.catalog) + text[end:]
 
-    def _note_likeness(self, cursor: Cursor, text: tuple[int, int], now: float) -> None:
+    def _note_possible_copy(self, cursor: Cursor, text: tuple[int, int], now: float) -> None:
         twin = self._cursors.by_id.get(self._first_with.get(text, 0))
         if twin is None or twin is cursor or twin.place.lost_at:
             self._first_with[text] = cursor.id
@@ -275,19 +276,19 @@ class Intake:
             self._warn(message)
         run.facts.note(message, 0)
 
-    def _tend(self, now: float) -> None:
+    def _finish_idle_feeds(self, now: float) -> None:
         """Count what has waited long enough, and end the feeds whose files are gone."""
         cursors = self._cursors
         for number, cursor in cursors.changed.items():
             if number in self._feeds and (cursor is None or cursor.place.lost_at):
-                self._awake.setdefault(number, now)
-        for number, fed in list(self._awake.items()):
+                self._active.setdefault(number, now)
+        for number, fed in list(self._active.items()):
             feed, cursor = self._feeds[number], cursors.by_id.get(number)
             if cursor is None and number not in self._pipes:
                 self._feeds.pop(number).end(now, cut=True)
-                del self._awake[number]
+                del self._active[number]
             elif cursor not in cursors.due and feed.count_overdue(now):
                 self._changed.add(number)
             elif now - fed > OPEN_SECONDS and not feed.is_waiting:
                 feed.rest()
-                del self._awake[number]
+                del self._active[number]

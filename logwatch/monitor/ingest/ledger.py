@@ -23,20 +23,23 @@ from logwatch.monitor.serve.cap import SeriesCap
 from logwatch.numerics.measures import largest_errors
 from logwatch.xla.reporting import is_heard
 
-#: Past these, kernels leave the memory, and live on in their run's overflow series.
+#: The limits on what stays in memory: a minimum, or so many for each of ``--max-series``. Past
+#: them kernels are evicted, and their counts move to their run's overflow series.
 MIN_BLOCKS, _BLOCKS_A_SERIES = 6000, 3
 MIN_KERNELS, _KERNELS_A_SERIES = 4000, 2
+#: The same for the characters of HLO in all blocks.
 _MAX_TEXT = 32 << 20
-#: Past this, a kernel's mildest block gives its count to another.
+#: Past this many blocks, a kernel drops its mildest one, and adds its count to the worst.
 _MAX_BLOCKS_EACH = 128
-#: Room is made, and refilled from the spilled table, by this share of the limits at a time.
+#: Kernels are evicted, and recalled from disk, by this share of the limits at a time, as each
+#: eviction sorts them all.
 _PORTION = 0.05
 #: Kernels that wait on disk for slow judging. Each takes one or two kilobytes there.
 MAX_SPILLED = 100_000
 
 
 class SpilledKernel(NamedTuple):
-    """A kernel that had to leave the memory before its slow judging, and so waits on disk."""
+    """A kernel that was evicted before the slower evidence stages saw it, and waits on disk."""
 
     kernel: TrackedKernel
     blocks: list[Block]
@@ -63,11 +66,13 @@ class Loaded:
     tuning_files: list[AutotuneFile] = field(default_factory=list)
     #: The ids of each run's spilled kernels.
     spilled: dict[Run, list[int]] = field(default_factory=dict)
-    #: An id that nothing has, nor any higher one.
+    #: This id and all higher ones are unused.
     free_id: int = 1
 
 
 class Ledger:
+    """Holds the watcher's runs, kernels and totals, within fixed limits on memory."""
+
     def __init__(self, loaded: Loaded, max_series: int) -> None:
         self.totals = loaded.totals
         self.runs = {run.facts.name: run for run in loaded.runs}
@@ -113,7 +118,7 @@ class Ledger:
         return kernel.run.kernels.get(kernel.label) is kernel
 
     def take_forgotten(self) -> list[TrackedKernel]:
-        """Hand over the kernels forgotten since the last call, for others to let go of too."""
+        """Return the kernels forgotten since the last call, so that others can drop them too."""
         forgotten, self._forgotten = self._forgotten, []
         return forgotten
 
@@ -122,7 +127,7 @@ class Ledger:
         self.unsaved.runs[kernel.run.id] = kernel.run
 
     def run_for(self, names: RunNames, written: float, now: float) -> Run:
-        """Return a run whose log, last written at some time, is being read."""
+        """Return the run of a log that is being read, creating it if it is new."""
         run = self.runs.get(names.run)
         if run is None:
             facts = RunFacts(names.run, names.workload, written, written, now)
@@ -159,7 +164,7 @@ class Ledger:
             self.totals.observe_stated(comparison)
 
     def amend(self, run: Run, old: Comparison, new: Comparison, locate: Locate) -> None:
-        """Put the whole of a comparison in the place of its start, which has been counted."""
+        """Replace a comparison that was counted while unfinished with its finished form."""
         stale = run.tally.find(old)
         if stale is None:  # its kernel has been forgotten since
             return
@@ -174,7 +179,7 @@ class Ledger:
         block = self._tally(run, new, locate)
         if id(block) not in self._owners:
             self._add_block(kernel, block, KernelKeys.of(block))
-        if (owner := self._changed(block)) is not kernel:  # its start passed for another kernel
+        if (owner := self._changed(block)) is not kernel:  # its start matched another kernel
             owner.comparisons += 1
             owner.last_mismatch = max(owner.last_mismatch, kernel.last_mismatch)
             kernel.comparisons -= 1
@@ -215,10 +220,10 @@ class Ledger:
                 self.unsaved.tunings[file.id] = None
 
     def make_room(self, *, spill: bool) -> None:
-        """Let go of kernels until there is room again. Every kernel must have a verdict by now.
+        """Evict kernels until there is room again. Every kernel must have a verdict by now.
 
         Those at risk go only if they alone are too many. With ``spill``, those that wait for slow
-        judging go to the spilled table.
+        judging are saved on disk, to be recalled later.
         """
 
         def waits(kernel: TrackedKernel) -> bool:
@@ -248,13 +253,13 @@ class Ledger:
                 self._evict(kernel)
 
     def recall(self, load: Callable[[int, Run], SpilledKernel | None]) -> None:
-        """Bring back a portion of the spilled table, from the run that wrote last, to be judged."""
+        """Bring back some spilled kernels to be judged, from the run that wrote last."""
         run = max(self._spilled, key=lambda run: run.facts.active)
         numbers, self._recalled = self._spilled[run], set()
         while numbers:
             number = numbers.pop()
             if spilled := self.unsaved.spilled.get(number) or load(number, run):
-                self._take_back(spilled)
+                self._restore(spilled)
             self.unsaved.spilled[number] = None
             if (
                 self._fullness() > 1 + _PORTION
@@ -264,7 +269,7 @@ class Ledger:
         if not numbers:
             del self._spilled[run]
 
-    def _take_back(self, spilled: SpilledKernel) -> None:
+    def _restore(self, spilled: SpilledKernel) -> None:
         old, run = spilled.kernel, spilled.kernel.run
         kernel = run.kernels.get(old.label)  # it may have mismatched again meanwhile
         if kernel is None:
@@ -283,7 +288,7 @@ class Ledger:
         facts = kernel.run.facts
         self._cap.fold(kernel)
         facts.forgotten[kernel.source] = facts.forgotten.get(kernel.source, 0) + kernel.comparisons
-        facts.remnant = facts.remnant.including(kernel)
+        facts.evicted = facts.evicted.including(kernel)
         self._forget(kernel)
 
     def _fullness(self) -> float:
@@ -372,7 +377,7 @@ def _risk_order(kernel: TrackedKernel, block: Block) -> int:
 
 
 def _note_origin(facts: RunFacts, fields: Fields) -> None:
-    """Note if a comparison shows that its run prints XLA's mismatches, or that it runs tests."""
+    """Note if a comparison shows that XLA's messages reach this run's log, or that it has tests."""
     if "heard" not in facts.environment and is_heard(fields):
         facts.environment["heard"] = "yes"
     if fields.runner is not None:

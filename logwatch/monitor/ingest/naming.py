@@ -1,4 +1,4 @@
-"""The run and the workload that a log belongs to."""
+"""Derive the names of a log's run and workload from its path and the settings."""
 
 import glob
 import os
@@ -9,6 +9,7 @@ from logwatch.monitor.settings import Settings
 from logwatch.read.follow.names import stem_of
 from logwatch.read.sources import STDIN
 
+#: Longer names lose their middle. Every series repeats them, and some metric stores limit labels.
 MAX_LABEL = 200
 _POD = re.compile(r"/(?P<namespace>[a-z0-9\-]+)_(?P<pod>[a-z0-9.\-]+)_[^/_]+/[^/]+/\d+\.log$")
 _CONTAINER = re.compile(
@@ -18,7 +19,7 @@ _SLURM = re.compile(r"/(slurm[-_]\d+(?:_\d+)?)(?![^/.\-])")
 #: Slurm's usual --output=%x-%j.out.
 _NAMED_JOB = re.compile(r"/(?P<run>(?P<workload>[^/]+?)[-_.]\d+(?:_\d+)?)\.(?:out|err)$")
 _EXTENSION = re.compile(r"(?<=.)\.(?:log|out|err|txt|jsonl?)$")
-#: Folders that every job has, and so name none.
+#: Folder names that are too common to identify a job.
 _PLAIN_FOLDERS = frozenset({"log", "logs", "out", "output", "outputs", "files"})
 
 
@@ -52,7 +53,7 @@ class Naming:
         return RunNames(label(run), workload)
 
     def _by_place(self, path: str) -> RunNames:
-        """Name a log by its path from the watched folder on, and by at least one telling folder."""
+        """Name a log by its path from the watched folder on, with at least one specific folder."""
         parts = path.split(os.sep)[1:]
         depth = min(
             (root.count(os.sep) for root in self._roots if path.startswith(root)), default=0

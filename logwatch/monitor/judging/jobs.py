@@ -1,6 +1,6 @@
-"""The watcher's slow work, as it runs in a process of its own.
+"""The watcher's child process, which runs the slower evidence stages.
 
-Jobs and results are pickles on the pipes between the watcher and this child of its own.
+Jobs arrive on standard input, and results leave on standard output, both as pickles.
 """
 
 import os
@@ -21,7 +21,7 @@ from logwatch.pipeline.analysis import Analysis
 from logwatch.pipeline.reading import read_autotune_file
 from logwatch.replay.options import ReplayOptions
 
-#: The process pauses after each stretch of this much CPU time.
+#: The process sleeps after each stretch of this much CPU time, to keep to its share of a core.
 _STRETCH_SECONDS = 0.05
 
 
@@ -40,7 +40,7 @@ class JobResult:
 
 
 class JudgeJob(NamedTuple):
-    """Judge some kernels of one run."""
+    """Judges some kernels of one run."""
 
     cases: list[JudgeCase]
     dumps: list[str]
@@ -112,7 +112,7 @@ def serve(jobs: BinaryIO, results: BinaryIO) -> None:
             return
         try:
             result = job.run()
-        except Exception as error:  # one kernel that trips the judge must not end all judging
+        except Exception as error:  # a failure on one kernel must not end all judging
             result = JobResult(failure=f"judging failed with {type(error).__name__}: {error}")
         pickle.dump(result, results)
         results.flush()

@@ -25,7 +25,7 @@ Loaded = TypeVar("Loaded")
 
 
 class _Reloading(Generic[Loaded]):
-    """A file that is loaded again when it changes. A bad edit leaves the last good one in force."""
+    """Loads a file again when it changes. After a bad edit, the last good content stays."""
 
     def __init__(self, path: str, load: Callable[[str], Loaded]) -> None:
         self._path, self._load = path, load
@@ -57,7 +57,7 @@ class Regressions:
         self._factor = settings.regression_factor
         self._is_quick = settings.quick
         #: What each entry of the accept file was first applied to.
-        self.pins: dict[str, FirstAccepted] = {}
+        self.first_accepted: dict[str, FirstAccepted] = {}
         self._baseline = _Reloading(settings.baseline, Baseline) if settings.baseline else None
         self._accepted = _Reloading(settings.accept, load_acceptances) if settings.accept else None
         #: Each kernel's entries in the baseline, and the summary for which they were looked up.
@@ -126,7 +126,7 @@ class Regressions:
             for kernel in kernels
         ]
         baseline = self._baseline.value if self._baseline else None
-        found = self._accepted.value.apply(subjects, baseline, self._factor, self.pins)
+        found = self._accepted.value.apply(subjects, baseline, self._factor, self.first_accepted)
         return dict(zip(kernels, found, strict=True))
 
     def _is_provisional(self, kernel: TrackedKernel) -> bool:

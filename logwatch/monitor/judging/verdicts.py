@@ -15,23 +15,32 @@ from logwatch.monitor.records import Doubt, KernelSummary, Run, TrackedKernel, p
 from logwatch.monitor.settings import Settings
 from logwatch.pipeline.analysis import Analysis
 
+#: One step spends this long on verdicts from the log, so that reading is not held up.
 _QUICK_SECONDS = 0.05
+#: While there is a backlog, renewing such verdicts takes at most this share of the time.
 _HURRIED_SHARE = 0.1
-#: A job holds so many kernels that wait, and so many of their neighbours: blocks of one operation
-#: often settle together what none does alone.
+#: A job holds so many waiting kernels, and so many judged ones that were first seen near them. The
+#: blocks of one operation often identify it together where none does alone.
 _BATCH, _NEIGHBOURS = 12, 36
-#: A job waits until its run has brought no new evidence for the one time, but at most the other.
-_LULL_SECONDS, _MAX_WAIT_SECONDS = 0.5, 5.0
-#: The weakest first.
+#: A job starts when its run has been quiet for the first time, so that it gets a whole burst of
+#: mismatches, or at the latest after the second.
+_QUIET_SECONDS, _MAX_WAIT_SECONDS = 0.5, 5.0
+#: A run counts as current if it wrote within this time of the newest one that waits.
+_CURRENT_SECONDS = 600.0
+#: The kinds of evidence, the weakest first.
 _EVIDENCE = get_args(Evidence)
 
 
 class VerdictUpdater:
     def __init__(
-        self, settings: Settings, ledger: Ledger, tunings: AutotuneLogs, warn: Callable[[str], None]
+        self,
+        settings: Settings,
+        ledger: Ledger,
+        autotune_logs: AutotuneLogs,
+        warn: Callable[[str], None],
     ) -> None:
-        self._tunings = tunings
-        self.dumps = DumpPoller(settings.dump, ledger, self._judge_again, tunings.notice)
+        self._autotune_logs = autotune_logs
+        self.dumps = DumpPoller(settings.dump, ledger, self._judge_again, autotune_logs.notice)
         self._settings = settings
         self._ledger = ledger
         self._warn = warn
@@ -41,7 +50,7 @@ class VerdictUpdater:
         #: The kernels that wait for slow judging, by run, and the first and last time one came.
         self._queue: dict[Run, dict[TrackedKernel, None]] = {}
         self._arrivals: dict[Run, tuple[float, float]] = {}
-        #: The kernels of the job in hand, each with its evidence as it was sent.
+        #: The kernels of the current job, each with the checksum of the evidence that was sent.
         self._sent: dict[int, tuple[TrackedKernel, int | None]] = {}
         for kernel in ledger.kernels():
             if kernel.judge_failed:  # a restart tries again
@@ -49,7 +58,7 @@ class VerdictUpdater:
 
     @property
     def examines(self) -> bool:
-        """Whether there is slow judging."""
+        """Whether the slower evidence stages run at all, which they do not with ``--quick``."""
         return self._worker is not None
 
     @property
@@ -58,7 +67,7 @@ class VerdictUpdater:
         return slow + len(self._ledger.unjudged)
 
     def step(self, *, hurried: bool = False, slow: bool = True) -> None:
-        """Judge for a moment. While there is a backlog to read, be ``hurried`` about it."""
+        """Do a little judging. ``hurried`` leaves most of the time to reading a backlog."""
         for kernel in self._ledger.take_forgotten():
             self._queue.get(kernel.run, {}).pop(kernel, None)
         self._judge_quickly(hurried)
@@ -75,7 +84,7 @@ class VerdictUpdater:
             self._judge(kernel)
 
     def doubt(self, kernel: TrackedKernel) -> Doubt | None:
-        """Say why a kernel's verdict is not the last word, if it is not."""
+        """Return why a kernel's verdict is not final, or None if it is."""
         has_news = kernel in self._ledger.unjudged and kernel.evidence_sum() != kernel.judged
         if has_news or (self.examines and kernel.needs_examining):
             return "provisional"
@@ -88,7 +97,7 @@ class VerdictUpdater:
             self._worker.close()
 
     def _judge_quickly(self, hurried: bool) -> None:
-        """Leave no series without a verdict, and judge the others for a moment."""
+        """Judge from the log: every series that has no verdict, and others while time allows."""
         unjudged, now = self._ledger.unjudged, time.monotonic()
         until = now + _QUICK_SECONDS
         if hurried and now < self._renew_at:
@@ -112,10 +121,10 @@ class VerdictUpdater:
             summary, old = KernelSummary.of(report), kernel.summary
             if not old or old.evidence == "log":
                 replaces = True
-            elif self._worker:  # which will renew the better-founded verdict
+            elif self._worker:  # the worker will renew the verdict on better evidence
                 replaces = summary.at_risk == "yes" != old.at_risk
             else:
-                replaces = not _loses_alarm(old, summary)
+                replaces = not _ends_alert(old, summary)
             if replaces:
                 self._set(kernel, summary, pack_report(report))
         if self._worker and kernel.needs_examining:
@@ -124,7 +133,7 @@ class VerdictUpdater:
     def _judge_again(self, run: Run) -> None:
         for kernel in run.kernels.values():
             kernel.examined = None
-            if kernel.id in self._sent:  # the job in hand has the dump as it was
+            if kernel.id in self._sent:  # the current job may have read the old dump
                 self._sent[kernel.id] = (kernel, None)
             self._ledger.unjudged[kernel] = None
             self._ledger.touch(kernel)
@@ -140,15 +149,15 @@ class VerdictUpdater:
         self._arrivals[kernel.run] = (self._arrivals.get(kernel.run, (now,))[0], now)
 
     def _next_run(self, hurried: bool) -> Run | None:
-        """Take turns, but let runs that are writing now go before old ones."""
+        """Return the run that has waited longest, among the current ones whose job can start."""
         now = time.monotonic()
         ready = [
             run
             for run, (first, last) in self._arrivals.items()
-            if (now - last >= _LULL_SECONDS and not hurried) or now - first >= _MAX_WAIT_SECONDS
+            if (now - last >= _QUIET_SECONDS and not hurried) or now - first >= _MAX_WAIT_SECONDS
         ]
         newest = max((run.facts.written for run in ready), default=0.0)
-        return next((run for run in ready if run.facts.written > newest - 600), None)
+        return next((run for run in ready if run.facts.written > newest - _CURRENT_SECONDS), None)
 
     def _job(self, run: Run) -> JudgeJob:
         queue, arrivals = self._queue.pop(run), self._arrivals.pop(run)
@@ -160,7 +169,7 @@ class VerdictUpdater:
         near = sorted(done, key=lambda kernel: abs(kernel.id - (first or 0)))[:_NEIGHBOURS]
         self._sent = {kernel.id: (kernel, kernel.judged) for kernel in waiting[:_BATCH] + near}
         cases = [JudgeCase(n, k.as_kernel(), k.first_seen) for n, (k, _) in self._sent.items()]
-        dumps, autotune_logs = self.dumps.paths_of(run), self._tunings.files_of(run)
+        dumps, autotune_logs = self.dumps.paths_of(run), self._autotune_logs.files_of(run)
         settings = self._settings
         return JudgeJob(cases, dumps, autotune_logs, settings.parsers, settings.replay_options)
 
@@ -176,12 +185,14 @@ class VerdictUpdater:
             kernel.judge_failed = not verdict and (kernel.judge_failed or kernel.needs_examining)
             kernel.examined = evidence
             self._ledger.touch(kernel)
-            if verdict and not self._keeps_alarm(kernel, evidence, verdict[0]):
+            if verdict and not self._stays_at_risk(kernel, evidence, verdict[0]):
                 self._set(kernel, *verdict)
             for notice in result.judge_notices:
                 kernel.run.facts.note_from_judge(notice)
 
-    def _keeps_alarm(self, kernel: TrackedKernel, evidence: int | None, new: KernelSummary) -> bool:
+    def _stays_at_risk(
+        self, kernel: TrackedKernel, evidence: int | None, new: KernelSummary
+    ) -> bool:
         """Say whether a kernel stays at risk, because a new verdict rests on less than the old."""
         if not (kernel.summary and kernel.is_at_risk):
             return False
@@ -189,7 +200,7 @@ class VerdictUpdater:
             return True
         if kernel.inherited and self._has_evidence(kernel.summary.evidence, kernel.run):
             return False
-        return _loses_alarm(kernel.summary, new)
+        return _ends_alert(kernel.summary, new)
 
     def _has_evidence(self, evidence: str, run: Run) -> bool:
         if evidence == "replay":
@@ -197,7 +208,7 @@ class VerdictUpdater:
         return evidence != "hlo" or any(map(os.path.exists, self.dumps.paths_of(run)))
 
 
-def _loses_alarm(old: KernelSummary, new: KernelSummary) -> bool:
-    """Say whether a verdict would end a page for want of evidence: a deleted dump, say."""
+def _ends_alert(old: KernelSummary, new: KernelSummary) -> bool:
+    """Say whether a new verdict ends an alert only because evidence, such as a dump, is gone."""
     is_weaker = _EVIDENCE.index(new.evidence) < _EVIDENCE.index(old.evidence)
     return old.at_risk == "yes" and new.at_risk == "unknown" and is_weaker

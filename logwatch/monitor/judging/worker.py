@@ -10,11 +10,12 @@ from contextlib import suppress
 
 from logwatch.monitor.judging.jobs import JobResult, WorkerJob
 
+#: An idle child is ended after this long, which frees NumPy's memory. Jobs come in bursts.
 _IDLE_SECONDS = 30.0
-#: What the search remembers would grow to more than the watcher itself takes.
-_JOBS_A_LIFE = 16
+#: The child is replaced after so many jobs, as its caches would outgrow the watcher itself.
+_JOBS_PER_PROCESS = 16
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-#: -P: the watched folder may well be the current one, and hold modules of its own.
+#: -P keeps the current folder off the path: it may be a watched one, with a job's own modules.
 _COMMAND = [sys.executable, "-P", "-c", "from logwatch.monitor.judging.jobs import main; main()"]
 
 
@@ -38,7 +39,7 @@ class JudgeProcess:
         self._thread.start()
 
     def result(self) -> JobResult | None:
-        """Return the result of the job in hand, once it is there."""
+        """Return the result of the current job, or None while it runs."""
         if self._thread is None or self._thread.is_alive():
             return None
         self._thread, self._last_used = None, time.monotonic()
@@ -59,7 +60,7 @@ class JudgeProcess:
     def _run(self, request: bytes) -> None:
         try:
             self._jobs += 1
-            is_spent = self._jobs % _JOBS_A_LIFE == 0
+            is_spent = self._jobs % _JOBS_PER_PROCESS == 0
             if self._process is None or self._process.poll() is not None or is_spent:
                 self._end_process()
                 self._process = subprocess.Popen(

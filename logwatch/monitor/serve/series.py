@@ -111,7 +111,7 @@ def series_of(
         else:
             series.unjudged[name] += kernel.comparisons
     for run in runs:
-        if example := run.facts.remnant.example:
+        if example := run.facts.evicted.example:
             series.reported.append(
                 ReportedKernel(
                     run.facts.name,
@@ -165,8 +165,8 @@ def _overflow_runs(
 def _last_risky_mismatch(run: Run, members: list[KernelStatus]) -> float | None:
     """Return when a kernel at risk last mismatched, of these and the run's forgotten kernels."""
     times = [member.kernel.last_mismatch for member in members if member.kernel.is_at_risk]
-    if run.facts.remnant.example:
-        times.append(run.facts.remnant.last_mismatch)
+    if run.facts.evicted.example:
+        times.append(run.facts.evicted.last_mismatch)
     return max(times, default=None)
 
 
@@ -207,12 +207,12 @@ def _overflow_metrics(
         counts.update(one.forgotten)
     for member in members:
         counts[member.kernel.source] += member.kernel.comparisons
-    remnants, unaccepted = [one.remnant for one in forgetful], _unaccepted(members)
-    accepted = not (unaccepted or remnants)
+    evicted, unaccepted = [one.evicted for one in forgetful], _unaccepted(members)
+    accepted = not (unaccepted or evicted)
     alerting = members if accepted else unaccepted
     summaries = [*map(_summary, alerting)]
-    summaries += [r.example.summary if r.example else _UNKNOWN for r in remnants]
-    times = [m.kernel.last_mismatch for m in alerting] + [r.last_mismatch for r in remnants]
+    summaries += [r.example.summary if r.example else _UNKNOWN for r in evicted]
+    times = [m.kernel.last_mismatch for m in alerting] + [r.last_mismatch for r in evicted]
     recent = max(times, default=0.0) - _RECENT_SECONDS
     max_rel, non_finite, out_of_bounds, regressed = _figures(
         [member for member in alerting if member.kernel.last_mismatch >= recent]
@@ -223,8 +223,8 @@ def _overflow_metrics(
         comparisons=dict(counts),
         last_mismatch=max(times, default=0.0) or None,
         max_rel=max_rel,
-        non_finite=non_finite + sum(r.non_finite_at > max(recent, 0) for r in remnants),
-        out_of_bounds=out_of_bounds or any(r.out_of_bounds_at > max(recent, 0) for r in remnants),
+        non_finite=non_finite + sum(r.non_finite_at > max(recent, 0) for r in evicted),
+        out_of_bounds=out_of_bounds or any(r.out_of_bounds_at > max(recent, 0) for r in evicted),
         regressed=regressed,
         accepted=accepted,
         summary=min(summaries, key=severity, default=_UNKNOWN)._replace(name=None),

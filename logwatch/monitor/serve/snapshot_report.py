@@ -107,7 +107,7 @@ def _rows_of(kernel: str, rows: list[ReportedKernel], snapshot: Snapshot) -> lis
 
 def _without_rows(facts: RunFacts, snapshot: Snapshot) -> int:
     """Count a run's comparisons whose kernels are forgotten or have no verdict yet."""
-    shown = facts.remnant.example.comparisons if facts.remnant.example else 0
+    shown = facts.evicted.example.comparisons if facts.evicted.example else 0
     return sum(facts.forgotten.values()) - shown + snapshot.series.unjudged[facts.name]
 
 
@@ -117,7 +117,7 @@ def _notices(snapshot: Snapshot, facts: list[RunFacts], omitted: int) -> list[No
         gaps.append(f"{omitted:,} comparisons of further kernels are counted but not shown.")
     elif any(any(entry.forgotten.values()) for entry in facts):
         gaps.append("The watcher had too many kernels to keep them all.")
-    if lost := sum(max(0, entry.remnant.at_risk - 1) for entry in facts):
+    if lost := sum(max(0, entry.evicted.at_risk - 1) for entry in facts):
         gaps.append(f"At risk, but too many to keep: {count(lost, 'further kernel')}.")
     stored: Counter[tuple[str, bool]] = Counter()
     for entry in facts:

@@ -44,7 +44,7 @@ def totals_row(totals: WatcherTotals) -> rows.TotalsRow:
         errors=totals.errors,
         first_start=totals.first_start,
         last_sweep=totals.last_sweep,
-        pins={entry: _pin_row(pin) for entry, pin in totals.pins.items()},
+        pins={entry: _pin_row(pin) for entry, pin in totals.first_accepted.items()},
     )
 
 
@@ -59,7 +59,7 @@ def totals_from(row: rows.TotalsRow) -> WatcherTotals:
         errors=row.errors,
         first_start=row.first_start,
         last_sweep=row.last_sweep,
-        pins={entry: _pin_from(pin) for entry, pin in row.pins.items()},
+        first_accepted={entry: _pin_from(pin) for entry, pin in row.pins.items()},
     )
 
 
@@ -109,7 +109,7 @@ def run_row(run: Run) -> rows.RunRow:
         dump_sum=facts.dump_sum,
         active=facts.active,
         clock_lag=facts.clock_lag,
-        evicted=_evicted_row(facts.remnant),
+        evicted=_evicted_row(facts.evicted),
         tests_ended=facts.tests_ended,
         harmless_notices=facts.harmless_notices,
     )
@@ -134,7 +134,7 @@ def run_from(number: int, row: rows.RunRow) -> Run:
         dump_sum=row.dump_sum,
         active=row.active,
         clock_lag=row.clock_lag,
-        remnant=_evicted_from(row.evicted),
+        evicted=_evicted_from(row.evicted),
         tests_ended=row.tests_ended,
         harmless_notices=row.harmless_notices,
     )
