@@ -71,7 +71,7 @@ class FaultMatcher:
             found.append(match)
             # Where the operation magnifies errors, the tolerances are wide and a bug matches too
             # easily, so the search goes on until the precision faults have been tried.
-            is_final = target.buffer.is_gentle or match.kind == "rounding"
+            is_final = target.buffer.is_well_conditioned or match.kind == "rounding"
             if match.bits >= _CONCLUSIVE_BITS and is_final:
                 break
         return _best(found)

@@ -96,7 +96,7 @@ class Target:
     def fit(self, values: Sequence[float]) -> tuple[float, Arithmetic] | None:
         """Return the evidence that a side is correct and how it rounded, or None if it is off."""
         ways: list[Arithmetic] = ["exact"]
-        if self._intermediate_error or not self.buffer.is_gentle:
+        if self._intermediate_error or not self.buffer.is_well_conditioned:
             ways.append("stepwise")
         bits, is_exact = max(
             (self.bits(values, self._truth_under(way))[0], way == "exact") for way in ways
@@ -134,7 +134,7 @@ class Target:
     @cached_property
     def sensitivity(self) -> Sensitivity:
         """A subtraction or an exponential can magnify a correct kernel's rounding a hundredfold."""
-        if self.buffer.is_gentle or not self.buffer.sums:
+        if self.buffer.is_well_conditioned or not self.buffer.sums:
             return Sensitivity(self.truth, np.abs(self.truth))
         node = self.buffer.sums[0]
 

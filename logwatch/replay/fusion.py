@@ -43,7 +43,7 @@ class PreparedFusion:
         self.operation, self.tile, self.logged = operation, tile, logged
         try:
             program = operation.program()
-            with_dots = [r for r in program.readings if r.sums and r.sums[0].opcode == "dot"]
+            with_dots = [r for r in program.buffers if r.sums and r.sums[0].opcode == "dot"]
             if not with_dots:
                 raise ReplayError("it holds no matmul, and only those have two sides to compare")
             reading = with_dots[0]
@@ -58,7 +58,7 @@ class PreparedFusion:
             raise ReplayError(f"it holds {error}, which logwatch cannot replay") from error
         except NONSENSE as error:
             raise ReplayError(f"its instructions make no sense ({error})") from error
-        self.has_other_outputs = sum(not r.by_picker for r in program.readings) > 1
+        self.has_other_outputs = sum(not r.by_picker for r in program.buffers) > 1
         left = below(reading.sums[0].operands[0])
         numbers = {operand_number(n, self.operands) for n in left if n.opcode == "parameter"}
         self.spec = KernelSpec(

@@ -163,4 +163,4 @@ def _identity(operation: Operation) -> str:
         program = operation.program()
     except UnsupportedError:
         return operation.text
-    return program.key + "".join(node.precision for r in program.readings for node in r.sums)
+    return program.key + "".join(node.precision for r in program.buffers for node in r.sums)

@@ -131,7 +131,7 @@ def _has_same_fusion(text: str, root: Node) -> bool:
     counts = _operand_counts if _SPLIT_K.search(text) else _operation_counts
     with suppress(HloError, UnsupportedError):
         formed = [one for one in operations_in(text) if one.contracts and one.role == "fusion"]
-        return any(counts(one.program().readings[0].root) == counts(root) for one in formed)
+        return any(counts(one.program().buffers[0].root) == counts(root) for one in formed)
     return False
 
 

@@ -1,16 +1,14 @@
 """The operations in ``--xla_dump_to`` folders and HLO files, kept up to date as they change."""
 
-import gzip
 import hashlib
-import json
 import os
 import re
 import stat
-import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from logwatch.xla.coverage import INCOMPLETE_MARKER, Coverage, coverage, header_of, snapshot
+from logwatch.xla.dump_files import READ_ERRORS, decoded, open_dump_file
 from logwatch.xla.hlo import HloError, Operation, operations_in
 
 MAX_FILE_BYTES = 96 << 20
@@ -138,7 +136,7 @@ class Dump:
             if twin := seen.get(digest):
                 return twin._replace(stamp=stamp)
             found = operations_in(text, path) if text else []
-        except (HloError, OSError, EOFError, zlib.error) as error:
+        except (HloError, *READ_ERRORS) as error:
             return _File(stamp, (), _cause(error))
         kept = self._kept(found)
         full = f"part of it is past the {MAX_TEXT >> 20} MB of HLO that logwatch holds"
@@ -162,11 +160,9 @@ class Dump:
 def _text(path: str, *, named: bool) -> str | None:
     """Return a file's HLO, or None for what belongs in a dump but is not HLO."""
     is_report = _REPORT_NAME.search(os.path.basename(path))
-    with gzip.open(path) if path.endswith(".gz") else open(path, "rb") as stream:
+    with open_dump_file(path) as stream:
         head = stream.read(_HEAD_BYTES)
-        # HLO starts with ASCII as JSON does, so this gives UTF-8, UTF-16 or UTF-32 for it too.
-        codec = json.detect_encoding(head)
-        start = head.decode(codec, errors="replace")
+        start = decoded(head)
         if not (start.startswith("HloModule") if is_report else _HLO_START.match(start)):
             if (is_report and not named) or _AUTOTUNE_START.match(start):
                 return None
@@ -174,9 +170,9 @@ def _text(path: str, *, named: bool) -> str | None:
         data = head + stream.read(MAX_FILE_BYTES) if len(head) == _HEAD_BYTES else head
     if len(data) > MAX_FILE_BYTES:
         raise HloError(f"it is larger than {MAX_FILE_BYTES >> 20} MB")
-    text = data.decode(codec, errors="replace")
+    text = decoded(data)
     if "\0" in text:  # a crash leaves NULs where the lost operations were
-        raise HloError("it is not HLO")
+        raise HloError("it is damaged, as it holds NUL bytes")
     return text
 
 

@@ -323,7 +323,7 @@ def test_any_program_and_any_wrong_values_give_a_strict_report_that_spares_the_r
     judged, seed
 ):
     rng, program = np.random.default_rng(seed), RandomProgram(seed)
-    root = operations_in(program.fusion_text())[0].program().readings[0].root
+    root = operations_in(program.fusion_text())[0].program().buffers[0].root
     values = Evaluator(root).output(np.arange(root.shape.size))
     odd = [np.nan, np.inf, -np.inf, 0.0, 1e308, -1e308, 5e-324, 7.0, 256.0]
     wrong = rng.choice(odd[seed % 9 :][: 1 + seed % 4], len(values)) if seed % 3 else values * 3 + 1

@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 
-from logwatch.read.follow import sameness
+from logwatch.read.follow import identity
 from tests.monitor.support import age, append, block
 
 up_or_down = pytest.mark.parametrize("down", [False, True], ids=["running", "down"])
@@ -116,7 +116,7 @@ def test_a_copy_is_known_in_a_state_of_the_first_release(rig, cut):
     rig.start()
     cursors = rig.watcher.intake._cursors
     for cursor in cursors.by_id.values():
-        cursor.place.marks = ""
+        cursor.position.marks = ""
         cursors.touch(cursor)
     rig.settle()
     rig.log.write_bytes(text[:cut])
@@ -187,8 +187,8 @@ def test_a_mirror_of_a_log_that_was_rotated_at_its_source(rig, down, order):
 @up_or_down
 @pytest.mark.parametrize("limit", [1 << 24, 1])
 def test_an_archive_that_goes_on_past_its_original_is_read_on(rig, down, limit, monkeypatch):
-    monkeypatch.setattr(sameness, "_QUICK_COMPARISON", limit)
-    monkeypatch.setattr(sameness, "_PACKING_SECONDS", 0)
+    monkeypatch.setattr(identity, "_QUICK_COMPARISON", limit)
+    monkeypatch.setattr(identity, "_PACKING_SECONDS", 0)
     rig.log.write_bytes(text := block(0) + BANNER * 9000)
     age(rig.log, 5)
     rig.start(paths=[str(rig.logs)])

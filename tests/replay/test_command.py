@@ -68,7 +68,7 @@ def test_no_gpu_is_said_plainly_and_the_script_is_still_written(tmp_path):
     assert (ran.returncode, "Traceback" in ran.stderr) == (2, False), ran.stderr
     assert "There is no NVIDIA GPU" in ran.stderr
     assert "triton" not in ran.stdout
-    true = Evaluator(fusion(A100.read_text()).program().readings[0].root).output([2])
+    true = Evaluator(fusion(A100.read_text()).program().buffers[0].root).output([2])
     assert float(ran.stdout.split()[-1]) == pytest.approx(true[0], rel=1e-5)
 
 

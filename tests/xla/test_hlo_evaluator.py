@@ -12,7 +12,7 @@ from tests.synthetic.hlo_modules import Array, RandomProgram, filled, run_on_cpu
 
 
 def whole_output(text, reading=0):
-    root = operations_in(text)[0].program().readings[reading].root
+    root = operations_in(text)[0].program().buffers[reading].root
     return Evaluator(root).output(np.arange(root.shape.size))
 
 
@@ -139,7 +139,7 @@ def test_only_the_wanted_elements_of_a_huge_matmul_are_computed():
     text = (
         f"{square} dot({square}, {square}), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}"
     )
-    evaluator = Evaluator(operations_in(text)[0].program().readings[0].root)
+    evaluator = Evaluator(operations_in(text)[0].program().buffers[0].root)
     k, values = np.arange(n), ring("bf16")
     expected = values[(77 * n + k) % RING_SIZE] @ values[(n * n + k * n + 5) % RING_SIZE]
     assert evaluator.output([77 * n + 5]) == pytest.approx([expected])

@@ -115,7 +115,7 @@ def test_a_program_without_fusions_gives_itself_and_its_dots():
     )
     whole, dot = operations_in(text)
     assert (whole.role, dot.role, dot.name) == ("bare", "bare", "dot.2")
-    assert [one.program().readings[0].root.opcode for one in (whole, dot)] == ["tanh", "dot"]
+    assert [one.program().buffers[0].root.opcode for one in (whole, dot)] == ["tanh", "dot"]
 
 
 @pytest.mark.parametrize("text", [OLD, NEW], ids=["old", "new"])
@@ -136,7 +136,7 @@ def test_damaged_text_raises_only_its_own_errors():
         damage = rng.choice(["", "0", "9" * 30, "-1", "(", "}", '"', ",", "%", "\n"])
         try:
             for operation in operations_in(text[:at] + damage + text[at + rng.randrange(3) :]):
-                Evaluator(operation.program().readings[0].root).output([0])
+                Evaluator(operation.program().buffers[0].root).output([0])
                 evaluated += 1
         except (HloError, UnsupportedError):
             continue
@@ -216,5 +216,5 @@ def test_everything_in_the_real_dumps_is_read_and_evaluated(shared):
     # XLA's files of one computation leave out the reducers that it calls.
     for operation in (o for o in dump.operations if o.contracts or o.file.endswith(".txt")):
         assert operation.source_line or not operation.contracts or operation.role == "bare"
-        for reading in operation.program().readings:
+        for reading in operation.program().buffers:
             assert Evaluator(reading.root).output([0, reading.root.shape.size - 1]).shape == (2,)

@@ -73,7 +73,7 @@ def misplaced(target: Target, values: Sequence[float]) -> Iterator[FaultHypothes
     if not math.isfinite(value):
         return
     step = target.spacing(value)
-    error = _ALLOWED_ERROR if target.buffer.is_gentle else _ALLOWED_MAGNIFIED_ERROR
+    error = _ALLOWED_ERROR if target.buffer.is_well_conditioned else _ALLOWED_MAGNIFIED_ERROR
     allowed = _ALLOWED_ULPS * step + error * abs(value)
     if target not in _LINES:
         _LINES[target] = [_line(target, axis) for axis in _axes(target)]

@@ -172,7 +172,7 @@ class BlockJudge:
             if (
                 seen.kind == "bug"
                 and seen.side in (off, "unknown")
-                and self.target.buffer.is_gentle
+                and self.target.buffer.is_well_conditioned
             ):
                 name = seen.pattern.replace("_", " ")
                 return Explanation(

@@ -161,7 +161,7 @@ def _distinct(fits: list[Diagnosis]) -> list[Diagnosis]:
         return fits
     found: dict[Hashable, Diagnosis] = {}
     for fit in fits:
-        buffer = fit.operation.program().readings[0]
+        buffer = fit.operation.program().buffers[0]
         size = buffer.root.shape.size
         values = Evaluator(buffer.root).output(scattered(size))
         steps = {node.opcode for node in buffer.nodes} & FUNCTIONS.keys()

@@ -141,7 +141,7 @@ def _judge_blocks(
     program = operation.program()
     is_printed = certainty == "certain" and operation.file is None
     by_picker = "gemm" in kernel.components
-    buffers = sorted(program.readings, key=lambda buffer: buffer.by_picker != by_picker)
+    buffers = sorted(program.buffers, key=lambda buffer: buffer.by_picker != by_picker)
     simulated = min(_MAX_SIMULATED, max(_MIN_SIMULATED, _SIMULATED_TERMS // buffers[0].terms))
     judges = []
     for block in kernel.blocks:

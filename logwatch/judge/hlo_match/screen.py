@@ -93,7 +93,7 @@ class Screen:
         """Return whether it may have entered a shortlist. Raises ``UnsupportedError``."""
         entries = self._entries
         near: set[int] = set()
-        for buffer in program.readings:
+        for buffer in program.buffers:
             rows = self._rows(buffer)
             if not len(rows):
                 continue
@@ -104,7 +104,10 @@ class Screen:
                 if buffer.terms >= _LONG and buffer.root.shape.dtype != "f32":
                     self._note_shortfalls(program, rows, ratios)
                 # Nearly all operations end here.
-                if buffer.is_gentle and (np.abs(values - truth) > _FAR * truth + 0.1).any(1).all():
+                if (
+                    buffer.is_well_conditioned
+                    and (np.abs(values - truth) > _FAR * truth + 0.1).any(1).all()
+                ):
                     continue
                 close = (np.abs(values - truth) <= _allowed(buffer, truth)).all(axis=1)
             # The true value itself may be NaN or infinite.
@@ -126,7 +129,7 @@ class Screen:
         """Return the numbers of the sides that a buffer could hold, by type and size."""
         shape = buffer.root.shape
         rows = np.flatnonzero(self._possible(shape))
-        if len(rows) < _MANY or not buffer.is_gentle:
+        if len(rows) < _MANY or not buffer.is_well_conditioned:
             return rows
         typical = self._evaluate(buffer, scattered(shape.size))
         # Where the values are all of one size, sides far from it are dropped. The factors are
@@ -192,6 +195,8 @@ def _allowed(buffer: ComparedBuffer, truth: Values) -> Values:
     """Return a tolerance that is a little wider than that of ``Target.fit``."""
     size = np.abs(truth)
     share = (
-        2.5e-3 * size + intermediate_error(buffer) * size if buffer.is_gentle else 0.1 * (size + 1)
+        2.5e-3 * size + intermediate_error(buffer) * size
+        if buffer.is_well_conditioned
+        else 0.1 * (size + 1)
     )
     return np.asarray(share + 1.5 * spacing(buffer.root.shape.dtype, truth))

@@ -27,7 +27,7 @@ def summary(operation: Operation) -> str:
 
 def as_matmul(operation: Operation) -> Recovered | None:
     """Return M, K and N if the operation holds one matmul. N is minor in the output buffer."""
-    reading = operation.program().readings[0]
+    reading = operation.program().buffers[0]
     sums = [node for node in reading.sums if node.opcode in CONTRACTIONS]
     if len(sums) != 1 or sums[0].opcode != "dot":
         return None

@@ -17,7 +17,7 @@ _MAX_LISTED = 16
 
 def evidence_from(diagnosis: Diagnosis, odds_bits: float) -> KernelEvidence:
     """Return the verdict and the true values, which every stage after ``log`` gives."""
-    nodes = diagnosis.operation.program().readings[0].nodes
+    nodes = diagnosis.operation.program().buffers[0].nodes
     found = KernelEvidence(
         judgement=KernelJudgement(diagnosis.verdict, diagnosis.covers_all),
         dtype=diagnosis.dtype,

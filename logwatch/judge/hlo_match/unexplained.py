@@ -120,7 +120,7 @@ def _may_overflow(target: Target) -> bool:
     size = np.abs(target.truth)
     if not (size < min([F16.largest, *ranges]) / 2).all():
         return True
-    if target.buffer.is_gentle:
+    if target.buffer.is_well_conditioned:
         return False
     # A root or a logarithm gives NaN for a value that rounding took below zero.
     return bool((target.sensitivity.largest > _MAX_MAGNIFICATION * size).any())
@@ -140,7 +140,7 @@ def _may_be_rounding(target: Target, values: Sequence[float]) -> bool:
         excess = np.maximum(0.0, np.abs(gaps) - _OUTPUT_ULPS * target.spacing(target.truth))
         if not np.isfinite(gaps).all() or (excess <= largest * _ALWAYS_ROUNDING).all():
             return True
-        if not target.buffer.is_gentle:
+        if not target.buffer.is_well_conditioned:
             return bool((excess <= largest * min(bound, 1.0)).all())
         shares = np.sign(gaps) * excess / signed
     if not (np.abs(shares) <= bound).all() or shares.min() <= -1 or shares.max() > _MAX_LOSS_SPREAD:

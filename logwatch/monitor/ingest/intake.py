@@ -17,7 +17,7 @@ from logwatch.read.compression import is_packed
 from logwatch.read.copies import ALIKE
 from logwatch.read.documents import opens_document
 from logwatch.read.follow.cursor import Cursor, Position
-from logwatch.read.follow.cursors import OPEN_SECONDS, Cursors
+from logwatch.read.follow.cursor_table import OPEN_SECONDS, CursorTable
 from logwatch.read.follow.follower import TURN_SECONDS, Follower
 from logwatch.read.follow.pipe import Pipe
 from logwatch.read.sources import STDIN, Source
@@ -74,7 +74,7 @@ class Intake:
         self._patience = 0.0 if settings.once else _UNFINISHED_SECONDS
         self._totals = context.ledger.totals
         first_id = max(saved, default=0) + 1
-        self._cursors = Cursors(clock, self._on_trouble, first_id + len(pipes))
+        self._cursors = CursorTable(clock, self._on_trouble, first_id + len(pipes))
         self._cursors.first_start = self._totals.first_start
         self._cursors.known_since = self._totals.last_sweep
         places = {number: place for number, (place, _) in saved.items() if place}
@@ -89,7 +89,9 @@ class Intake:
         self._file_count = 0
         #: By the length and the checksum of a file with a mismatch: the first such file's cursor.
         self._first_with: dict[tuple[int, int], int] = {}
-        self._autotune_logs = {c for c in self._cursors.by_id.values() if c.place.is_autotune_log}
+        self._autotune_logs = {
+            c for c in self._cursors.by_id.values() if c.position.is_autotune_log
+        }
         for number in saved.keys() - places.keys():  # what an earlier watcher's pipe left open
             Feed(context, STDIN, saved[number][1]).end(clock(), cut=True)
             self._changed.add(number)
@@ -131,7 +133,7 @@ class Intake:
         return len(self._cursors.troubles.keys() | self._cursors.damage.keys())
 
     def look(self, now: float, *, everywhere: bool = False) -> None:
-        if self._follower.look(now, everywhere=everywhere):
+        if self._follower.poll(now, everywhere=everywhere):
             self._totals.last_sweep = now
             if self._cursors.changed or not self._file_count or int(now) % 10 == 0:
                 self._file_count = self._follower.file_count
@@ -155,7 +157,7 @@ class Intake:
     def autotune_logs(self) -> list[str]:
         """Return the watched files that are autotune logs. They are not read line by line."""
         self._autotune_logs = {c for c in self._autotune_logs if c.id in self._cursors.by_id}
-        places = (cursor.place for cursor in self._autotune_logs)
+        places = (cursor.position for cursor in self._autotune_logs)
         return sorted({_present_path(place) for place in places if place.lost_at is None})
 
     def count_unfinished(self, now: float, *, ended: bool) -> None:
@@ -171,7 +173,7 @@ class Intake:
             if cursor or number in self._pipes:
                 yield (
                     number,
-                    (cursor.place if cursor else None, feed.progress if feed else FeedState()),
+                    (cursor.position if cursor else None, feed.progress if feed else FeedState()),
                 )
             else:
                 yield number, None
@@ -213,7 +215,7 @@ class Intake:
             self._changed.add(number)
 
     def _read_file(self, cursor: Cursor, now: float) -> None:
-        place = cursor.place
+        place = cursor.position
         is_old = place.old_part is not None
         appended = place.finished is not None and place.offset > 0
         known = (place.unread_since, cursor.live and not is_old, appended and not is_old)
@@ -261,10 +263,10 @@ class Intake:
 
     def _note_possible_copy(self, cursor: Cursor, text: tuple[int, int], now: float) -> None:
         twin = self._cursors.by_id.get(self._first_with.get(text, 0))
-        if twin is None or twin is cursor or twin.place.lost_at:
+        if twin is None or twin is cursor or twin.position.lost_at:
             self._first_with[text] = cursor.id
             return
-        context, shown = self._context, cursor.place.shown
+        context, shown = self._context, cursor.position.shown
         run = context.ledger.run_for(context.naming.of(shown), cursor.modified, now)
         run.facts.note_from_judge(Notice(ALIKE, 1, None))
 
@@ -280,7 +282,7 @@ class Intake:
         """Count what has waited long enough, and end the feeds whose files are gone."""
         cursors = self._cursors
         for number, cursor in cursors.changed.items():
-            if number in self._feeds and (cursor is None or cursor.place.lost_at):
+            if number in self._feeds and (cursor is None or cursor.position.lost_at):
                 self._active.setdefault(number, now)
         for number, fed in list(self._active.items()):
             feed, cursor = self._feeds[number], cursors.by_id.get(number)

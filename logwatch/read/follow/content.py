@@ -68,36 +68,36 @@ class OpenFile:
         """Return some of the text. Of an archive there is only the head."""
         return self.text_head()[start:end] if self.packed else _read(self.descriptor, start, end)
 
-    def holds(self, place: Position) -> bool:
+    def holds(self, position: Position) -> bool:
         """Say whether the cursor's content is here. An archive's is only checked at its start."""
         if self.packed:
-            return place.has_head(self.text_head())
+            return position.has_head(self.text_head())
         return (
-            place.has_head(self.head)
-            and _tail(self.descriptor, place) is not None
-            and marks.agree(place.marks, 0, place.offset, self.read)
+            position.has_head(self.head)
+            and _tail(self.descriptor, position) is not None
+            and marks.agree(position.marks, 0, position.offset, self.read)
         )
 
-    def holds_start_of(self, place: Position) -> bool:
+    def holds_start_of(self, position: Position) -> bool:
         """Say whether this is an unfinished copy of the cursor's content, with nothing new."""
-        size = self._written()
-        if size >= max(place.offset, place.head_size) or (self.packed and size >= SPAN):
+        size = self._written_size()
+        if size >= max(position.offset, position.head_size) or (self.packed and size >= SPAN):
             return False
         head = self.text_head()[:size]
-        if not (place.starts_like(head) and marks.agree(place.marks, 0, size, self.read)):
+        if not (position.starts_like(head) and marks.agree(position.marks, 0, size, self.read)):
             return False
         # No mark covers the last bytes. Another job's log would have differed at its first time of
         # day, so they can only be another job's if nothing before them is dated.
-        checked = place.checked_of(size)
+        checked = position.checked_of(size)
         if self.is_dated(checked):
             return True
         rest = self.read(checked, min(size, checked + _DATE_SEARCH))
-        return marks.are_complete(place.marks, size) and not _DATED_LINE.search(rest)
+        return marks.are_complete(position.marks, size) and not _DATED_LINE.search(rest)
 
-    def may_hide_lines(self, place: Position) -> bool:
+    def may_hide_lines(self, position: Position) -> bool:
         """Say whether a file that holds the start of some content may yet end in other lines."""
-        size = self._written()
-        checked = place.checked_of(size)
+        size = self._written_size()
+        checked = position.checked_of(size)
         rest = self.read(checked, min(size, checked + _DATE_SEARCH))
         return rest.count(b"\n") > 1 and not self.is_dated(checked)
 
@@ -106,7 +106,7 @@ class OpenFile:
         before = self.read(max(0, end - _DATE_SEARCH), end)
         return bool(_DATED_LINE.search(self.text_head()[:end]) or _DATED_LINE.search(before))
 
-    def _written(self) -> int:
+    def _written_size(self) -> int:
         """Return the length of the text, without NULs at its end that a copier has yet to fill."""
         if self.packed:
             return len(self.text_head())
@@ -118,63 +118,63 @@ class OpenFile:
     def _is_hole(self, at: int) -> bool:
         return self.read(at, at + len(HOLE)) == HOLE
 
-    def skip_to_end(self, place: Position) -> None:
-        """Make the place stand for all of this file, without reading it."""
-        place.mark_head(self.text_head())
-        place.offset = size = self.status.st_size
-        place.tail_sum = crc32(os.pread(self.descriptor, min(size, SPAN), max(0, size - SPAN)))
-        place.finished = (size, self.status.st_mtime_ns)
+    def skip_to_end(self, position: Position) -> None:
+        """Make the position stand for all of this file, without reading it."""
+        position.mark_head(self.text_head())
+        position.offset = size = self.status.st_size
+        position.tail_sum = crc32(os.pread(self.descriptor, min(size, SPAN), max(0, size - SPAN)))
+        position.finished = (size, self.status.st_mtime_ns)
 
 
 def _read(descriptor: int, start: int, end: int) -> bytes:
     return os.pread(descriptor, end - start, start)
 
 
-def _tail(descriptor: int, place: Position) -> bytes | None:
-    size = min(place.offset, SPAN)
-    tail = os.pread(descriptor, size, place.offset - size)
-    return tail if len(tail) == size and crc32(tail) == place.tail_sum else None
+def _tail(descriptor: int, position: Position) -> bytes | None:
+    size = min(position.offset, SPAN)
+    tail = os.pread(descriptor, size, position.offset - size)
+    return tail if len(tail) == size and crc32(tail) == position.tail_sum else None
 
 
 def next_piece(cursor: Cursor, descriptor: int, size: int, now: float) -> bytes:
     """Return a plain file's next bytes and move past them. There are none at its end or a hole."""
-    place = cursor.place
-    data = os.pread(descriptor, size, place.offset)
-    # Some are missing if a part was skipped, or if the first release saved the place.
-    known = marks.extended(place.marks, place.offset, partial(_read, descriptor))
+    position = cursor.position
+    data = os.pread(descriptor, size, position.offset)
+    # Some are missing if a part was skipped, or if the first release saved the position.
+    known = marks.extended(position.marks, position.offset, partial(_read, descriptor))
     # Checked after the read: a truncation just before it must not go unnoticed.
-    tail, head = _tail(descriptor, place), os.pread(descriptor, SPAN, 0)
-    if tail is None or not place.has_head(head):
+    tail, head = _tail(descriptor, position), os.pread(descriptor, SPAN, 0)
+    if tail is None or not position.has_head(head):
         raise OtherContentError
-    place.marks, data = known, _before_hole(cursor, data, now)
-    _advance(place, tail, data)
-    if place.head_size < min(SPAN, place.offset):
-        place.mark_head(head[: place.offset])
+    position.marks, data = known, _up_to_hole(cursor, data, now)
+    _advance(position, tail, data)
+    if position.head_size < min(SPAN, position.offset):
+        position.mark_head(head[: position.offset])
     return data
 
 
-def text_of(piece: bytes, place: Position, descriptor: int) -> bytes:
-    """Return the piece of a plain file that ends at a place, as UTF-8."""
-    if not (codec := wide_codec(place.start)):
+def text_of(piece: bytes, position: Position, descriptor: int) -> bytes:
+    """Return the piece of a plain file that ends at a position, as UTF-8."""
+    if not (codec := wide_codec(position.start)):
         return piece
-    start = place.offset - len(piece)
+    start = position.offset - len(piece)
     return as_utf8(codec, piece, start, _read(descriptor, max(0, start - SPAN), start))
 
 
-def _before_hole(cursor: Cursor, data: bytes, now: float) -> bytes:
+def _up_to_hole(cursor: Cursor, data: bytes, now: float) -> bytes:
     start = data.find(b"\0")
     if start < 0 or now - cursor.modified > 20 * HOLE_SECONDS or data.find(HOLE, start) < 0:
         cursor.hole = None if data and cursor.hole and cursor.hole[1] else cursor.hole
         return data
-    at = cursor.place.offset + data.find(HOLE, start)
+    at = cursor.position.offset + data.find(HOLE, start)
     if cursor.hole and not cursor.hole[1] and at < cursor.hole[0]:
         return data
     if cursor.hole is None or cursor.hole[0] != at:
         cursor.hole = (at, now)
     if now - cursor.hole[1] < HOLE_SECONDS:
-        return data[: at - cursor.place.offset]
+        return data[: at - cursor.position.offset]
     # These NULs are there to stay, and so are any others that the file holds by now.
-    cursor.hole = (cursor.place.offset + max(cursor.behind, len(data)), 0.0)
+    cursor.hole = (cursor.position.offset + max(cursor.behind, len(data)), 0.0)
     return data
 
 
@@ -188,40 +188,40 @@ def _reader(tail: bytes, data: bytes, offset: int) -> marks.Read:
     return read
 
 
-def _advance(place: Position, tail: bytes, data: bytes) -> bytes:
-    if marks.are_complete(place.marks, place.offset):
-        read = _reader(tail, data, place.offset)
-        place.marks = marks.extended(place.marks, place.offset + len(data), read)
+def _advance(position: Position, tail: bytes, data: bytes) -> bytes:
+    if marks.are_complete(position.marks, position.offset):
+        read = _reader(tail, data, position.offset)
+        position.marks = marks.extended(position.marks, position.offset + len(data), read)
     tail = data[-SPAN:] if len(data) >= SPAN else (tail + data)[-SPAN:]
-    place.offset += len(data)
-    place.tail_sum = crc32(tail)
+    position.offset += len(data)
+    position.tail_sum = crc32(tail)
     return tail
 
 
 def unpacked(cursor: Cursor, descriptor: int) -> Generator[bytes, None, None]:
     """Yield an archive's text from the cursor on, and empty pieces on the way to the cursor."""
-    place = cursor.place
+    position = cursor.position
     tail, at, codec = b"", 0, None
-    for chunk in decompressed(_counted_down(cursor, raw_chunks(descriptor))):
+    for chunk in decompressed(_tracking_backlog(cursor, raw_chunks(descriptor))):
         if not at:
             codec = wide_codec(chunk)
-        if at < place.offset:
-            old, chunk = chunk[: place.offset - at], chunk[place.offset - at :]
-            if not marks.agree(place.marks, at, at + len(old), _reader(tail, old, at)):
+        if at < position.offset:
+            old, chunk = chunk[: position.offset - at], chunk[position.offset - at :]
+            if not marks.agree(position.marks, at, at + len(old), _reader(tail, old, at)):
                 raise OtherContentError
             tail, at = (tail + old[-SPAN:])[-SPAN:], at + len(old)
-            if at == place.offset and crc32(tail) != place.tail_sum:
+            if at == position.offset and crc32(tail) != position.tail_sum:
                 raise OtherContentError
         text = as_utf8(codec, chunk, at, tail)
         if chunk:
-            tail, at = _advance(place, tail, chunk), at + len(chunk)
+            tail, at = _advance(position, tail, chunk), at + len(chunk)
         yield text
     # A copy can be shorter than what was read from the original, and the marks have checked it.
-    if at < place.offset and not (place.displaced or marks.are_complete(place.marks, at)):
+    if at < position.offset and not (position.displaced or marks.are_complete(position.marks, at)):
         raise OtherContentError
 
 
-def _counted_down(cursor: Cursor, chunks: Iterator[bytes]) -> Iterator[bytes]:
+def _tracking_backlog(cursor: Cursor, chunks: Iterator[bytes]) -> Iterator[bytes]:
     for chunk in chunks:
         cursor.behind = max(0, cursor.behind - len(chunk))
         yield chunk

@@ -1,4 +1,4 @@
-"""A place in one file's content, which stays with that content when it is renamed or copied."""
+"""A position in one file's content, which stays with that content when it is renamed or copied."""
 
 import os
 from collections.abc import Generator
@@ -53,7 +53,7 @@ class Position:
     def mark_head(self, head: bytes) -> None:
         self.start, self.head_size, self.head_sum = head[:_KEPT], len(head), crc32(head)
 
-    def ask(self) -> None:
+    def mark_requested(self) -> None:
         """Have the content read, now that it lies in a file that was asked for."""
         if self.unasked and self.ignored and not self.is_autotune_log:
             self.ignored, self.finished = False, None
@@ -80,7 +80,7 @@ class Position:
 @dataclass(slots=True, eq=False)
 class Cursor:
     id: int
-    place: Position
+    position: Position
     #: Kept open for a while, to read what is written to a file after its renaming or deletion.
     descriptor: int | None = None
     #: Whether what is unread was written while the file was being followed.
@@ -90,7 +90,7 @@ class Cursor:
     behind: int = 0
     #: A compressed file's reader, between two turns.
     unpacking: Generator[bytes, None, None] | None = None
-    #: The place of a run of NULs that may yet be filled in, and when it was first met.
+    #: The position of a run of NULs that may yet be filled in, and when it was first met.
     hole: tuple[int, float] | None = None
     #: Compressed files that begin as this content does, but proved to differ.
     refused: set[int] = field(default_factory=set)

@@ -9,20 +9,20 @@ from typing import NamedTuple
 from logwatch.read.copies import TextRelation
 from logwatch.read.follow.content import OpenFile
 from logwatch.read.follow.cursor import Cursor, Position
-from logwatch.read.follow.cursors import Cursors
+from logwatch.read.follow.cursor_table import CursorTable
+from logwatch.read.follow.identity import (
+    continues,
+    has_left,
+    is_rewritten,
+    is_still_there,
+    overlap_of,
+)
 from logwatch.read.follow.names import (
     RelatedPair,
     earlier_names,
     plain_name,
     related_pairs,
     stem_of,
-)
-from logwatch.read.follow.sameness import (
-    continues,
-    has_left,
-    is_rewritten,
-    is_still_there,
-    overlap_of,
 )
 from logwatch.read.sources import describe
 
@@ -71,7 +71,7 @@ class _Copy(NamedTuple):
 class RotationSet:
     __slots__ = ("_all", "_base", "_shared", "cursors", "is_settled", "members")
 
-    def __init__(self, base: str, shared: bool, cursors: Cursors) -> None:
+    def __init__(self, base: str, shared: bool, cursors: CursorTable) -> None:
         self._base = base
         #: Whether other hosts write here.
         self._shared = shared
@@ -81,7 +81,7 @@ class RotationSet:
         #: False while it is in doubt which content lies where.
         self.is_settled = True
 
-    def look(self) -> bool:
+    def poll(self) -> bool:
         """Notice growth and rotation. Return whether anything has changed."""
         changed: dict[Member, os.stat_result | None] = {}
         for member in self.members.values():
@@ -93,7 +93,7 @@ class RotationSet:
         settled = self.is_settled
         for member, status in changed.items():
             member.signature = status and (status.st_ino, status.st_size, status.st_ctime_ns)
-            if status and member.cursor and status.st_ino == member.cursor.place.inode:
+            if status and member.cursor and status.st_ino == member.cursor.position.inode:
                 self._all.grew(member.cursor, status)  # reading checks that it is the same content
             else:
                 settled = False
@@ -128,20 +128,20 @@ class RotationSet:
             # Not the file of another rank, where only one's was asked for.
             if path not in self.members and not self.members.keys().isdisjoint(earlier_names(path)):
                 first = next(iter(self.members.values()))
-                shown = self.cursors[0].place.shown if self.cursors else first.shown
+                shown = self.cursors[0].position.shown if self.cursors else first.shown
                 self.members[path] = Member(path, shown, False, self._all.live)
         with ExitStack() as stack:
             files = self._open(stack)
             try:
                 self._match(files, stack)
-                self.is_settled = self._is_steady(listed)
+                self.is_settled = self._is_listing_stable(listed)
                 if self.is_settled:
                     self._start_new(files)
             except OSError as error:
                 self._all.trouble(self._base, describe(error))
                 self.is_settled = False
-        lost = [cursor for cursor in self.cursors if cursor.place.lost_at is not None]
-        lost.sort(key=lambda cursor: cursor.place.lost_at or 0)
+        lost = [cursor for cursor in self.cursors if cursor.position.lost_at is not None]
+        lost.sort(key=lambda cursor: cursor.position.lost_at or 0)
         for cursor in lost[: -_MAX_LOST - len(self.members)]:
             if cursor.descriptor is None and not self.is_awaited(cursor):
                 self._all.forget(cursor)
@@ -151,12 +151,12 @@ class RotationSet:
         return any(member.awaits is cursor for member in self.members.values())
 
     def _listing(self) -> dict[str, int]:
-        """Return the inode of each of the family's names, as they are now."""
+        """Return the inode of each of the rotation_set's names, as they are now."""
         folder, stem = os.path.split(self._base)
         found = self._all.listings.starting_with(folder, stem)
         return {name: inode for name, inode in found.items() if stem_of(name) == stem}
 
-    def _is_steady(self, listed: dict[str, int] | None) -> bool:
+    def _is_listing_stable(self, listed: dict[str, int] | None) -> bool:
         """Say whether no rotation went on while the files were examined.
 
         In the midst of one, a content can be met twice, or before the one that it took over from.
@@ -171,7 +171,7 @@ class RotationSet:
         files = {}
         for member in list(self.members.values()):
             with suppress(OSError):
-                if member.path != self._base and self._is_as_it_was(member):
+                if member.path != self._base and self._is_unchanged(member):
                     continue
             try:
                 files[member] = OpenFile(member.path)
@@ -193,10 +193,10 @@ class RotationSet:
         return {member: files[member] for member in order}
 
     @staticmethod
-    def _is_as_it_was(member: Member) -> bool:
+    def _is_unchanged(member: Member) -> bool:
         cursor = member.cursor
         return bool(
-            cursor and not cursor.refused and cursor.place.is_unchanged(os.stat(member.path))
+            cursor and not cursor.refused and cursor.position.is_unchanged(os.stat(member.path))
         )
 
     def _match(self, files: dict[Member, OpenFile], stack: ExitStack) -> None:
@@ -209,23 +209,23 @@ class RotationSet:
         base = self.members.get(self._base)
         for member in files:
             if member.is_foreign is None:
-                member.is_foreign = bool(base and base.cursor and base.cursor.place.offset)
+                member.is_foreign = bool(base and base.cursor and base.cursor.position.offset)
         for find in (self._by_inode, self._by_content):
             for member, file in files.items():
                 if not member.cursor and file.head and (cursor := find(member, file)):
                     self._attach(member, file, cursor)
         for copy in copies:
-            self._settle(copy, files)
+            self._choose_between_copies(copy, files)
         for member, file in files.items():
             if not (member.cursor or member.is_copy):
-                self._await_rest(member, file)
+                self._await_rest_of_copy(member, file)
 
     def _copies(self, files: dict[Member, OpenFile], stack: ExitStack) -> list[_Copy]:
         """Compare each file that has no cursor of its own yet with those of related names."""
         new = {
             member
             for member, file in files.items()
-            if not (member.cursor and member.cursor.place.inode == file.status.st_ino)
+            if not (member.cursor and member.cursor.position.inode == file.status.st_ino)
         }
         opened, copies = dict(files), []
         for pair in related_pairs(self.members) if new else ():
@@ -261,35 +261,37 @@ class RotationSet:
             derived.repeats = (original, signature)
         return overlap
 
-    def _settle(self, copy: _Copy, files: dict[Member, OpenFile]) -> None:
+    def _choose_between_copies(self, copy: _Copy, files: dict[Member, OpenFile]) -> None:
         """Leave only one of two files to be read, where one repeats the other."""
         part, whole, is_rotation = copy.part, copy.whole, copy.pair.is_rotation
-        is_read = whole.wanted or bool(whole.cursor and not whole.cursor.place.unasked)
+        is_read = whole.wanted or bool(whole.cursor and not whole.cursor.position.unasked)
         if not part.cursor:
             if is_read or not part.wanted:
                 part.is_copy = True
             elif not whole.cursor:
                 whole.is_copy = True
-        elif whole.cursor or whole not in files or part.cursor.place.ignored:
+        elif whole.cursor or whole not in files or part.cursor.position.ignored:
             return
         elif is_rotation and (part.path == copy.pair.derived or not whole.wanted):
             return  # after a rotation, the same text under the log's name is another job's
         elif copy.is_equal:
             whole.is_copy = True
-        elif files[whole].holds(part.cursor.place):
+        elif files[whole].holds(part.cursor.position):
             cursor, part.cursor, part.is_copy = part.cursor, None, True
             self._attach(whole, files[whole], cursor)
 
-    def _await_rest(self, member: Member, file: OpenFile) -> None:
+    def _await_rest_of_copy(self, member: Member, file: OpenFile) -> None:
         """Leave a file unread while it holds only a start of content that has been read."""
         for cursor in self._free(member, file):
-            if file.holds_start_of(cursor.place):
+            if file.holds_start_of(cursor.position):
                 member.is_copy, member.awaits = True, cursor
                 if member.path == self._base:
-                    cursor.place.displaced = False
+                    cursor.position.displaced = False
                     self._all.touch(cursor)
                 # A rotation's copy lacks what was written between the copying and the truncation.
-                in_doubt = member.path == cursor.place.path and file.may_hide_lines(cursor.place)
+                in_doubt = member.path == cursor.position.path and file.may_hide_lines(
+                    cursor.position
+                )
                 reason = _IN_DOUBT if in_doubt else None
                 self._all.note_damage(member.path, reason, file.status.st_mtime)
                 return
@@ -309,7 +311,7 @@ class RotationSet:
         if cursor := member.cursor:
             member.cursor = None
             if member.path == self._base and has_left(cursor, successor):
-                cursor.place.displaced = True
+                cursor.position.displaced = True
             self._all.lost(cursor)
             for other in self.members.values():
                 other.repeats = None
@@ -326,18 +328,18 @@ class RotationSet:
             and file.status.st_ino not in cursor.refused
             and not (member.path == self._base and self._is_superseded(cursor, file))
         ]
-        return sorted(free, key=lambda cursor: -cursor.place.offset)
+        return sorted(free, key=lambda cursor: -cursor.position.offset)
 
     def _is_superseded(self, cursor: Cursor, file: OpenFile) -> bool:
         """Say whether the cursor's text would be another job's, if it stood in the log again."""
-        place = cursor.place
-        if not place.displaced:
+        position = cursor.position
+        if not position.displaced:
             return False
-        if plain_name(place.path) != self._base:
+        if plain_name(position.path) != self._base:
             return True  # it was rotated away
         # Two runs can print the same to the last byte only if they print no time of day.
-        gone_for = self._all.clock() - (place.lost_at or math.inf)
-        is_back = place.is_unchanged(file.status)
+        gone_for = self._all.clock() - (position.lost_at or math.inf)
+        is_back = position.is_unchanged(file.status)
         return gone_for > _COPYING_SECONDS and not (is_back or file.is_dated(file.status.st_size))
 
     def _by_inode(self, member: Member, file: OpenFile) -> Cursor | None:
@@ -348,57 +350,60 @@ class RotationSet:
         if cursor is None or not continues(cursor, file):
             return None
         with suppress(OSError):
-            if cursor.place.path != member.path and os.path.samestat(
-                os.stat(cursor.place.path), file.status
+            if cursor.position.path != member.path and os.path.samestat(
+                os.stat(cursor.position.path), file.status
             ):
                 member.is_copy = True  # a hard link
                 return None
         # Renamed from another log's name, unless the inode was reused for the very same text.
-        if cursor.descriptor is not None or cursor.place.is_unchanged(file.status):
+        if cursor.descriptor is not None or cursor.position.is_unchanged(file.status):
             return cursor
         is_reused = cursor in self.cursors or is_rewritten(cursor, file) or is_still_there(cursor)
         return None if is_reused or self._by_content(member, file) else cursor
 
     def _by_content(self, member: Member, file: OpenFile) -> Cursor | None:
-        return next((c for c in self._free(member, file) if file.holds(c.place)), None)
+        return next((c for c in self._free(member, file) if file.holds(c.position)), None)
 
     def _new_cursor(self, member: Member, file: OpenFile) -> Cursor:
-        place = Position(member.path, member.shown, file.status.st_dev, file.status.st_ino)
-        place.mark_head(file.text_head().partition(b"\0")[0])  # NULs may yet be filled in
-        place.unread_since = self._all.known_since
-        cursor = self._all.new(place)
+        position = Position(member.path, member.shown, file.status.st_dev, file.status.st_ino)
+        position.mark_head(file.text_head().partition(b"\0")[0])  # NULs may yet be filled in
+        position.unread_since = self._all.known_since
+        cursor = self._all.new(position)
         cursor.live = member.live
         if not member.wanted and member.is_foreign:
-            place.unasked = place.ignored = True
+            position.unasked = position.ignored = True
             return cursor
         if not member.wanted and file.status.st_mtime < self._all.first_start:
-            place.unasked = True
-            file.skip_to_end(place)  # rotated away before anyone asked for this log
+            position.unasked = True
+            file.skip_to_end(position)  # rotated away before anyone asked for this log
             return cursor
         # Until the log's own name has a cursor again, each file is the next that the job wrote.
         base = self.members.get(self._base)
-        previous = next((other for other in self.cursors if other.place.latest), None)
-        place.latest = not base.cursor if base else previous is not None
-        if previous and place.latest:
-            place.follows, place.shown = previous.id, previous.place.shown
-            previous.place.latest = False
+        previous = next((other for other in self.cursors if other.position.latest), None)
+        position.latest = not base.cursor if base else previous is not None
+        if previous and position.latest:
+            position.follows, position.shown = previous.id, previous.position.shown
+            previous.position.latest = False
             self._all.touch(previous)
         return cursor
 
     def _attach(self, member: Member, file: OpenFile, cursor: Cursor) -> None:
         if cursor not in self.cursors:
             if self._all.adopt(cursor, self):
-                cursor.place.shown, cursor.place.latest = member.shown, member.path == self._base
+                cursor.position.shown, cursor.position.latest = (
+                    member.shown,
+                    member.path == self._base,
+                )
             self.cursors.append(cursor)
         if plain_name(member.path) == self._base:
-            cursor.place.displaced = False  # gunzip may bring it back
+            cursor.position.displaced = False  # gunzip may bring it back
         if member.wanted:
-            cursor.place.ask()
+            cursor.position.mark_requested()
         self._all.note_damage(member.path, None)
         self._all.found(cursor, member.path, file)
         member.cursor, member.is_copy = cursor, False
 
-    def give_up(self, cursor: Cursor) -> None:
+    def remove(self, cursor: Cursor) -> None:
         """Let go of a cursor that is forgotten, or whose file now goes by another log's name."""
         self.cursors.remove(cursor)
         for member in self.members.values():
@@ -412,6 +417,6 @@ class RotationSet:
 
     def note_missing(self, cursor: Cursor) -> None:
         """Take it that a saved cursor's file is gone, or no longer asked for."""
-        gone = cursor.place.path == self._base and not os.path.lexists(self._base)
-        cursor.place.displaced |= gone and has_left(cursor, None)
+        gone = cursor.position.path == self._base and not os.path.lexists(self._base)
+        cursor.position.displaced |= gone and has_left(cursor, None)
         self._all.lost(cursor)

@@ -96,7 +96,7 @@ def terms_of(kernel: KernelReport) -> int | None:
 
     with suppress(HloError, UnsupportedError):
         for operation in operations_in(kernel.hlo)[:1]:
-            return max((one.terms for one in operation.program().readings[0].sums), default=None)
+            return max((one.terms for one in operation.program().buffers[0].sums), default=None)
     return None
 
 

@@ -1,11 +1,11 @@
 """Find the autotune logs among the files and folders that are given as dumps."""
 
-import gzip
 import os
 import re
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+
+from logwatch.xla.dump_files import READ_ERRORS, decoded, open_dump_file
 
 #: What XLA itself names. An autotune log has whatever name the user gave it.
 _DUMPED = re.compile(r"\.|module_\d+\.|(?:triton_|gemm_)fusion_|autotuner_\d")
@@ -41,10 +41,10 @@ def opens_autotune_log(head: bytes) -> bool:
 
 
 def holds_autotune_log(path: str) -> bool:
-    with suppress(OSError, ValueError, EOFError, zlib.error):
+    with suppress(ValueError, *READ_ERRORS):
         if os.path.isfile(path):
-            with gzip.open(path) if path.endswith(".gz") else open(path, "rb") as file:
-                return opens_autotune_log(file.read(HEAD))
+            with open_dump_file(path) as file:
+                return opens_autotune_log(decoded(file.read(HEAD)).encode())
     return False
 
 

@@ -16,7 +16,7 @@ MOVES = frozenset({
 })  # fmt: skip
 CONTRACTIONS = ("dot", "convolution")
 #: On positive inputs, these cannot magnify a relative error.
-_GENTLE = MOVES | {
+_WELL_CONDITIONED = MOVES | {
     *CONTRACTIONS, "add", "constant", "convert", "divide", "maximum", "minimum", "multiply",
     "parameter", "reduce", "sqrt",
 }  # fmt: skip
@@ -105,7 +105,7 @@ class ComparedBuffer:
     output, which the GEMM picker fills and runs in a way of its own.
     """
 
-    __slots__ = ("by_picker", "is_gentle", "nodes", "root", "sums")
+    __slots__ = ("by_picker", "is_well_conditioned", "nodes", "root", "sums")
 
     def __init__(self, root: Node, *, by_picker: bool = False) -> None:
         self.root = root
@@ -118,7 +118,7 @@ class ComparedBuffer:
         self.sums = sorted(
             (node for node in self.nodes if node.is_sum), key=lambda node: node.opcode == "reduce"
         )
-        self.is_gentle = all(map(_is_gentle, self.nodes))
+        self.is_well_conditioned = all(map(_is_well_conditioned, self.nodes))
 
     @property
     def terms(self) -> int:
@@ -126,20 +126,20 @@ class ComparedBuffer:
         return max([node.terms for node in self.sums], default=1) or 1
 
 
-def _is_gentle(node: Node) -> bool:
+def _is_well_conditioned(node: Node) -> bool:
     if node.opcode == "constant":
         return all(value >= 0 for value in node.spec)
-    return node.opcode in _GENTLE
+    return node.opcode in _WELL_CONDITIONED
 
 
 class Program:
     """What an operation computes from the autotuner's inputs."""
 
-    __slots__ = ("__weakref__", "_key", "inputs", "readings")
+    __slots__ = ("__weakref__", "_key", "buffers", "inputs")
 
-    def __init__(self, inputs: Iterable[Shape], readings: Iterable[ComparedBuffer]) -> None:
+    def __init__(self, inputs: Iterable[Shape], buffers: Iterable[ComparedBuffer]) -> None:
         self.inputs = list(inputs)
-        self.readings = list(readings)
+        self.buffers = list(buffers)
         self._key = ""
 
     @property
@@ -150,11 +150,11 @@ class Program:
         """
         if not self._key:
             lines = []
-            for reading in self.readings:
-                number = {node: n for n, node in enumerate(reading.nodes)}
+            for buffer in self.buffers:
+                number = {node: n for n, node in enumerate(buffer.nodes)}
                 lines += [
                     f"{node.opcode} {node.shape} {[number[o] for o in node.operands]} {node.spec}"
-                    for node in reading.nodes
+                    for node in buffer.nodes
                 ]
             self._key = hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()
         return self._key

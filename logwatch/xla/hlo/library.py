@@ -27,7 +27,7 @@ _ACTIVATION_NUMBERS = {
 }  # fmt: skip
 
 
-def readings(call: Statement, operands: list[Node]) -> list[ComparedBuffer]:
+def buffers(call: Statement, operands: list[Node]) -> list[ComparedBuffer]:
     target = call.attributes["custom_call_target"].strip('"')
     result = call.shape.arrays()[0]
     if target in _GEMMS:

@@ -132,7 +132,7 @@ class _Lowering:
             raise UnsupportedError("operands whose shapes are not printed")
         shapes = [parse_shape(operand.shape or "") for operand in call.operands]
         if call.opcode == "custom-call":
-            return Program(shapes, library.readings(call, _filled(shapes)))
+            return Program(shapes, library.buffers(call, _filled(shapes)))
         return Program(shapes, [ComparedBuffer(self._node(call, _filled(shapes)))])
 
     def _callee(self, statement: Statement | None, attribute: str) -> Computation:

@@ -14,10 +14,10 @@ _MAX_OPEN = 256
 
 
 class Owner(Protocol):
-    def give_up(self, cursor: Cursor) -> None: ...
+    def remove(self, cursor: Cursor) -> None: ...
 
 
-class Cursors:
+class CursorTable:
     def __init__(
         self, clock: Callable[[], float], on_trouble: Callable[[str, str], None], first_id: int
     ) -> None:
@@ -43,17 +43,17 @@ class Cursors:
         #: Whether the first search for files is over.
         self.live = False
 
-    def new(self, place: Position) -> Cursor:
+    def new(self, position: Position) -> Cursor:
         self._next_id += 1
-        return Cursor(self._next_id - 1, place)
+        return Cursor(self._next_id - 1, position)
 
     def adopt(self, cursor: Cursor, owner: Owner) -> bool:
         """Register a cursor, and say whether it had another owner."""
         previous = self._owners.get(cursor)
         if previous:
-            previous.give_up(cursor)
+            previous.remove(cursor)
         self._owners[cursor], self.by_id[cursor.id] = owner, cursor
-        self._by_inode[cursor.place.device, cursor.place.inode] = cursor
+        self._by_inode[cursor.position.device, cursor.position.inode] = cursor
         return previous is not None
 
     def with_inode(self, status: os.stat_result) -> Cursor | None:
@@ -61,29 +61,29 @@ class Cursors:
 
     def found(self, cursor: Cursor, path: str, file: OpenFile) -> None:
         """Note where a cursor's content is now."""
-        place, status = cursor.place, file.status
-        if (place.device, place.inode) != (status.st_dev, status.st_ino):
+        position, status = cursor.position, file.status
+        if (position.device, position.inode) != (status.st_dev, status.st_ino):
             self.close(cursor)
             self._unindex(cursor)
-            place.device, place.inode = status.st_dev, status.st_ino
-        self._by_inode[place.device, place.inode] = cursor
-        place.path, place.lost_at = path, None
+            position.device, position.inode = status.st_dev, status.st_ino
+        self._by_inode[position.device, position.inode] = cursor
+        position.path, position.lost_at = path, None
         self.touch(cursor)
         self.grew(cursor, status)
 
     def lost(self, cursor: Cursor) -> None:
-        cursor.place.lost_at = self.clock()
+        cursor.position.lost_at = self.clock()
         self.touch(cursor)
         if cursor.descriptor is None:
             self.due.pop(cursor, None)
             cursor.behind = 0
 
     def grew(self, cursor: Cursor, status: os.stat_result) -> None:
-        if not cursor.place.is_unchanged(status):
+        if not cursor.position.is_unchanged(status):
             self.due[cursor] = None
             if not cursor.unpacking:
-                cursor.behind = max(0, status.st_size - cursor.place.offset)
-        elif cursor not in self.due and cursor.place.offset:
+                cursor.behind = max(0, status.st_size - cursor.position.offset)
+        elif cursor not in self.due and cursor.position.offset:
             cursor.live = True
 
     def touch(self, cursor: Cursor) -> None:
@@ -102,7 +102,7 @@ class Cursors:
 
     def forget(self, cursor: Cursor) -> None:
         self.close(cursor)
-        self._owners.pop(cursor).give_up(cursor)
+        self._owners.pop(cursor).remove(cursor)
         self._unindex(cursor)
         self.due.pop(cursor, None)
         del self.by_id[cursor.id]
@@ -134,5 +134,5 @@ class Cursors:
                     self._on_trouble(path, reason)
 
     def _unindex(self, cursor: Cursor) -> None:
-        if self._by_inode.get(key := (cursor.place.device, cursor.place.inode)) is cursor:
+        if self._by_inode.get(key := (cursor.position.device, cursor.position.inode)) is cursor:
             del self._by_inode[key]

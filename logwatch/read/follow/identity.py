@@ -45,8 +45,8 @@ def overlap_of(copy: OpenFile, original: OpenFile) -> TextRelation:
 
 def is_still_there(cursor: Cursor) -> bool:
     """Say whether the cursor's content is at its last path, if only as a copy."""
-    with suppress(OSError), closing(OpenFile(cursor.place.path)) as file:
-        return file.holds(cursor.place)
+    with suppress(OSError), closing(OpenFile(cursor.position.path)) as file:
+        return file.holds(cursor.position)
     return False
 
 
@@ -54,22 +54,22 @@ def has_left(cursor: Cursor, successor: OpenFile | None) -> bool:
     """Tell rotation and deletion from a lost mount, or from rsync's putting a longer copy there."""
     try:
         if successor is None:
-            return os.stat(os.path.dirname(cursor.place.path)).st_dev == cursor.place.device
+            return os.stat(os.path.dirname(cursor.position.path)).st_dev == cursor.position.device
         elsewhere = cursor.descriptor is not None and os.fstat(cursor.descriptor).st_nlink > 0
     except OSError:
         return False
-    return elsewhere or successor.status.st_ino == cursor.place.inode
+    return elsewhere or successor.status.st_ino == cursor.position.inode
 
 
 def is_rewritten(cursor: Cursor, file: OpenFile) -> bool:
     """Say whether a file was written later than the cursor's, to the same length."""
-    size, modified = cursor.place.finished or (-1, 0)
+    size, modified = cursor.position.finished or (-1, 0)
     return size == file.status.st_size and modified != file.status.st_mtime_ns
 
 
 def continues(cursor: Cursor, file: OpenFile) -> bool:
     """Say whether a file has both the cursor's inode and its content."""
-    place = cursor.place
-    if file.status.st_ino != place.inode or place.inode in cursor.refused:
+    position = cursor.position
+    if file.status.st_ino != position.inode or position.inode in cursor.refused:
         return False
-    return place.is_unchanged(file.status) or file.holds(place)
+    return position.is_unchanged(file.status) or file.holds(position)
