@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from logwatch.model.comparison import Comparison
 from logwatch.model.kernel import Block
 from logwatch.model.report import Location
-from logwatch.model.source import Process, SourceSpan, pack_lines, samples_checksum
+from logwatch.model.source import Process, SourceLine, SourceSpan, pack_lines, samples_checksum
 
 #: Turns a line number of the parser into a place in the log.
 Locate = Callable[[int], Location]
@@ -41,12 +41,15 @@ def span_of(comparison: Comparison, locate: Locate, *, with_lines: bool) -> Sour
     """Return the span of a comparison that the parser has just sent."""
     start = locate(comparison.line)
     lines = comparison.source_lines() if with_lines and comparison.source_lines else []
+    # Only in a JSON document, or after a rotation, do the parser's numbers differ from the file's.
+    if start.part or start.line != comparison.line:
+        lines = [SourceLine(_shown_number(locate(number)), text) for number, text in lines]
     samples = zip(comparison.indices, comparison.candidate, comparison.reference, strict=True)
     return SourceSpan(
         file=start.file,
         line=start.line,
         part=start.part,
-        packed=pack_lines((_shown_number(locate(number)), text) for number, text in lines),
+        packed=pack_lines(lines),
         is_entry=comparison.source_lines is None,
         samples_checksum=samples_checksum(samples),
         sides_swapped=comparison.fields.sides_swapped,

@@ -150,7 +150,7 @@ class Analysis:
 
         marked, unlogged = match_blocks(blocks, entries)
         for (tally.input, _), comparison in unlogged.items():
-            tally.add(comparison)
+            tally.add(comparison, partial(locate, tally.input))
         result = self.judge(group(marked + tally.take_blocks()), entries, locate)
         repeated = unlogged.keys() & result.repeated_failures
         tally.comparisons -= len(repeated)

@@ -6,6 +6,7 @@ finds is remembered for the blocks that differ from it in their times and number
 
 import re
 from functools import lru_cache, partial
+from itertools import count
 from operator import lt
 from typing import NamedTuple, TypeVar
 
@@ -54,7 +55,7 @@ class BlockReader:
         pattern += ")?+" * (PRINTED_FAILURES - 1)
         pattern += rf"{_OUTER_TIME}\1{_STAMP}{CLOCK}([^\n]{{1,400}}+)\n"
         self._block = re.compile(pattern.encode()).match
-        self._sample_line = re.compile(rf"({_STAMP}{CLOCK}{_TAIL}{sample})".encode()).search
+        self._sample_lines = re.compile(rf"({_STAMP}{CLOCK}{_TAIL}{sample})".encode()).finditer
         self._forms: dict[tuple[bytes, bytes, bytes], _Form | None] = {}
         self._indices: dict[tuple[bytes, ...], tuple[int, ...]] = {}
         self._references: dict[tuple[bytes, ...], tuple[float, ...]] = {}
@@ -103,13 +104,13 @@ class BlockReader:
 
     def _quote(self, block: re.Match[bytes], first: int) -> list[SourceLine]:
         """Return a block's lines as the general path would quote them."""
-        lines = []
-        for number, raw in enumerate(block[0][:-1].split(b"\n"), first):
-            if found := self._sample_line(raw + b"\n"):
-                lines.append(SourceLine(number, found[1].decode().rstrip()))
-            else:
-                for record in read_line(raw, self._catalog):
-                    lines += quote(raw_messages(record, number, 0))
+        *samples, summary, _ = block[0].split(b"\n")
+        # One search for all samples is quickest. It passes over a line with an unusual time.
+        texts = [found[1].decode().rstrip() for found in self._sample_lines(block[0])]
+        lines = list(map(SourceLine, count(first), texts)) if len(texts) == len(samples) else []
+        for number, raw in enumerate([*samples, summary][len(lines) :], first + len(lines)):
+            for record in read_line(raw, self._catalog):
+                lines += quote(raw_messages(record, number, 0))
         return lines
 
     def _learn(self, block: bytes) -> _Form | None:

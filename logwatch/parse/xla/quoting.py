@@ -47,7 +47,7 @@ def quote(messages: Iterable[RawMessage]) -> list[SourceLine]:
     """Return the messages in the order of the log, without the text that stood beside them."""
     lines: list[SourceLine] = []
     for first, spans in _by_record(sorted(messages, key=attrgetter("order"))):
-        text = message_in(first.text, spans)
+        text = _quote_record(first, spans)
         if not (first.continues_line and lines and lines[-1].number == first.line):
             lines.append(SourceLine(first.line, text))
         elif len(joined := f"{lines[-1].text} {text}") <= MAX_SHOWN:
@@ -55,6 +55,12 @@ def quote(messages: Iterable[RawMessage]) -> list[SourceLine]:
         else:
             lines[-1] = SourceLine(first.line, f"{joined[:MAX_SHOWN].rstrip()} {OMITTED}")
     return lines
+
+
+def _quote_record(first: RawMessage, spans: list[Span]) -> str:
+    # Most records are a log prefix and one sample, which leaves nothing to cut.
+    is_whole = first.match.start == 0 and spans[0][1] == len(first.text) <= MAX_SHOWN
+    return first.text.rstrip() if is_whole else message_in(first.text, spans)
 
 
 def _by_record(messages: list[RawMessage]) -> Iterator[tuple[RawMessage, list[Span]]]:
