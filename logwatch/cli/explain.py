@@ -89,6 +89,7 @@ def explain_command(
                 parsers=parsers or (),
                 progress=reading,
                 search_progress=searching,
+                excerpts=form.quotes or redact,
                 on_head=heads.add if redact else None,
             )
         gate.compare(report)

@@ -154,6 +154,7 @@ def _finish(
         dump=evidence.dumps,
         quick=quick,
         parsers=parsers,
+        excerpts=form.quotes or redact,
         on_head=heads.add if redact else None,
     )
     annotate(report, evidence)

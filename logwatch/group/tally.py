@@ -54,7 +54,8 @@ _PACKERS = [Struct(f"{count}d").pack for count in range(PRINTED_FAILURES + 1)]
 class Tally:
     """The blocks so far. If it is not ``bounded``, the caller must limit it by ``forget``."""
 
-    def __init__(self, *, bounded: bool = True) -> None:
+    def __init__(self, *, bounded: bool = True, with_spans: bool = True) -> None:
+        self._with_spans = with_spans
         self._bounded = bounded
         self._blocks: dict[Hashable, Block] = {}
         #: The fields last merged into each block. Repeats share a record, and skip the merging.
@@ -98,7 +99,7 @@ class Tally:
     def add(self, comparison: Comparison, locate: Locate | None = None) -> Block | None:
         """Count a comparison. Return its block, or None if there is no room for another.
 
-        With ``locate``, a block records the lines of its first comparison.
+        In a tally ``with_spans``, a block records its first lines at the places from ``locate``.
         """
         self.comparisons += 1
         self.samples += len(comparison.indices)
@@ -169,7 +170,7 @@ class Tally:
         is_earlier = comparison.line < block.origin.line and self.input == block.origin.input
         if is_earlier:
             block.origin = self._origin(comparison)
-        if (is_earlier or block.comparisons == 1) and locate:
+        if (is_earlier or block.comparisons == 1) and locate and self._with_spans:
             self._record_span(block, comparison, locate)
 
     def _record_span(self, block: Block, comparison: Comparison, locate: Locate) -> None:

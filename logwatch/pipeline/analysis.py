@@ -16,7 +16,7 @@ ends, so it takes them in parts: ``Analysis.run`` (1 to 5) whenever an autotune 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING
 
 from logwatch.group.merge import group

@@ -25,6 +25,7 @@ def explain(
     parsers: PathLike | Iterable[PathLike] = (),
     progress: Progress | None = None,
     search_progress: Progress | None = None,
+    excerpts: bool = True,
     on_head: Callable[[str], object] | None = None,
 ) -> Report:
     """Explain the mismatches in some logs: an autotuner's, or those of failed tests.
@@ -40,6 +41,7 @@ def explain(
         parsers: folders with further format files.
         progress: called while reading, with the bytes read and the bytes in all (None if unknown).
         search_progress: called while matmuls are searched for, with the work done and in all.
+        excerpts: record each kernel's lines, which only Markdown and HTML show.
         on_head: called with the first 64 KiB of each log, from which redaction learns names.
 
     Raises:
@@ -50,7 +52,9 @@ def explain(
     catalog = load_catalog(_listed(parsers))
     autotune_logs = [file for path in dumps for file in autotune_logs_in(path)]
     hlo = [path for path in dumps if path not in autotune_logs]
-    logs = read_logs([*_listed(paths), *autotune_logs], catalog, progress, on_head)
+    logs = read_logs(
+        [*_listed(paths), *autotune_logs], catalog, progress, on_head, excerpts=excerpts
+    )
     options = ReplayOptions() if replay is True else replay or None
     return Analysis(hlo, quick=quick, replay=options, progress=search_progress).report(logs)
 

@@ -106,6 +106,8 @@ def read_logs(
     catalog: Catalog,
     progress: Progress | None = None,
     on_head: Callable[[str], object] | None = None,
+    *,
+    excerpts: bool = True,
 ) -> ParsedLogs:
     """Read files, folders and globs. A log that cannot be read gets an error in its ``entry``."""
     sources = expand(paths)
@@ -120,7 +122,7 @@ def read_logs(
         if progress:
             progress(done, size)
 
-    tally = Tally()
+    tally = Tally(with_spans=excerpts)
     logs = []
     for number, source in enumerate(sources):
         tally.input, before = number, done
