@@ -95,7 +95,8 @@ def test_an_open_kernel_stays_open_when_a_dump_merges_and_renames_it(visit, tmp_
 
 
 def test_lines_outlast_their_log_and_the_watcher_and_are_never_anothers(rig):
-    append(rig.log, EXAMPLE.read_bytes() + block(1))
+    second = block(1)
+    append(rig.log, EXAMPLE.read_bytes() + second)
     other = (set(rig.start().by("kernel")) - {LABEL}).pop()
     assert "Difference at 38: 8.77498" in page_of(rig, kernel=LABEL)
     rig.log.write_bytes(block(2) + block(3))
@@ -103,7 +104,7 @@ def test_lines_outlast_their_log_and_the_watcher_and_are_never_anothers(rig):
     assert "Difference at 38: 8.77498" in page_of(rig, kernel=LABEL)
     rig.start()
     page = page_of(rig, kernel=other)
-    assert all(line in page for line in block(1).decode().splitlines())
+    assert all(line in page for line in second.decode().splitlines())
     assert page.count("Difference at") == 10
 
 
