@@ -13,7 +13,7 @@ from logwatch.model.replay import ReplayReport
 from logwatch.report.text import lay_out_text
 from logwatch.report.view.replay import replay_view
 from tests.faults.first_tile_twice import FIRST_TILE_TWICE
-from tests.replay.conftest import _workers, stage  # noqa: F401
+from tests.replay.conftest import _workers, fake_gpu  # noqa: F401
 from tests.replay.support import matmul
 from tests.replay.test_faults import replayed
 from tests.synthetic.matmuls import failures, log_of, operands
@@ -53,8 +53,8 @@ def test_explain_names_a_new_fault(is_registered, side, explain_log, tmp_path):
         assert (verdict.fault, ADVICE in kernel.next_steps) == (None, False)
 
 
-def test_replay_names_a_new_fault(is_registered, stage):  # noqa: F811
-    stage.faults["triton"] = "first_tile_twice"
+def test_replay_names_a_new_fault(is_registered, fake_gpu):  # noqa: F811
+    fake_gpu.faults["triton"] = "first_tile_twice"
     replay = replayed(matmul(k=128))
     found = replay.conclusion
     assert (found.kind, found.wrong_side) == ("bug", "candidate")

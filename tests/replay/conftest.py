@@ -3,19 +3,20 @@ from functools import partial
 import pytest
 
 from logwatch.replay import replayer
-from tests.replay.support import Posing, Stage
+from tests.replay.support import FakeGpuWorker, SharedWorkers
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def _workers():
-    stage = Stage()
-    yield stage
-    stage.close()
+    """Each takes seconds to import jax, and xdist mixes these test files with others."""
+    workers = SharedWorkers()
+    yield workers
+    workers.close()
 
 
 @pytest.fixture
-def stage(_workers, monkeypatch):
-    """Sessions in this process get the CPU workers that pose as a GPU."""
+def fake_gpu(_workers, monkeypatch):
+    """Replays in this process get the CPU workers that pose as a GPU."""
     _workers.reset()
-    monkeypatch.setattr(replayer, "WorkerProcess", partial(Posing, _workers))
+    monkeypatch.setattr(replayer, "WorkerProcess", partial(FakeGpuWorker, _workers))
     return _workers

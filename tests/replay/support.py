@@ -76,8 +76,20 @@ FAULTS = {
 }
 
 
-class Stage:
-    """Two CPU workers that outlive each session, so that the tests start them only once."""
+class _CachingWorker(WorkerProcess):
+    """Does not compile the same code twice in a row, as the side without a fault often would."""
+
+    _last = None
+
+    def compile(self, source, options):
+        if (source, options) != self._last:
+            self._result = super().compile(source, options)
+            self._last = source, options
+        return self._result
+
+
+class SharedWorkers:
+    """Two CPU workers that outlive each replay, so that the tests start them only once."""
 
     def __init__(self):
         self.workers = {}
@@ -91,7 +103,7 @@ class Stage:
 
     def worker(self, side):
         if side not in self.workers or self.workers[side].is_closed:
-            self.workers[side] = WorkerProcess(ReplayOptions(device="cpu"))
+            self.workers[side] = _CachingWorker(ReplayOptions(device="cpu"))
             self.workers[side].start()
         return self.workers[side]
 
@@ -100,32 +112,34 @@ class Stage:
             worker.close()
 
 
-class Posing:
+class FakeGpuWorker:
     """Stands in for a worker. Only the device's name and the compiled text are made up."""
 
     is_closed = False
 
-    def __init__(self, stage, options):
-        self._stage, self._platform = stage, options.device
+    def __init__(self, fake_gpu, options):
+        self._gpu, self._platform = fake_gpu, options.device
 
     def start(self):
         return {"platform": self._platform, "device": "Synthetic GPU", "jax": "0"}
 
     def compile(self, source, options):
-        stage = self._stage
-        side = "triton" if len(stage.options) % 2 == 0 else "cublas"
+        fake_gpu = self._gpu
+        side = "triton" if len(fake_gpu.options) % 2 == 0 else "cublas"
         assert options.get("xla_gpu_enable_triton_gemm", side == "triton") == (side == "triton")
-        stage.options.append(options)
-        if stage.faults[side]:
+        fake_gpu.options.append(options)
+        if fake_gpu.faults[side]:
             source = source.replace("lax.dot_general(", "planted(") + _HELPERS
             source += "def planted(a, b, _, precision, preferred_element_type):\n"
-            source += f"    return ({FAULTS[stage.faults[side]]}).astype(preferred_element_type)\n"
-        worker = stage.worker(side)
+            source += (
+                f"    return ({FAULTS[fake_gpu.faults[side]]}).astype(preferred_element_type)\n"
+            )
+        worker = fake_gpu.worker(side)
         worker.compile(source, {})
         self.run, self.seconds = worker.run, lambda: 1e-4 if side == "triton" else 1.5e-4
         tile = options.get("xla_gpu_override_gemm_autotuner", "").replace(":", "").split()
         pairs = zip(tile[::2], tile[1::2], strict=True)
-        return stage.texts[side] + "".join(f'// "{k}":"{v}"\n' for k, v in pairs), []
+        return fake_gpu.texts[side] + "".join(f'// "{k}":"{v}"\n' for k, v in pairs), []
 
     def close(self):
         self.is_closed = True

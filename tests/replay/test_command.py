@@ -88,15 +88,15 @@ print(bug.run("triton", "unused.npy"))
     assert "The triton side was compiled to something else" in ran.stdout, ran.stderr
 
 
-def test_a_failed_gate_sets_the_status(stage, hlo):
+def test_a_failed_gate_sets_the_status(fake_gpu, hlo):
     assert invoke(hlo).exit_code == 0
-    stage.faults["cublas"] = "half_dropped"
+    fake_gpu.faults["cublas"] = "half_dropped"
     result = invoke(hlo, "--kernel", f"%{NAME}")
     assert result.exit_code == 1
     assert "cuBLAS gives values that no rounding explains" in " ".join(result.stdout.split())
 
 
-def test_one_fusion_that_cannot_run_does_not_stop_the_others(stage, hlo, tmp_path):
+def test_one_fusion_that_cannot_run_does_not_stop_the_others(fake_gpu, hlo, tmp_path):
     (tmp_path / "a.hlo").write_text(matmul(1 << 16, 1 << 16, 8, name="huge"))
     (tmp_path / "b.hlo").write_text(matmul(dtype="c64", name="complex"))
     result = invoke(tmp_path, "--device", "cpu")
@@ -107,7 +107,7 @@ def test_one_fusion_that_cannot_run_does_not_stop_the_others(stage, hlo, tmp_pat
     assert "name one with --kernel" in invoke(tmp_path, "--repro", tmp_path / "x.py").stderr
 
 
-def test_wrong_calls(stage, hlo, tmp_path):
+def test_wrong_calls(fake_gpu, hlo, tmp_path):
     (tmp_path / "notes.txt").write_text("hello\n")
     (tmp_path / "empty").mkdir()
     np.savez(tmp_path / "small.npz", np.ones(3))
@@ -172,9 +172,11 @@ def test_a_worker_that_runs_out_of_memory():
         worker.compile("raise RuntimeError('RESOURCE_EXHAUSTED: Out of memory')", {})
 
 
-def test_unknown_options_are_left_out(stage):
+def test_unknown_options_are_left_out(fake_gpu):
     source = "OPERANDS = [((2,), 'float32')]\nfusion = lambda x: x + 1"
-    _, unknown = stage.worker("triton").compile(source, {"xla_new": 1, "xla_gpu_autotune_level": 3})
+    _, unknown = fake_gpu.worker("triton").compile(
+        source, {"xla_new": 1, "xla_gpu_autotune_level": 3}
+    )
     assert unknown == ["xla_new"]
 
 

@@ -39,18 +39,18 @@ HIGHEST = ", operand_precision={highest,highest}"
 
 
 def replayed(text, device="gpu", **more):
-    with Replayer(ReplayOptions(device=device)) as session:
-        return session.replay(fusion(text), **more)
+    with Replayer(ReplayOptions(device=device)) as replayer:
+        return replayer.replay(fusion(text), **more)
 
 
 def failed(side):
     return {gate.name for gate in side.gates if gate.status == "fail"}
 
 
-@pytest.mark.parametrize("side", ROLES)
 @pytest.mark.parametrize("fault", EXPECTED)
-def test_a_planted_fault_is_found(stage, fault, side):
-    stage.faults[side] = fault
+@pytest.mark.parametrize("side", ROLES)
+def test_a_planted_fault_is_found(fake_gpu, fault, side):
+    fake_gpu.faults[side] = fault
     replay = replayed(matmul(k=512, more=HIGHEST))
     kind, gate = EXPECTED[fault]
     assert (replay.conclusion.kind, replay.conclusion.wrong_side) == (kind, ROLES[side])
@@ -61,14 +61,14 @@ def test_a_planted_fault_is_found(stage, fault, side):
     assert ("accumulator_width" in failed(faulty)) == (fault == "narrow")
 
 
-def test_faults_on_both_sides_that_agree_with_each_other(stage):
-    stage.faults = dict.fromkeys(ROLES, "half_dropped")
+def test_faults_on_both_sides_that_agree_with_each_other(fake_gpu):
+    fake_gpu.faults = dict.fromkeys(ROLES, "half_dropped")
     replay = replayed(matmul(k=128))
     assert (replay.mismatches, replay.conclusion.wrong_side) == (0, "both")
 
 
-def test_tf32_is_allowed_unless_the_dot_forbids_it(stage):
-    stage.faults = {"triton": "reordered", "cublas": "tf32"}
+def test_tf32_is_allowed_unless_the_dot_forbids_it(fake_gpu):
+    fake_gpu.faults = {"triton": "reordered", "cublas": "tf32"}
     allowed = replayed(matmul(k=128))
     assert not allowed.fails_a_gate
     found = allowed.conclusion
@@ -80,8 +80,8 @@ def test_tf32_is_allowed_unless_the_dot_forbids_it(stage):
     assert forbidden.fault == "tf32_inputs"
 
 
-def test_a_narrow_accumulator_looks_worse_on_the_autotuners_inputs(stage):
-    stage.faults["triton"] = "narrow"
+def test_a_narrow_accumulator_looks_worse_on_the_autotuners_inputs(fake_gpu):
+    fake_gpu.faults["triton"] = "narrow"
     replay = replayed(matmul(k=4096, dtype="bf16"))
     bits = {one.inputs: one.effective_bits for one in replay.candidate.accuracy}
     assert bits["autotuner"] < 2 < bits["normal"]
@@ -94,7 +94,7 @@ def test_a_narrow_accumulator_looks_worse_on_the_autotuners_inputs(stage):
     assert "so the fallback takes 1.50 times as long" in text
 
 
-def test_a_fault_shows_through_a_prologue_and_an_epilogue(stage):
+def test_a_fault_shows_through_a_prologue_and_an_epilogue(fake_gpu):
     text = module(
         ["bf16[32,256]{0,1}", "s8[256,48]{1,0}", "f32[48]{0}"],
         [
@@ -106,17 +106,17 @@ def test_a_fault_shows_through_a_prologue_and_an_epilogue(stage):
             "%r = bf16[32,48]{0,1} convert(%t)",
         ],
     )
-    stage.faults["cublas"] = "last_term_dropped"
+    fake_gpu.faults["cublas"] = "last_term_dropped"
     replay = replayed(text)
     assert (replay.conclusion.kind, replay.conclusion.wrong_side) == ("bug", "reference")
     assert replay.conclusion.fault == "k_tail_dropped"
     assert replay.candidate.same_fusion is False
 
 
-def test_a_sample_does_not_miss_one_wrong_element(stage, monkeypatch):
+def test_a_sample_does_not_miss_one_wrong_element(fake_gpu, monkeypatch):
     monkeypatch.setattr(oracle, "MAX_WHOLE", 100)
     monkeypatch.setattr(oracle, "_MAX_SAMPLE", 20)
-    stage.faults["triton"] = "one_zero"
+    fake_gpu.faults["triton"] = "one_zero"
     replay = replayed(matmul(k=128))
     assert (replay.sampled, replay.elements) == (20, 32 * 48)
     assert replay.candidate.accuracy[0].beyond_bound == 1
@@ -124,15 +124,15 @@ def test_a_sample_does_not_miss_one_wrong_element(stage, monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", ["bf16", "f16", "f64", "f8e4m3fn", "f8e5m2", "s8"])
-def test_right_kernels_pass_in_every_type(stage, dtype):
+def test_right_kernels_pass_in_every_type(fake_gpu, dtype):
     result = {"s8": "s32", "f8e4m3fn": "bf16", "f8e5m2": "f32"}.get(dtype, dtype)
     operands = [f"{dtype}[24,320]{{1,0}}", f"{dtype}[320,16]{{0,1}}"]
     replay = replayed(module(operands, [dot(f"{result}[24,16]{{1,0}}")]))
     assert (replay.error, replay.fails_a_gate, replay.conclusion.kind) == (None, False, None)
 
 
-def test_the_cpu_finds_a_fault_but_gives_no_verdict(stage):
-    stage.faults["triton"] = "half_dropped"
+def test_the_cpu_finds_a_fault_but_gives_no_verdict(fake_gpu):
+    fake_gpu.faults["triton"] = "half_dropped"
     replay = replayed(matmul(k=128), device="cpu")
     assert replay.fails_a_gate
     assert replay.conclusion is None
@@ -143,8 +143,8 @@ def test_the_cpu_finds_a_fault_but_gives_no_verdict(stage):
     ("side", "text", "made"),
     [("triton", CUBLAS, "cuBLAS"), ("cublas", matmul(), "Triton"), ("triton", "x", "neither")],
 )
-def test_a_side_is_never_compared_with_itself(stage, side, text, made):
-    stage.texts[side] = text
+def test_a_side_is_never_compared_with_itself(fake_gpu, side, text, made):
+    fake_gpu.texts[side] = text
     replay = replayed(matmul(k=64))
     assert f"XLA compiled it to {made}" in replay.error
     assert (replay.sides, replay.conclusion) == ([], None)

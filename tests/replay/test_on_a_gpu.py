@@ -18,11 +18,11 @@ TILE = "block_m: 32 block_n: 64 block_k: 32 split_k: 1 num_stages: 2 num_warps: 
 def replayed():
     if not shutil.which("nvidia-smi"):
         pytest.skip("there is no NVIDIA GPU")
-    with Replayer(ReplayOptions(os.environ.get("LOGWATCH_GPU_PYTHON", sys.executable))) as session:
+    with Replayer(ReplayOptions(os.environ.get("LOGWATCH_GPU_PYTHON", sys.executable))) as replayer:
 
         def run(text, tile=None):
             try:
-                return session.replay(fusion(text), tile)
+                return replayer.replay(fusion(text), tile)
             except UnavailableError as error:
                 pytest.skip(str(error))
 

@@ -23,28 +23,28 @@ EPILOGUES = {
 
 
 @pytest.mark.parametrize("epilogue", EPILOGUES)
-def test_tf32_passes_through_any_epilogue(stage, epilogue):
-    stage.faults["triton"] = "tf32"
+def test_tf32_passes_through_any_epilogue(fake_gpu, epilogue):
+    fake_gpu.faults["triton"] = "tf32"
     operands = ["f32[256,16]{1,0}", "f32[16,192]{1,0}"]
     replay = replayed(module(operands, [dot(OUT), *EPILOGUES[epilogue]]))
     assert (replay.error, replay.fails_a_gate) == (None, False)
 
 
-def test_split_k_may_round_its_parts_to_the_output_type(stage):
-    stage.faults["triton"] = "split_k"
+def test_split_k_may_round_its_parts_to_the_output_type(fake_gpu):
+    fake_gpu.faults["triton"] = "split_k"
     replay = replayed(matmul(k=512, dtype="bf16"))
     assert (replay.error, replay.fails_a_gate) == (None, False)
     assert replayed(matmul(k=512)).fails_a_gate
 
 
 @pytest.mark.parametrize(("left", "right"), [(1e-39, 1e3), (1e-19, 1e-19)])
-def test_subnormal_operands_and_products_may_be_flushed(stage, left, right):
+def test_subnormal_operands_and_products_may_be_flushed(fake_gpu, left, right):
     replay = replayed(matmul(k=32), own=[np.full((32, 32), left), np.full((32, 48), right)])
     assert (replay.error, replay.fails_a_gate) == (None, False)
 
 
-def test_of_two_sides_that_round_the_less_precise_is_named(stage):
-    stage.faults = {"triton": "narrow", "cublas": "bf16_operands"}
+def test_of_two_sides_that_round_the_less_precise_is_named(fake_gpu):
+    fake_gpu.faults = {"triton": "narrow", "cublas": "bf16_operands"}
     found = replayed(matmul(k=512, more=", operand_precision={highest,highest}")).conclusion
     assert (found.kind, found.wrong_side) == ("rounding", "candidate")
     assert found.fault == "narrow_accumulator"

@@ -28,36 +28,36 @@ class AroundADot(RandomProgram):
         self.root = getattr(self, f"_{self.STEPS[seed % len(self.STEPS)]}")(self.root)
 
 
-def check(task, worker, input_sets):
-    worker.compile(task.source, {})
-    for inputs in [task.autotuner_inputs(), *map(task.spec.generate, input_sets)]:
-        expected = task.oracle(inputs, NONE)
-        output = worker.run(task.buffers(inputs))[expected.positions]
+def check(prepared, worker, input_sets):
+    worker.compile(prepared.source, {})
+    for inputs in [prepared.autotuner_inputs(), *map(prepared.spec.generate, input_sets)]:
+        expected = prepared.oracle(inputs, NONE)
+        output = worker.run(prepared.buffers(inputs))[expected.positions]
         assert not beyond(output, expected.values, expected.bound).any()
 
 
 @pytest.mark.parametrize("seed", range(2 * len(AroundADot.STEPS)))
-def test_a_generated_fusion_stays_within_its_bounds(stage, seed, monkeypatch):
+def test_a_generated_fusion_stays_within_its_bounds(fake_gpu, seed, monkeypatch):
     operation = fusion(AroundADot(seed).fusion_text())
-    task = PreparedFusion(operation)
-    check(task, stage.worker("triton"), INPUT_SETS)
-    whole = task.oracle(task.autotuner_inputs(), NONE)
-    known = Evaluator(task.root).output(whole.positions)
+    prepared = PreparedFusion(operation)
+    check(prepared, fake_gpu.worker("triton"), INPUT_SETS)
+    whole = prepared.oracle(prepared.autotuner_inputs(), NONE)
+    known = Evaluator(prepared.root).output(whole.positions)
     assert not beyond(known, whole.values, whole.bound).any()
     assert np.isfinite(whole.bound).any()
     monkeypatch.setattr(oracle, "MAX_WHOLE", 0)
-    by_terms = PreparedFusion(operation).oracle(task.autotuner_inputs(), NONE)
+    by_terms = PreparedFusion(operation).oracle(prepared.autotuner_inputs(), NONE)
     np.testing.assert_allclose(by_terms.values, whole.values, rtol=1e-9, atol=1e-12)
 
 
-def test_every_fusion_in_the_real_dumps_runs(stage, shared):
+def test_every_fusion_in_the_real_dumps_runs(fake_gpu, shared):
     counts = {}
     for folder in sorted((shared / "cases" / "dumps").glob("[!c]*")):
         found, notices = find_fusions([str(folder)], None)
         counts[folder.name] = len(found)
         assert not notices
         for one in found:
-            check(PreparedFusion(*one), stage.worker("triton"), ())
+            check(PreparedFusion(*one), fake_gpu.worker("triton"), ())
     assert (counts["autoencoder-jax-0.10.2"], counts["attention-jax-0.5.1"]) == (5, 2)
 
 

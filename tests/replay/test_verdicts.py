@@ -25,8 +25,8 @@ A100 = ROOT / "examples" / "a100-gemm.hlo"
 
 
 @pytest.fixture
-def dump(tmp_path, stage):
-    stage.texts["triton"] = matmul(k=128)
+def dump(tmp_path, fake_gpu):
+    fake_gpu.texts["triton"] = matmul(k=128)
     (tmp_path / "fusion.hlo").write_text(matmul(k=128))
     return tmp_path / "fusion.hlo"
 
@@ -44,8 +44,8 @@ def notices(report):
     ("side", "outputs", "role", "risk"),
     [("triton", (HALF, RIGHT), "candidate", "no"), ("cublas", (RIGHT, HALF), "reference", "yes")],
 )
-def test_the_logged_values_come_back(stage, dump, explain_log, side, outputs, role, risk):
-    stage.faults[side] = "half_dropped"
+def test_the_logged_values_come_back(fake_gpu, dump, explain_log, side, outputs, role, risk):
+    fake_gpu.faults[side] = "half_dropped"
     log = log_of(failures(*outputs))
     report = explain_log(log, dump=dump, replay=True)
     assert words(report) == ("bug", role, "replay", risk)
@@ -67,16 +67,16 @@ def test_the_logged_values_come_back(stage, dump, explain_log, side, outputs, ro
         ({"triton": "half_dropped"}, "cpu", "says nothing about Triton or cuBLAS"),
     ],
 )
-def test_otherwise_the_lower_verdict_stays(stage, dump, explain_log, faults, device, notice):
-    stage.faults |= faults
+def test_otherwise_the_lower_verdict_stays(fake_gpu, dump, explain_log, faults, device, notice):
+    fake_gpu.faults |= faults
     log = log_of(failures(HALF, RIGHT))
     report = explain_log(log, dump=dump, replay=ReplayOptions(device=device))
     assert words(report) == ("bug", "candidate", "hlo", "no")
     assert notice in notices(report)
 
 
-def test_an_unwritten_tile_need_not_hold_the_same_rubbish(stage, dump, explain_log):
-    stage.faults["triton"] = "nan_tile"
+def test_an_unwritten_tile_need_not_hold_the_same_rubbish(fake_gpu, dump, explain_log):
+    fake_gpu.faults["triton"] = "nan_tile"
     logged = RIGHT.copy()
     logged[16:, 32:] = 0
     report = explain_log(log_of(failures(logged, RIGHT)), dump=dump, replay=True)
@@ -86,32 +86,32 @@ def test_an_unwritten_tile_need_not_hold_the_same_rubbish(stage, dump, explain_l
     assert report.kernels[0].replay.candidate.logged_values is False
 
 
-def test_a_reference_that_is_also_imprecise_is_not_cleared(stage, dump, explain_log):
-    stage.faults = {"triton": "half_dropped", "cublas": "slightly_scaled"}
+def test_a_reference_that_is_also_imprecise_is_not_cleared(fake_gpu, dump, explain_log):
+    fake_gpu.faults = {"triton": "half_dropped", "cublas": "slightly_scaled"}
     (dump.parent / "log.txt").write_text(entry("legacy"))
     report = logwatch.explain(dump.parent / "log.txt", dump=dump, replay=True)
     assert words(report) == ("bug", "candidate", "replay", "unknown")
 
 
-def test_a_side_that_is_too_little_off_is_not_blamed_for_the_mismatch(stage, tmp_path):
-    stage.faults = {"triton": "one_wrong_sign", "cublas": "narrow"}
-    stage.texts["triton"] = matmul(64, 4096, 128, "bf16")
-    (tmp_path / "a.hlo").write_text(stage.texts["triton"])
+def test_a_side_that_is_too_little_off_is_not_blamed_for_the_mismatch(fake_gpu, tmp_path):
+    fake_gpu.faults = {"triton": "one_wrong_sign", "cublas": "narrow"}
+    fake_gpu.texts["triton"] = matmul(64, 4096, 128, "bf16")
+    (tmp_path / "a.hlo").write_text(fake_gpu.texts["triton"])
     (tmp_path / "autotune.txt").write_text(entry("unified"))
     report = logwatch.explain(tmp_path / "autotune.txt", dump=tmp_path, replay=True)
     assert report.kernels[0].replay.candidate.accuracy[0].beyond_bound
     assert words(report) == ("undetermined", "unknown", "log", "unknown")
 
 
-def test_a_log_without_values_is_settled_by_name_and_tile(stage, tmp_path):
-    stage.faults["cublas"], stage.texts["triton"] = "narrow", matmul(64, 4096, 128, "bf16")
-    (tmp_path / "a.hlo").write_text(stage.texts["triton"])
+def test_a_log_without_values_is_settled_by_name_and_tile(fake_gpu, tmp_path):
+    fake_gpu.faults["cublas"], fake_gpu.texts["triton"] = "narrow", matmul(64, 4096, 128, "bf16")
+    (tmp_path / "a.hlo").write_text(fake_gpu.texts["triton"])
     (tmp_path / "other.hlo").write_text(matmul(8, 8, 8))
     (tmp_path / "autotune.txt").write_text(entry("unified"))
     report = logwatch.explain(tmp_path / "autotune.txt", dump=tmp_path, replay=True)
     assert words(report) == ("rounding", "reference", "replay", "yes")
     tile = "block_m: 64 block_n: 64 block_k: 32 split_k: 1 num_warps: 4"
-    assert stage.options[0]["xla_gpu_override_gemm_autotuner"] == tile
+    assert fake_gpu.options[0]["xla_gpu_override_gemm_autotuner"] == tile
     assert report.kernels[0].replay.candidate.tile == tile
     # Two modules with a fusion of that name and shape: nothing says which one failed.
     (tmp_path / "other.hlo").write_text(matmul(64, 32, 128, "bf16"))
@@ -128,8 +128,8 @@ def test_with_no_gpu_the_command_keeps_the_verdict():
     assert "No replay: there is no NVIDIA GPU" in result.stdout
 
 
-def test_the_watchers_judge_runs_a_fusion_once(stage, dump):
-    stage.faults["triton"] = "half_dropped"
+def test_the_watchers_judge_runs_a_fusion_once(fake_gpu, dump):
+    fake_gpu.faults["triton"] = "half_dropped"
     jobs._analysis.cache_clear()
 
     def judged(candidate):
@@ -140,7 +140,7 @@ def test_the_watchers_judge_runs_a_fusion_once(stage, dump):
     first = judged(HALF)
     assert (first.name, first.evidence) == (NAME, "replay")
     assert judged(HALF) == first
-    assert len(stage.options) == 2
+    assert len(fake_gpu.options) == 2
     jobs._analysis.cache_clear()
 
 

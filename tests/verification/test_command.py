@@ -42,6 +42,7 @@ def factory():
 
 triple = reference, reference, make_inputs
 options = dict(candidate=reference, reference=reference, make_inputs=make_inputs, seeds=3)
+skipping = dict(options, skip="res-01", rtol=1)
 holder = types.SimpleNamespace(**options)
 misspelt = dict(options, rtoll=1)
 partial = {"candidate": reference}
@@ -125,6 +126,11 @@ def test_what_a_name_may_be(folder, module, name):
     case = load(f"{module}:{name}", {})
     assert (case.candidate, case.make_inputs.__name__) == (case.reference, "make_inputs")
     assert case.seeds == (3 if name in ("options", "holder") else 100)
+
+
+def test_options_override_the_targets_and_skips_add_up(folder):
+    request = load("package.kernels:skipping", {"reference": None}, ["exc-01"], seeds=7, rtol=None)
+    assert (request.seeds, request.rtol, request.skip) == (7, 1, ("RES-01", "EXC-01"))
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,9 @@ def inputs(dtype):
 @TYPES
 @pytest.mark.parametrize("is_fixed", [False, True])
 @pytest.mark.parametrize("fault", FAULTS)
-def test_no_output_clears_a_small_fault_or_suggests_a_tolerance(fault, is_fixed, dtype):
+def test_no_output_clears_a_small_fault_or_suggests_a_tolerance(
+    fault, is_fixed, dtype, monkeypatch
+):
     wrong, right = FAULTS[fault]
     candidate = fixed(wrong, dtype) if is_fixed else widening(wrong)
     arguments = (candidate, widening(right), inputs(dtype))
@@ -57,6 +59,8 @@ def test_no_output_clears_a_small_fault_or_suggests_a_tolerance(fault, is_fixed,
     assert not result.passed
     assert result.verdict.kind != "rounding"
     assert result.to_dict()["search"]["suggested"] is None
+    # The assertion would only repeat the same slow verification.
+    monkeypatch.setattr("logwatch.testing.verify", lambda *_, **__: result)
     with pytest.raises(AssertionError, match="failed verification") as raised:
         logwatch.assert_verified(*arguments, rtol=1e-3, seeds=8)
     assert "justifies" not in f"{result}{raised.value}"
