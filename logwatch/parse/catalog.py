@@ -26,7 +26,8 @@ from logwatch.read.files import read_toml
 PATTERN_TIMEOUT = 1.0
 #: Longer field values are cut. HLO with its back-end settings stays well below this.
 MAX_FIELD = 1 << 14
-_SHORT = 2048
+#: Up to this many characters, a line's matches are cached and built-in patterns run untimed.
+_SHORT_LINE = 2048
 
 _MACROS = {
     "INDEX": r"\d{1,19}+(?!\d)",
@@ -43,13 +44,14 @@ _MACROS = {
     "CONFIG": r"\{(?P<backend>\w+)\ :\ *+(?:goo\.gle/debug\w+\ *+)?(?P<config>\S.{0,4000}?)??\ *+",
 }
 ELEMENT_GROUPS = ("index", "candidate", "reference")
-#: What starts a traceback or a test runner's report, which name the messages of some formats.
-#: The heading of a test with a long name has a single underscore on each side.
+#: Text that starts a traceback or a part of a test runner's report, from which failures get their
+#: names. pytest's heading for a test with a long name has a single underscore on each side.
 RUNNER_CUES = (
     "Traceback (most recent", "test session starts", "FAIL", "ERROR: test",
     "___ ", "_ test", "_ Test",
 )  # fmt: skip
 _DECODED_ROLES = ("opens", "detail", "context", "quoted")
+#: The values that a format file may set for these fields.
 _WORDS = {
     "kept": get_args(KeptSide),
     "kept_without_samples": get_args(KeptSide),
@@ -59,7 +61,7 @@ _WORDS = {
 
 
 class Rule:
-    """One ``[[line]]`` of a format file."""
+    """One ``[[line]]`` table of a format file."""
 
     def __init__(self, spec: LineSpec, owner: FormatSpec, file: str) -> None:
         self.spec = spec
@@ -71,7 +73,7 @@ class Rule:
         self.fields = dict(spec.set)
         if spec.role != "context":
             self.fields["source"] = owner.source
-        #: Whether the line is the whole of what its comparison has to say after the samples.
+        #: Whether this line ends its comparison, with no details to follow and no special rule.
         self.is_plain_summary = spec.role == "closes" and not (
             spec.then or spec.claims or spec.provisional or spec.repeats
         )
@@ -83,7 +85,7 @@ class Rule:
 
     @cached_property
     def compiled(self) -> "regex.Pattern[str]":
-        """Compiled on first use: most logs need two or three of the patterns."""
+        """The pattern, compiled on first use: most logs need only two or three of them."""
         pattern = regex.sub(r"%\{(\w+)\}", self._macro, self.spec.pattern)
         try:
             return regex.compile(pattern, regex.ASCII)
@@ -131,7 +133,7 @@ class LineMatch(NamedTuple):
 
 
 class Catalog:
-    """All formats in use."""
+    """All formats in use, with the literals to search for and the rules that each one triggers."""
 
     def __init__(self, formats: Mapping[str, FormatSpec]) -> None:
         self.formats = formats
@@ -146,22 +148,23 @@ class Catalog:
         self.anchors = frozenset(anchor for spec in formats.values() for anchor in spec.anchors)
         #: Whether all patterns are logwatch's own.
         self.built_in = all(rule.built_in for rule in self.rules)
-        #: The rules of the files with a decoder. ``find`` leaves them to ``logwatch.parse.python``.
+        #: The rules of the formats that name a decoder. ``parse.python`` applies them.
         self.decoded = [rule for rule in self.rules if rule.owner.decoder]
         own = {text for rule in self.decoded for text in literals_of(rule.owner, rule.spec)}
         self.decoded_literals = _shortest(own | set(RUNNER_CUES))
         cues = [(rule.spec.cue, bool(rule.spec.group)) for rule in self.rules if rule.spec.cue]
         everywhere = {cue for cue, detail in cues if not detail}
         everywhere.update(self.anchors, self.decoded_literals, *(f.cues for f in formats.values()))
-        #: Searched for everywhere; and only while a comparison waits for its details.
+        #: The literals that all of a log is searched for.
         self.literals = _shortest(everywhere)
+        #: Those that are only searched for while a comparison waits for its details.
         self.detail_literals = sorted({cue for cue, detail in cues if detail} - own)
         #: The rules of each group of details, in the formats without a decoder.
         self.detail_rules: dict[str, list[Rule]] = {}
         for rule in self.rules:
             if rule.spec.group and not rule.owner.decoder:
                 self.detail_rules.setdefault(rule.spec.group, []).append(rule)
-        #: The components whose reports come back a second time.
+        #: The components that print each report twice.
         self.repeated = {rule.spec.repeats for rule in self.rules if rule.spec.repeats}
         self._remembered = lru_cache(maxsize=1024)(self._find)
         self._present = presence(list(self._triggers))
@@ -173,14 +176,14 @@ class Catalog:
 
     def find(self, text: str) -> tuple[tuple[LineMatch, ...], bool]:
         """Return the matches, left to right, and whether an anchor lies outside all of them."""
-        return self._remembered(text) if len(text) <= _SHORT else self._find(text)
+        return self._remembered(text) if len(text) <= _SHORT_LINE else self._find(text)
 
     def _find(self, text: str) -> tuple[tuple[LineMatch, ...], bool]:
         rules, anchors = self._choose(self._present(text))
         hits = []
         for rule in rules:
             # Reading the clock costs more than one of logwatch's own patterns on a short line.
-            timeout = None if rule.built_in and len(text) <= _SHORT else PATTERN_TIMEOUT
+            timeout = None if rule.built_in and len(text) <= _SHORT_LINE else PATTERN_TIMEOUT
             try:
                 for hit in rule.compiled.finditer(text, timeout=timeout):
                     hits.append((hit.start(), rule, hit))
@@ -198,18 +201,18 @@ class Catalog:
         return tuple(matches), uncovered or _any_within(text, anchors, end, len(text))
 
     def _rules_for(self, present: tuple[str, ...]) -> tuple[list[Rule], list[str]]:
-        """Return the rules that some literals call for, in order, and the anchors among them."""
+        """Return the rules that some literals trigger, in order, and the anchors among those."""
         numbers = sorted({number for literal in present for number in self._triggers[literal]})
         return [self.rules[n] for n in numbers], [text for text in present if text in self.anchors]
 
 
 def literals_of(spec: FormatSpec, line: LineSpec) -> list[str]:
-    """Return the texts that bring a line of a log to a pattern."""
+    """Return a pattern's anchors and cues. It is only tried on a line that holds one."""
     return [*spec.anchors, *spec.cues, *([line.cue] if line.cue else [])]
 
 
 def _shortest(literals: set[str]) -> list[str]:
-    """Leave out those that hold another, as the search for that one finds their lines too."""
+    """Drop each literal that contains another, as the search for that one finds its lines too."""
     return sorted(text for text in literals if sum(map(text.__contains__, literals)) == 1)
 
 
@@ -218,6 +221,7 @@ def _any_within(text: str, anchors: list[str], start: int, end: int) -> bool:
 
 
 def _read(rule: Rule, hit: "regex.Match[str]", anchors: list[str]) -> LineMatch | None:
+    """Turn a pattern's match into fields. Return None if the values show it to be no message."""
     groups = hit.groupdict()
     element = None
     if "index" in groups:
@@ -267,7 +271,7 @@ def format_files(folder: Path) -> list[Path]:
 
 
 def catalog_with(formats: Mapping[str, FormatSpec]) -> Catalog:
-    """Return logwatch's own formats behind some others, which are checked. The keys are paths."""
+    """Check a user's formats, given by path, and return them ahead of logwatch's own."""
     if not formats:
         return _built_in()
     catalog = Catalog({**formats, **_built_in().formats})

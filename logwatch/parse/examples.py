@@ -12,6 +12,8 @@ from logwatch.parse.spec import ExampleSpec
 
 
 class Checked(NamedTuple):
+    """The result of running one format file's examples."""
+
     file: str
     examples: int
     #: Sentences, each of which names its example.
@@ -48,7 +50,7 @@ def _problems(examples: list[ExampleSpec], catalog: Catalog) -> Iterator[str]:
 
 
 def differences(example: ExampleSpec, catalog: Catalog) -> list[str]:
-    """Say where what an example's log gives is not what it expects."""
+    """Parse an example's log, and describe each difference from what the example expects."""
     found: list[Comparison] = []
     parser = Parser(catalog, found.append)
     parser.feed(example.log.encode())

@@ -6,8 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 Role = Literal["sample", "closes", "opens", "detail", "extreme", "context", "quoted"]
 Scope = Literal["thread", "record", "file"]
-#: Shorter ones hit too many lines, and slow the search for all the others.
-Literal4 = Annotated[str, Field(min_length=4, pattern=r"^[^\r\n]+$")]
+#: An anchor or a cue. One of under four characters would hit too many lines, and slow the search.
+SearchLiteral = Annotated[str, Field(min_length=4, pattern=r"^[^\r\n]+$")]
 
 
 class _Table(BaseModel):
@@ -17,7 +17,7 @@ class _Table(BaseModel):
 class LineSpec(_Table):
     role: Role
     pattern: str
-    cue: Literal4 | None = None
+    cue: SearchLiteral | None = None
     set: dict[str, str] = {}
     then: tuple[str, ...] = ()
     group: str | None = None
@@ -41,7 +41,7 @@ class FormatSpec(_Table):
     description: str = ""
     #: The name of a module in ``logwatch.parse.decoders``.
     decoder: Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")] | None = None
-    anchors: list[Literal4]
-    cues: list[Literal4] = []
+    anchors: list[SearchLiteral]
+    cues: list[SearchLiteral] = []
     line: list[LineSpec] = Field(min_length=1)
     example: list[ExampleSpec] = []

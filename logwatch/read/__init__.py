@@ -1,1 +1,1 @@
-"""Bytes in: files, compression, notebooks and JSON exports."""
+"""Turn files, pipes, archives, notebooks and JSON exports into streams of log text."""

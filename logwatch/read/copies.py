@@ -1,7 +1,7 @@
-"""Tell whether a file only repeats another, as an archive does beside its original.
+"""Find the files that only repeat another, as an archive does beside its original.
 
-``explain`` and the watcher both go by this: of two files with related names, of which one's text is
-the start of the other's, only the longer is read.
+``explain`` and the watcher follow one rule: if two files have related names, and the text of one is
+a prefix of the other's, only the longer is read.
 """
 
 import os
@@ -14,7 +14,7 @@ from logwatch.read.compression import decompressed
 from logwatch.read.follow.names import related_pairs
 
 _READ = 64 << 10
-#: For files of unrelated names, whose text cannot show whether one is a copy.
+#: The notice for files that look the same but have unrelated names. Both are read.
 ALIKE = (
     "A log has the length and the start of another. Both are counted, as two ranks or jobs can "
     "print the same. If it is a copy, its mismatches are counted twice."
@@ -25,10 +25,10 @@ class TextRelation(Enum):
     """How one text relates to another."""
 
     DIFFERENT = auto()
-    #: It is the start of the other.
+    #: It is a prefix of the other.
     SHORTER = auto()
     EQUAL = auto()
-    #: The other is its start.
+    #: The other is a prefix of it.
     LONGER = auto()
     #: They agree as far as they were compared.
     UNDECIDED = auto()
@@ -75,7 +75,7 @@ def copies_among(paths: Iterable[str]) -> dict[str, str]:
     copies: dict[str, str] = {}
     for pair in related_pairs(named):
         derived, original = named[pair.derived], named[pair.original]
-        # Whoever reads the files reports one that cannot be read.
+        # A file that cannot be opened is reported later, when it is read.
         with suppress(OSError), open(derived, "rb", 0) as one, open(original, "rb", 0) as other:
             overlap = compare(one.fileno(), other.fileno())
             if overlap in (TextRelation.SHORTER, TextRelation.EQUAL):

@@ -16,14 +16,18 @@ from logwatch.read.chunks import gathered, peek, sliced
 from logwatch.read.entries import is_result, message_of, time_of
 from logwatch.read.wide_text import narrowed
 
+#: A document is loaded whole, which takes several times its size in memory. Notebooks get more
+#: room, as most of a large one is images and a notebook cannot be read any other way.
 MAX_NOTEBOOK = 256 << 20
 MAX_EXPORT = 64 << 20
+#: The bytes that decide whether a text is a document.
 _HEAD = 64 << 10
 
 _START = rb"\s*"
 _NOTEBOOK = re.compile(_START + rb'\{\s*"(?:cells"\s*:\s*\[|nbformat(?:_minor)?"\s*:)')
 _LIST = re.compile(_START + rb'\[\s*\{\s*"')
 _OBJECT = re.compile(_START + rb'\{(?:[ \t\r]*\n\s*"|\s*"[^\n]*+\s*\Z)')
+#: The minutes, seconds and microseconds in the prefix of one of XLA's lines.
 _CLOCK = re.compile(r" \d\d:(\d\d:\d\d+\.\d{6})(?:: [IWEF] | +\d+ )")
 #: An item of a list with more texts than this is itself a list of entries, not a row of fields.
 _MAX_ROW = 8
@@ -48,7 +52,7 @@ class Parts:
 
 @dataclass
 class Document:
-    """A log's text."""
+    """A log's text, with where its lines came from and any notice about it."""
 
     chunks: Iterator[bytes]
     parts: Parts = field(default_factory=Parts)
@@ -116,6 +120,7 @@ def _cell_output(cell: Any) -> str:
 
 
 def _export(chunks: Iterator[bytes]) -> Document:
+    """Turn a JSON export into one entry a line, oldest first, or pass other text on as it is."""
     data, chunks = peek(chunks, MAX_EXPORT + 1)
     if len(data) > MAX_EXPORT:
         notice = (
@@ -158,7 +163,11 @@ def _entries(value: Any, number: int = 0, key: str = "") -> Iterator[tuple[int, 
 
 
 def _newest_first(items: list[list[tuple[int, Any]]]) -> bool:
-    """Go by the times in XLA's own prefixes. Exporters name theirs in many ways, and round them."""
+    """Say whether a list's entries mostly run backwards in time.
+
+    The times in XLA's own prefixes are preferred, as exporters round theirs and name them in many
+    ways.
+    """
     entries = [entry for item in items if len(item) <= _MAX_ROW for _, entry in item]
     clocks = [found[1] for entry in entries if (found := _CLOCK.search(message_of(entry) or ""))]
     times: list[Any] = clocks if len(clocks) > 1 else list(filter(None, map(time_of, entries)))

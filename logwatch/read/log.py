@@ -1,4 +1,4 @@
-"""Open one log, whatever it is wrapped in."""
+"""Open one log as UTF-8 text, whatever its compression, encoding and container."""
 
 import os
 import re
@@ -15,7 +15,9 @@ from logwatch.read.documents import Document, open_document
 from logwatch.read.sources import STDIN, describe
 from logwatch.read.wide_text import in_utf8, narrowed, wide_codec
 
+#: The bytes that are searched for NULs, and for signs that the file is no log.
 _HEAD = 64 << 10
+_TAR_SIGNATURE_AT = 257
 _HLO = re.compile(rb"(?://[^\n]*+\n|\s)*+HloModule ")
 _REPORT = re.compile(rb'\{\s*+"schema": \d++,\s*+"logwatch": ')
 
@@ -24,7 +26,7 @@ _REPORT = re.compile(rb'\{\s*+"schema": \d++,\s*+"logwatch": ')
 def open_log(
     path: str, on_read: Callable[[int], None], writer_wait: float | None = None
 ) -> Iterator[Document]:
-    """Give a log as chunks of text. ``on_read`` is told of the bytes taken from the file.
+    """Open a log as chunks of text. ``on_read`` gets the size of each read from the file.
 
     With ``writer_wait``, the path is a named pipe, and its writer gets so many seconds to open it.
 
@@ -52,7 +54,7 @@ def open_log(
         text = narrowed(head[:_HEAD])
         if not head:
             document.notice = "This input is empty."
-        elif head[257:262] == b"ustar":
+        elif head.startswith(b"ustar", _TAR_SIGNATURE_AT):
             document.notice = "A tar archive is read as one text, without its compressed members."
         elif _HLO.match(text):
             document.notice = "This looks like HLO, not a log. Give it with --dump, beside the log."
@@ -68,7 +70,7 @@ def open_log(
 
 
 def _without_nuls(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Drop NULs ahead of the parser, for what reads a paste or an autotune log."""
+    """Drop NULs early, as the readers of pastes and autotune logs come before the parser."""
     yield narrowed(next(chunks, b""))
     yield from (chunk.replace(b"\0", b"") for chunk in chunks)
 

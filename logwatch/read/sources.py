@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 STDIN = "-"
 
-#: Not searched when found in a folder: a run's folder can hold terabytes of these.
+#: Files with these endings are skipped in a folder, which can hold terabytes of them.
 _SKIPPED_SUFFIXES = (
     ".array_record", ".arrow", ".bin", ".ckpt", ".cubin", ".distcp", ".eqx", ".feather", ".flac",
     ".gguf", ".gif", ".h5", ".hdf5", ".joblib", ".jpeg", ".jpg", ".keras", ".mdb", ".mp3", ".mp4",
@@ -23,7 +23,7 @@ _SKIPPED_SUFFIXES = (
 _SKIPPED_FILE = re.compile(r"checkpoint_\d+|.+\.(?:data|tfrecords?|array_record)-\d+-of-\d+")
 #: Hidden entries, which are tools' own copies, Orbax's array data, and TensorBoard's events.
 _SKIPPED_PREFIXES = (".", "ocdbt.process_", "events.out.tfevents.")
-#: How long a pipe's writer is waited for, where the shell's glob may have named the pipe.
+#: How long to wait for the writer of a pipe that the shell's glob may have named by accident.
 WRITER_SECONDS = 5.0
 
 
@@ -40,7 +40,7 @@ def is_special(path: str) -> bool:
 
 
 class Source(NamedTuple):
-    """A file to read, or a name that led to none and why."""
+    """A file to read, or a name that led to no file, with the reason."""
 
     path: str
     error: str | None = None

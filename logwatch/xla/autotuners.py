@@ -1,8 +1,8 @@
-"""The parts of XLA that compare two ways of computing one operation."""
+"""Facts about XLA's autotuners and other parts that compare two results of one operation."""
 
 #: XLA prints at most this many failing elements of a comparison.
 PRINTED_FAILURES = 10
-#: The default, and that of jax 0.11.2.
+#: The relative tolerance of XLA's comparison: the usual default, and that of jax 0.11.2.
 TOLERANCES = (0.1, 0.01)
 
 #: Makes every jax version print what it can. XLA ignores the module names that it does not know.

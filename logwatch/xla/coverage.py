@@ -1,7 +1,7 @@
-"""Whether a dump holds every operation that XLA's autotuners tested.
+"""Decide whether a dump holds every operation that XLA's autotuners tested.
 
-A side that is the true result of a missing operation looks like a faulty run of one that is there,
-so what a dump can settle depends on this.
+The right result of an operation that the dump lacks can look like a faulty result of one that it
+has. So an incomplete dump supports fewer verdicts.
 """
 
 import os
@@ -26,7 +26,7 @@ _HEADER_CHARACTERS = 4096
 
 
 class Coverage(NamedTuple):
-    """With neither field set, the dump does not show whether anything is missing."""
+    """Whether a dump is complete. With neither field set, that is not known."""
 
     #: Why operations may be missing, as a clause that follows "as".
     gap: str | None = None
@@ -34,7 +34,7 @@ class Coverage(NamedTuple):
 
 
 class DumpFile(NamedTuple):
-    """What one file is a picture of."""
+    """Which module one file holds, and at which stage of compilation."""
 
     module: tuple[str, str]
     stage: Stage
@@ -48,7 +48,7 @@ def header_of(text: str) -> tuple[str, bool]:
     return (header[1], "is_scheduled=true" in header[2]) if header else ("", False)
 
 
-def snapshot(path: str, header: tuple[str, bool], operations: Sequence[Operation]) -> DumpFile:
+def classify_file(path: str, header: tuple[str, bool], operations: Sequence[Operation]) -> DumpFile:
     folder, name = os.path.split(path)
     module_name, is_scheduled = header
     number = _NUMBERED.match(name)
@@ -63,14 +63,14 @@ def snapshot(path: str, header: tuple[str, bool], operations: Sequence[Operation
     return DumpFile(module, stage, any(one.contracts for one in operations))
 
 
-def coverage(snapshots: Iterable[DumpFile], *, of_fusions: bool, whole_folders: bool) -> Coverage:
-    """Judge a dump of which every file was read: for GEMM fusions, or else for library calls.
+def coverage(files: Iterable[DumpFile], *, of_fusions: bool, whole_folders: bool) -> Coverage:
+    """Say whether a fully read dump has all GEMM fusions (``of_fusions``) or all library calls.
 
-    Single files are a selection, so only ``whole_folders`` can be complete.
+    Files that were named one by one are a selection, so only ``whole_folders`` can be complete.
     """
     stages: defaultdict[tuple[str, str], set[Stage]] = defaultdict(set)
     relevant = set()
-    for one in snapshots:
+    for one in files:
         stages[one.module].add(one.stage)
         if one.contracts:
             relevant.add(one.module)

@@ -7,16 +7,18 @@ import stat
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from logwatch.xla.coverage import INCOMPLETE_MARKER, Coverage, coverage, header_of, snapshot
+from logwatch.xla.coverage import INCOMPLETE_MARKER, Coverage, classify_file, coverage, header_of
 from logwatch.xla.dump_files import READ_ERRORS, decoded, open_dump_file
 from logwatch.xla.hlo import HloError, Operation, operations_in
 
+#: These two bound the memory and the time that a dump can take. What is past them is named.
 MAX_FILE_BYTES = 96 << 20
 MAX_FILES = 200_000
 #: The HLO text held in memory. Half of it is kept for operations with a dot or a convolution.
 MAX_TEXT = 96 << 20
-#: What an operation costs besides its text.
+#: About the bytes that an operation takes besides its text.
 _OVERHEAD = 600
+#: The bytes that decide whether a file is HLO.
 _HEAD_BYTES = 4096
 
 #: What XLA and JAX write beside HLO: files of a module that are not text, and some others.
@@ -61,7 +63,7 @@ class Dump:
         self._held = 0
         self.skipped: list[Skipped] = []
         self._is_marked = False
-        #: Whether it holds every GEMM fusion that was tested, and every library call.
+        #: Whether the dump holds every GEMM fusion that was tested, and every library call.
         self.of_fusions = self.of_calls = Coverage()
 
     @property
@@ -69,7 +71,7 @@ class Dump:
         return list(self._distinct.values())
 
     def refresh(self) -> bool:
-        """Return whether the operations have changed, or what may be missing from them."""
+        """Read the changed files. Return whether the operations or the coverage have changed."""
         self.skipped, self._is_marked = [], False
         stamps = dict(self._listing())
         before = self.operations, self.of_fusions, self.of_calls
@@ -91,9 +93,9 @@ class Dump:
             return Coverage(f"it is marked with a file named {INCOMPLETE_MARKER}")
         if self.skipped:
             return Coverage("some of its files were skipped")
-        snapshots = (snapshot(p, file.header, file.operations) for p, file in self._files.items())
+        files = (classify_file(p, file.header, file.operations) for p, file in self._files.items())
         whole_folders = any(map(os.path.isdir, self._paths))
-        return coverage(snapshots, of_fusions=of_fusions, whole_folders=whole_folders)
+        return coverage(files, of_fusions=of_fusions, whole_folders=whole_folders)
 
     def _listing(self) -> Iterator[tuple[str, tuple[int, int, int]]]:
         for number, path in enumerate(path for top in self._paths for path in self._walk(top)):
@@ -129,7 +131,7 @@ class Dump:
         self.skipped.append(Skipped(path, _cause(error)))
 
     def _read(self, path: str, stamp: tuple[int, int, int], seen: dict[bytes, _File]) -> _File:
-        """``seen`` holds the files just read, by content: each host of a job dumps the same."""
+        """Read one file. ``seen`` has the files just read by digest, as all hosts dump the same."""
         try:
             text = _text(path, named=path in self._paths)
             digest = hashlib.sha1(text.encode(), usedforsecurity=False).digest() if text else b""
@@ -145,6 +147,7 @@ class Dump:
         return seen[digest]
 
     def _kept(self, operations: Sequence[Operation]) -> tuple[Operation, ...]:
+        """Return the one stored copy of each operation, for as many as fit in ``MAX_TEXT``."""
         kept = []
         for operation in operations:
             key = operation.text, operation.source_line

@@ -1,4 +1,4 @@
-"""The flags that make XLA leave evidence, the versions that know them, and the user's own.
+"""XLA's flags: those that make it leave evidence, and those that weaken its check, by version.
 
 This file is copied into the job's Python: see ``run.recorder`` for what it may import.
 """
@@ -20,7 +20,7 @@ _BACKENDS = ("xla_gpu_experimental_autotune_backends", "xla_config_assigner_back
 _TOLERANCE = ("xla_gpu_autotune_gemm_rtol", "xla_autotune_rtol")
 _ONE_TILE = ("xla_gpu_override_gemm_autotuner", "xla_gpu_override_triton_config")
 _LISTED_TILES = ("xla_gpu_gemm_autotuner_override_file", "xla_gpu_override_triton_configs_file")
-#: Older than jax 0.4, so that every copy of XLA in a process knows them.
+#: These are older than jax 0.4, so every copy of XLA in a process accepts them.
 ANCIENT = (DUMP, PASSES)
 WANTED = (*ANCIENT, FUSIONS, *AUTOTUNE_LOG)
 #: From this version of jax on, the autotune log is appended to, and covers every autotuner.
@@ -28,7 +28,8 @@ WHOLE_LOG_FROM = (0, 9, 1)
 #: The unified autotuner takes over GEMM fusions, and prints no values until ``_VALUES_FROM``.
 _UNIFIED_FROM = (0, 9)
 _VALUES_FROM = (0, 11, 2)
-#: From ``_UNIFIED_FROM`` until this version, a cuBLAS that may not win is no reference either.
+#: From ``_UNIFIED_FROM`` until this version, turning off the fallback to cuBLAS also removes cuBLAS
+#: as the reference.
 _CUBLAS_VETOES_FROM = (0, 12, 1)
 
 _FLAG = re.compile(r"""--(\w+)(?:=("(?:\\.|[^"\\])*"|'[^']*'|\S*))?""")
@@ -40,6 +41,7 @@ _SWITCHES = (
 )
 #: With any value, these choose the winner or replace the candidates, the reference among them.
 _CHOOSERS = (*_STORED_RESULTS, "xla_force_config", "xla_candidate_configs_file")
+#: XLA compares results from this autotune level on, which is the default.
 _CHECKING_LEVEL = 4
 _DEFAULT_TOLERANCE = 0.1
 
@@ -51,7 +53,7 @@ def release(version: str) -> tuple[int, ...]:
 
 
 def names_a_file(text: str) -> bool:
-    """XLA takes a value that does not start with a dash for the name of a file of flags."""
+    """Say whether a value of XLA_FLAGS names a file of flags, as any without a first dash does."""
     return bool(text.strip()) and not text.lstrip().startswith("-")
 
 
@@ -69,6 +71,7 @@ def parsed(text: str) -> dict[str, str]:
 
 
 def spelled(name: str, value: str) -> str:
+    """Return a flag as XLA_FLAGS takes it, quoted if need be."""
     if re.search(r"""[\s"'\\]""", value):
         value = '"' + re.sub(r'(["\\])', r"\\\1", value) + '"'
     return f"--{name}={value}"
@@ -77,7 +80,7 @@ def spelled(name: str, value: str) -> str:
 def additions(
     own: Mapping[str, str], known: Collection[str], dump: str | None, autotune_log: str | None
 ) -> dict[str, str]:
-    """Return the flags to add to the user's ``own``, of those that this XLA has ``known``."""
+    """Return the flags to add to the user's ``own``. ``known`` are those that this XLA accepts."""
     wanted = {}
     if dump and DUMP in known and not _dumps_to_output(own):
         wanted = {DUMP: dump, PASSES: "triton-gemm-rewriter", FUSIONS: "true"}
@@ -88,7 +91,7 @@ def additions(
 
 
 def _dumps_to_output(own: Mapping[str, str]) -> bool:
-    """Dump flags without a folder print to standard output, which is the user's choice too."""
+    """Say whether the user's flags dump to standard output, as they do without a folder."""
     has_dump_flag = any(name == DUMP or name.startswith("xla_dump_hlo_") for name in own)
     return has_dump_flag and own.get(DUMP, "-") in ("", "-")
 
@@ -103,9 +106,9 @@ def limits_dump(own: Mapping[str, str]) -> bool:
 
 
 def check_skippers(own: Mapping[str, str], version: str) -> list[str]:
-    """Return those of the user's flags under which this version of jax compares less, or nothing.
+    """Return the user's flags under which this version of jax compares less, or nothing.
 
-    Where the version is unknown, a flag counts if it does so in any.
+    If the version is unknown, a flag counts if it has that effect in any version.
     """
     number = release(version)
     return [spelled(name, value) for name, value in own.items() if _skips(name, value, number)]

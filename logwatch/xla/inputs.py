@@ -1,5 +1,6 @@
 """The numbers with which XLA's autotuner fills a kernel's inputs.
 
+XLA draws ``RING_SIZE`` random numbers from a fixed seed and repeats them, as from a ring buffer.
 Element ``j`` of a buffer, in physical order, is ``ring[(offset + j) % RING_SIZE]``. The offset is 0
 for the first operand, and grows by each operand's element count, whatever its type.
 """

@@ -21,6 +21,7 @@ class Versions(NamedTuple):
     last: Version = _NEWEST
 
     def meets(self, other: "Versions") -> bool:
+        """Say whether two ranges have a release in common."""
         return self.first <= other.last and other.first <= self.last
 
     def __str__(self) -> str:
@@ -31,6 +32,8 @@ class Versions(NamedTuple):
 
 
 class Symptom(Enum):
+    """What a remedy is for."""
+
     WRONG_CUBLAS_FOR_FUSION = auto()
     WRONG_FIRST_CUBLAS_ALGORITHM = auto()
     WRONG_LATER_CUBLAS_ALGORITHM = auto()
@@ -39,7 +42,7 @@ class Symptom(Enum):
 
 
 class Remedy(NamedTuple):
-    problem: Symptom
+    symptom: Symptom
     versions: Versions
     advice: str
 
@@ -136,7 +139,7 @@ REMEDIES = (
     ),
 )
 
-#: The versions that have each autotuner. A message of one dates a log that names no version.
+#: The versions that have each autotuner. They bound the version of a log that names none.
 AUTOTUNER_VERSIONS = {
     "triton_tilings": Versions(last=(0, 4, 30)),
     "gemm_fusion": Versions(last=(0, 8, 3)),
@@ -144,21 +147,21 @@ AUTOTUNER_VERSIONS = {
     "conv": Versions(last=(0, 7, 2)),
     "unified": Versions(first=(0, 7, 2)),
 }
-_PROBLEM_OF = {remedy.step: remedy.problem for remedy in REMEDIES}
+_SYMPTOM_OF = {remedy.step: remedy.symptom for remedy in REMEDIES}
 
 
-def steps_for(problem: Symptom, possible: Iterable[Versions]) -> list[str]:
+def steps_for(symptom: Symptom, possible: Iterable[Versions]) -> list[str]:
     """Return the advice for each range of versions that the job could be in."""
     possible = list(possible)
     return [
         remedy.step
         for remedy in REMEDIES
-        if remedy.problem is problem and any(map(remedy.versions.meets, possible))
+        if remedy.symptom is symptom and any(map(remedy.versions.meets, possible))
     ]
 
 
 def narrowed(steps: Iterable[str], known: list[Version]) -> list[str]:
-    """Replace the steps that come from this table by those for the versions that the job has."""
+    """Replace each step from this table by the advice for the job's ``known`` versions."""
     exact = [Versions(version, version) for version in known]
-    groups = (steps_for(_PROBLEM_OF[s], exact) if s in _PROBLEM_OF else [s] for s in steps)
+    groups = (steps_for(_SYMPTOM_OF[s], exact) if s in _SYMPTOM_OF else [s] for s in steps)
     return list(dict.fromkeys(step for group in groups for step in group))

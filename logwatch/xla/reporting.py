@@ -1,7 +1,7 @@
-"""Whether a job would print a mismatch at all.
+"""Decide whether a job would print a mismatch at all.
 
-Everything here goes by a log's environment: the fields that parsers/xla-environment.toml finds,
-``autotune_log`` for an autotune log, and ``heard`` once the log has shown a mismatch.
+The evidence is a log's environment. It has the fields that parsers/xla-environment.toml finds, the
+key ``autotune_log`` if it is an autotune log, and the key ``heard`` once it has shown a mismatch.
 """
 
 from collections.abc import Mapping
@@ -25,9 +25,10 @@ _FATAL_ONLY = "3"
 
 
 def is_heard(fields: Fields) -> bool:
-    """Say whether a comparison shows that the job prints mismatches.
+    """Say whether a comparison proves that the job prints mismatches.
 
-    Every version prints an out-of-bounds write, and the exception when no configuration is left.
+    An out-of-bounds write, the verifier's failure and the exception for having no configuration
+    left prove nothing, as every version prints them.
     """
     return (
         fields.source == "xla"

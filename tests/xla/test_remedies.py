@@ -15,7 +15,7 @@ RELEASES += [(0, 9, 2), (0, 10, 0), (0, 10, 1), (0, 10, 2), (0, 11, 0), (0, 11, 
 
 def advised(word, version):
     steps = (
-        step for problem in Symptom for step in steps_for(problem, [Versions(version, version)])
+        step for symptom in Symptom for step in steps_for(symptom, [Versions(version, version)])
     )
     return any(word in step for step in steps)
 
@@ -35,7 +35,7 @@ def test_a_flag_is_advised_only_where_it_works(flag, first, last):
 
 def test_no_version_gets_two_remedies_for_one_problem():
     for number, one in enumerate(REMEDIES):
-        rivals = [other for other in REMEDIES[:number] if other.problem is one.problem]
+        rivals = [other for other in REMEDIES[:number] if other.symptom is one.symptom]
         assert not any(one.versions.meets(other.versions) for other in rivals)
 
 

@@ -1,4 +1,4 @@
-"""Read on from a cursor, making sure that the file still holds what was read before."""
+"""Read a file from a cursor on, and check that it still holds what was read before."""
 
 import errno
 import os
@@ -19,17 +19,19 @@ from logwatch.read.wide_text import as_utf8, wide_codec
 
 #: NFS shows pages that another host has not yet sent as NULs. They get this long to be filled in.
 HOLE_SECONDS = 3.0
+#: In a file that has not been written for this long, NULs are taken as its real content.
+_SETTLED_SECONDS = 20 * HOLE_SECONDS
 _DATED_LINE = re.compile(rb"\d\d:\d\d:\d\d[^\n]{0,4096}+\n")
-#: How much text is searched for a line with a time of day.
+#: The bytes searched for a line with a time of day: thousands of ordinary lines.
 _DATE_SEARCH = 1 << 20
 
 
 class OtherContentError(Exception):
-    """The file does not hold the cursor's content, or no longer."""
+    """The file holds something other than the cursor's content."""
 
 
 class OpenFile:
-    """A regular file, open for reading."""
+    """A regular file, plain or compressed, that is open for reading."""
 
     def __init__(self, path: str) -> None:
         # Without O_NONBLOCK, opening a named pipe would wait for a writer.
@@ -44,7 +46,7 @@ class OpenFile:
             self.close()
             raise
         self._text_head = None if self.packed else self.head
-        #: Why an archive's text ended within its head, once that has been read.
+        #: The error, if an archive is cut or damaged within its head. ``text_head`` sets it.
         self.damage: InputError | None = None
 
     def close(self) -> None:
@@ -65,11 +67,11 @@ class OpenFile:
         return self._text_head
 
     def read(self, start: int, end: int) -> bytes:
-        """Return some of the text. Of an archive there is only the head."""
+        """Return the text between two offsets. For an archive, only its head is available."""
         return self.text_head()[start:end] if self.packed else _read(self.descriptor, start, end)
 
     def holds(self, position: Position) -> bool:
-        """Say whether the cursor's content is here. An archive's is only checked at its start."""
+        """Say whether the file holds all that was read. Only an archive's head is checked."""
         if self.packed:
             return position.has_head(self.text_head())
         return (
@@ -79,15 +81,15 @@ class OpenFile:
         )
 
     def holds_start_of(self, position: Position) -> bool:
-        """Say whether this is an unfinished copy of the cursor's content, with nothing new."""
+        """Say whether this is an unfinished copy of what was read, with nothing new in it."""
         size = self._written_size()
         if size >= max(position.offset, position.head_size) or (self.packed and size >= SPAN):
             return False
         head = self.text_head()[:size]
         if not (position.starts_like(head) and marks.agree(position.marks, 0, size, self.read)):
             return False
-        # No mark covers the last bytes. Another job's log would have differed at its first time of
-        # day, so they can only be another job's if nothing before them is dated.
+        # No mark covers the last bytes. Two jobs' logs differ at their first time of day, so if the
+        # checked part holds one, this is the same job's log.
         checked = position.checked_of(size)
         if self.is_dated(checked):
             return True
@@ -95,7 +97,7 @@ class OpenFile:
         return marks.are_complete(position.marks, size) and not _DATED_LINE.search(rest)
 
     def may_hide_lines(self, position: Position) -> bool:
-        """Say whether a file that holds the start of some content may yet end in other lines."""
+        """Say whether a seeming unfinished copy has last lines that could be another job's."""
         size = self._written_size()
         checked = position.checked_of(size)
         rest = self.read(checked, min(size, checked + _DATE_SEARCH))
@@ -119,7 +121,7 @@ class OpenFile:
         return self.read(at, at + len(HOLE)) == HOLE
 
     def skip_to_end(self, position: Position) -> None:
-        """Make the position stand for all of this file, without reading it."""
+        """Move a position to the end of this file, as if all of it had been read."""
         position.mark_head(self.text_head())
         position.offset = size = self.status.st_size
         position.tail_sum = crc32(os.pread(self.descriptor, min(size, SPAN), max(0, size - SPAN)))
@@ -131,16 +133,23 @@ def _read(descriptor: int, start: int, end: int) -> bytes:
 
 
 def _tail(descriptor: int, position: Position) -> bytes | None:
+    """Return the last bytes that were read, or None if the file has others there by now."""
     size = min(position.offset, SPAN)
     tail = os.pread(descriptor, size, position.offset - size)
     return tail if len(tail) == size and crc32(tail) == position.tail_sum else None
 
 
 def next_piece(cursor: Cursor, descriptor: int, size: int, now: float) -> bytes:
-    """Return a plain file's next bytes and move past them. There are none at its end or a hole."""
+    """Return a plain file's next bytes, and move the cursor past them.
+
+    The result is empty at the end of the file, and at a run of NULs that may yet be filled in.
+
+    Raises:
+        OtherContentError: the file was truncated or replaced.
+    """
     position = cursor.position
     data = os.pread(descriptor, size, position.offset)
-    # Some are missing if a part was skipped, or if the first release saved the position.
+    # Marks are missing if a part was skipped, or if the state is from a version without them.
     known = marks.extended(position.marks, position.offset, partial(_read, descriptor))
     # Checked after the read: a truncation just before it must not go unnoticed.
     tail, head = _tail(descriptor, position), os.pread(descriptor, SPAN, 0)
@@ -154,7 +163,7 @@ def next_piece(cursor: Cursor, descriptor: int, size: int, now: float) -> bytes:
 
 
 def text_of(piece: bytes, position: Position, descriptor: int) -> bytes:
-    """Return the piece of a plain file that ends at a position, as UTF-8."""
+    """Convert the piece that was just read from a plain file to UTF-8."""
     if not (codec := wide_codec(position.start)):
         return piece
     start = position.offset - len(piece)
@@ -162,8 +171,9 @@ def text_of(piece: bytes, position: Position, descriptor: int) -> bytes:
 
 
 def _up_to_hole(cursor: Cursor, data: bytes, now: float) -> bytes:
+    """Cut the data at a run of NULs, until that run has lasted for ``HOLE_SECONDS``."""
     start = data.find(b"\0")
-    if start < 0 or now - cursor.modified > 20 * HOLE_SECONDS or data.find(HOLE, start) < 0:
+    if start < 0 or now - cursor.modified > _SETTLED_SECONDS or data.find(HOLE, start) < 0:
         cursor.hole = None if data and cursor.hole and cursor.hole[1] else cursor.hole
         return data
     at = cursor.position.offset + data.find(HOLE, start)
@@ -173,13 +183,13 @@ def _up_to_hole(cursor: Cursor, data: bytes, now: float) -> bytes:
         cursor.hole = (at, now)
     if now - cursor.hole[1] < HOLE_SECONDS:
         return data[: at - cursor.position.offset]
-    # These NULs are there to stay, and so are any others that the file holds by now.
+    # The wait is over. Accept these NULs, and all others that the file holds by now.
     cursor.hole = (cursor.position.offset + max(cursor.behind, len(data)), 0.0)
     return data
 
 
 def _reader(tail: bytes, data: bytes, offset: int) -> marks.Read:
-    """Read from some data that lies at an offset, and from the bytes before it."""
+    """Return a reader of ``data``, which lies at ``offset``, and of the ``tail`` before it."""
 
     def read(start: int, end: int) -> bytes:
         before = tail[start - offset :] if start < offset else b""
@@ -189,6 +199,7 @@ def _reader(tail: bytes, data: bytes, offset: int) -> marks.Read:
 
 
 def _advance(position: Position, tail: bytes, data: bytes) -> bytes:
+    """Move a position past some data, update its checksums, and return the new tail."""
     if marks.are_complete(position.marks, position.offset):
         read = _reader(tail, data, position.offset)
         position.marks = marks.extended(position.marks, position.offset + len(data), read)
@@ -199,7 +210,11 @@ def _advance(position: Position, tail: bytes, data: bytes) -> bytes:
 
 
 def unpacked(cursor: Cursor, descriptor: int) -> Generator[bytes, None, None]:
-    """Yield an archive's text from the cursor on, and empty pieces on the way to the cursor."""
+    """Yield an archive's text from the cursor on.
+
+    The text before the cursor is decompressed and checked too. Empty pieces are yielded meanwhile,
+    so that the caller can end its turn.
+    """
     position = cursor.position
     tail, at, codec = b"", 0, None
     for chunk in decompressed(_tracking_backlog(cursor, raw_chunks(descriptor))):

@@ -8,16 +8,21 @@ from logwatch.read.follow.content import OpenFile
 from logwatch.read.follow.cursor import Cursor, Position
 from logwatch.read.follow.listings import Listings
 
-#: A file stays open this long after it last grew, and no more than this many do.
+#: A file stays open this long after it last grew, as a job may write on after its rotation.
 OPEN_SECONDS = 60.0
+#: A quarter of the usual limit of 1,024 descriptors.
 _MAX_OPEN = 256
 
 
 class Owner(Protocol):
+    """The rotation set that a cursor belongs to."""
+
     def remove(self, cursor: Cursor) -> None: ...
 
 
 class CursorTable:
+    """Every cursor, indexed by id and by inode, and the errors of the files that are followed."""
+
     def __init__(
         self, clock: Callable[[], float], on_trouble: Callable[[str, str], None], first_id: int
     ) -> None:
@@ -28,17 +33,19 @@ class CursorTable:
         self._owners: dict[Cursor, Owner] = {}
         self.listings = Listings()
         self.by_id: dict[int, Cursor] = {}
-        #: Those with something to read, in turn; and those with a file open, with its last use.
+        #: The cursors with unread bytes, in the order of their turns.
         self.due: dict[Cursor, None] = {}
+        #: The cursors with an open file, each with the time of its last use.
         self.open: dict[Cursor, float] = {}
-        #: What has to be saved: by id, with None for a cursor that is forgotten.
+        #: The cursors to save, by id. None stands for one to delete.
         self.changed: dict[int, Cursor | None] = {}
         #: Why each path cannot be read.
         self.troubles: dict[str, str] = {}
-        #: What is wrong with a file's content: as reported, and as long as it may yet be mended.
+        #: The damage that has been reported, by path.
         self.damage: dict[str, str] = {}
+        #: Damage that is not reported yet, as the file may still be being written.
         self._unfinished: dict[str, tuple[float, str]] = {}
-        #: When these logs were first followed, and up to when every file was known.
+        #: When a watcher first followed these logs, and when it last looked for new files.
         self.first_start = self.known_since = 0.0
         #: Whether the first search for files is over.
         self.live = False
@@ -48,7 +55,7 @@ class CursorTable:
         return Cursor(self._next_id - 1, position)
 
     def adopt(self, cursor: Cursor, owner: Owner) -> bool:
-        """Register a cursor, and say whether it had another owner."""
+        """Give a cursor to an owner, and say whether it had another before."""
         previous = self._owners.get(cursor)
         if previous:
             previous.remove(cursor)
@@ -60,7 +67,7 @@ class CursorTable:
         return self._by_inode.get((status.st_dev, status.st_ino))
 
     def found(self, cursor: Cursor, path: str, file: OpenFile) -> None:
-        """Note where a cursor's content is now."""
+        """Record the file that holds a cursor's content."""
         position, status = cursor.position, file.status
         if (position.device, position.inode) != (status.st_dev, status.st_ino):
             self.close(cursor)
@@ -72,6 +79,7 @@ class CursorTable:
         self.grew(cursor, status)
 
     def lost(self, cursor: Cursor) -> None:
+        """Record that no followed file holds a cursor's content. An open file is still read."""
         cursor.position.lost_at = self.clock()
         self.touch(cursor)
         if cursor.descriptor is None:
@@ -79,6 +87,7 @@ class CursorTable:
             cursor.behind = 0
 
     def grew(self, cursor: Cursor, status: os.stat_result) -> None:
+        """Queue a cursor for reading if its file has changed."""
         if not cursor.position.is_unchanged(status):
             self.due[cursor] = None
             if not cursor.unpacking:
@@ -87,9 +96,11 @@ class CursorTable:
             cursor.live = True
 
     def touch(self, cursor: Cursor) -> None:
+        """Have a cursor saved at the next commit."""
         self.changed[cursor.id] = cursor
 
     def keep_open(self, cursor: Cursor) -> None:
+        """Record a use of a cursor's file. Past the limit, close the least recently used one."""
         self.open.pop(cursor, None)
         self.open[cursor] = self.clock()
         if len(self.open) > _MAX_OPEN:
@@ -109,7 +120,7 @@ class CursorTable:
         self.changed[cursor.id] = None
 
     def trouble(self, path: str, reason: str | None) -> None:
-        """Note why a path cannot be read, or that it can. Each trouble is reported once."""
+        """Record why a path cannot be read, or None if it can. Each reason is reported once."""
         if reason is None:
             self.troubles.pop(path, None)
         elif self.troubles.get(path) != reason:
@@ -117,7 +128,7 @@ class CursorTable:
             self._on_trouble(path, reason)
 
     def note_damage(self, path: str, reason: str | None, written: float = 0.0) -> None:
-        """Note what is wrong with a file that was ``written`` at some time, or that nothing is."""
+        """Record what is wrong with a file's content, or None. ``report_damage`` reports it."""
         if reason is None:
             self.damage.pop(path, None)
             self._unfinished.pop(path, None)

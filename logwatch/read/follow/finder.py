@@ -14,13 +14,13 @@ from typing import NamedTuple
 from logwatch.read.follow.names import earlier_names
 from logwatch.read.sources import describe, is_skipped
 
-#: A folder's time can be as coarse as this, so a listing made so soon after a change is made again.
+#: A folder's change time can be this coarse, so a listing made so soon after one is repeated.
 _SETTLE_SECONDS = 2.0
-#: Listed again whatever its time says: NFS caches a folder's attributes for up to a minute.
+#: A folder is listed this often whatever its change time, as NFS caches that for up to a minute.
 _RELIST_SECONDS = 10.0
 #: Stands for every file under a folder but hidden ones and checkpoints. No file can have this name.
 _ALL = "/"
-#: A dump holds thousands of files, and no message.
+#: XLA's dump files are skipped: there can be thousands, and none holds a message.
 _XLA_DUMP = re.compile(r"module_\d{4,}\.")
 
 
@@ -30,11 +30,13 @@ class FoundFile(NamedTuple):
     name: str
     #: The path as it was asked for.
     shown: str
-    #: False for a rotated file that only its log's name was asked for.
+    #: False for a rotated file that matches no pattern itself, though its log's name does.
     wanted: bool
 
 
 class _Key(NamedTuple):
+    """A folder to list, with the parts of the pattern that are left to match in it."""
+
     path: str
     parts: tuple[str, ...]
     #: The link that led here, if any.
@@ -50,6 +52,8 @@ class _Listing:
 
 
 class Finder:
+    """Keeps a listing of each folder that the patterns reach."""
+
     def __init__(self, patterns: Iterable[str], on_error: Callable[[str, str | None], None]):
         """``on_error`` is given a folder with why it cannot be listed, or None once it can."""
         self._roots = {_root(pattern) for pattern in patterns}
@@ -116,6 +120,7 @@ def _kind(entry: os.DirEntry[str]) -> str | None:
 
 
 def _root(pattern: str) -> _Key:
+    """Split a pattern into the folder where its search starts and the parts after that."""
     if os.path.isdir(pattern):
         return _Key(pattern, (_ALL,))
     if os.path.lexists(pattern) or not glob.has_magic(pattern):
@@ -130,6 +135,7 @@ def _root(pattern: str) -> _Key:
 
 
 def _matches(key: _Key, real: str, name: str, kind: str) -> Iterator[FoundFile | _Key]:
+    """Yield the file that a folder's entry is, or the folder to list for it, if it matches."""
     part, rest = key.parts[0], key.parts[1:]
     path = os.path.join(key.path, name)
     hidden = name.startswith(".")
@@ -152,7 +158,7 @@ def _matches(key: _Key, real: str, name: str, kind: str) -> Iterator[FoundFile |
 
 
 def _file(found: FoundFile, kind: str) -> FoundFile | _Key:
-    """A link is followed where it leads, since that is where its file is rotated."""
+    """Return a file, or for a link its target's folder, since that is where the file is rotated."""
     if kind != "link":
         return found
     folder, name = os.path.split(os.path.realpath(os.path.join(found.folder, found.name)))

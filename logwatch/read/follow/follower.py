@@ -17,25 +17,30 @@ from logwatch.read.follow.names import stem_of
 from logwatch.read.follow.rotation_set import Member, RotationSet
 from logwatch.read.sources import describe
 
-#: Every file is looked at this often, unless that would take more than this share of a core.
+#: Every file is polled this often, which brings a write to the metrics within a second.
 SWEEP_SECONDS = 0.6
+#: With thousands of files the pause grows, to keep polling within this share of a core.
 _SWEEP_SHARE = 0.02
+#: The longest pause, in seconds, however many files there are.
 _SLOWEST_SWEEP = 30.0
-#: A log that has changed this recently is looked at on every step, up to this many of them.
+#: A log that has changed this recently is polled on every step, up to ``_MAX_BUSY`` of them.
 _BUSY_SECONDS = 10.0
 _MAX_BUSY = 200
-#: One file's turn. Its pieces start small and grow while they prove quick to parse.
+#: How long one file is read before the next gets its turn, so that a backlog delays no news.
 TURN_SECONDS = 0.05
+#: The least and the most bytes read at once. Pieces grow while they are quick to parse.
 _PIECES = (32 << 10, 1 << 20)
-#: The first piece shows what kind of file this is, and holds the whole of a paste.
+#: The first piece shows what kind of file this is, and is large enough for a whole paste.
 FIRST_PIECE = 256 << 10
-#: A file waits for the one that it took over from, unless that has more than this left to read.
+#: A log waits for its rotated predecessor, unless that has more unread bytes than this.
 _MAX_AWAITED = 64 << 20
-#: An unreadable file is tried again when it changes, and else only so often.
+#: An unreadable file is retried when it changes. Otherwise these two limit the retries.
 _RETRY_SECONDS, _RETRIES_A_SECOND = 2.0, 20
 
 
 class Follower:
+    """Finds and polls the files, and reads the cursors that have unread bytes."""
+
     def __init__(
         self,
         patterns: Iterable[str],
@@ -44,9 +49,9 @@ class Follower:
         skipped: Iterable[str] = (),
         since: float = 0.0,
     ) -> None:
-        """Take up the ``saved`` positions.
+        """Resume from the ``saved`` positions.
 
-        A path that starts like a ``skipped`` one is never read, and a file that was last written
+        A path that starts with one of ``skipped`` is never read. A file that was last written
         before ``since`` is not read unless it grows.
         """
         self._since = since
@@ -62,12 +67,12 @@ class Follower:
                 position.ignored, position.finished = (
                     False,
                     None,
-                )  # the first release took it for binary
+                )  # old states ignored binary files
             cursor = Cursor(number, position)
             rotation_set = self._rotation_set(position.path)
             rotation_set.cursors.append(cursor)
             cursors.adopt(cursor, rotation_set)
-        #: Saved cursors wait for their files to be found: the patterns may have changed.
+        #: Saved cursors whose files have not been found yet. The patterns may have changed.
         self._unclaimed = {
             c.position.path: c for c in cursors.by_id.values() if not c.position.lost_at
         }
@@ -82,7 +87,7 @@ class Follower:
         return sum(member.wanted and member.signature is not None for member in members)
 
     def poll(self, now: float, *, everywhere: bool = False) -> bool:
-        """Notice new files, growth and rotation. Return whether every file was looked at."""
+        """Check for new files, growth and rotation. Return whether every file was checked."""
         sweeping = everywhere or time.monotonic() >= self._next_sweep
         started: float | None = time.thread_time()
         if sweeping:
@@ -92,7 +97,7 @@ class Follower:
             self._retry_troubled(now)
         for rotation_set in list(self._rotation_sets.values() if sweeping else self._busy):
             if rotation_set.poll():
-                started = None  # meeting a file costs far more than looking at it again
+                started = None  # a sweep that found changes overstates the usual cost
                 if self.cursors.live:
                     self._busy.pop(rotation_set, None)
                     self._busy[rotation_set] = now
@@ -106,7 +111,7 @@ class Follower:
         return sweeping
 
     def is_ready(self, cursor: Cursor) -> bool:
-        """Say whether a due cursor may be read: not before the content that it took over from."""
+        """Say whether a cursor may be read. The content before its rotation goes first."""
         previous = self.cursors.by_id.get(cursor.position.follows or 0)
         if previous is None or cursor.position.offset or previous.behind > _MAX_AWAITED:
             return True
@@ -115,7 +120,7 @@ class Follower:
         )
 
     def turn(self, cursor: Cursor, now: float) -> Iterator[bytes]:
-        """Yield a due cursor's next bytes for a moment. It moves on with each piece."""
+        """Yield a due cursor's next bytes for about ``TURN_SECONDS``, moving it past each piece."""
         position, cursors = cursor.position, self.cursors
         del cursors.due[cursor]
         path = position.path
@@ -164,7 +169,7 @@ class Follower:
                 cursors.touch(cursor)
 
     def expire(self, before: float) -> None:
-        """Forget content that has been gone since some time, and logs of which nothing is left."""
+        """Forget content that was lost before some time, and logs that have no file left."""
         for cursor in list(self.cursors.by_id.values()):
             is_gone = cursor.position.lost_at is not None and cursor.position.lost_at < before
             if is_gone and not self._rotation_set(cursor.position.path).is_awaited(cursor):
@@ -215,7 +220,7 @@ class Follower:
                     rotation_set.retry(path)
 
     def _close_idle(self, now: float) -> None:
-        """Read on in open files that have lost their names, and close what has gone quiet."""
+        """Close the files that have gone quiet. Queue those that grow though renamed or deleted."""
         for cursor, used in list(self.cursors.open.items()):
             if cursor.position.lost_at is not None and cursor.descriptor is not None:
                 with suppress(OSError):
@@ -227,7 +232,7 @@ class Follower:
                 del self._busy[rotation_set]
 
     def _open(self, cursor: Cursor) -> os.stat_result:
-        """Open the file anew for each turn, which is what makes NFS show another host's writes."""
+        """Reopen the file for each turn, as only that makes NFS show another host's writes."""
         if cursor.descriptor is None or not (cursor.unpacking or cursor.position.lost_at):
             if cursor.position.lost_at:
                 raise OtherContentError
@@ -249,7 +254,7 @@ class Follower:
         return os.fstat(cursor.descriptor)
 
     def _old_part(self, cursor: Cursor, size: int, modified: int, now: float) -> Iterator[bytes]:
-        """Read the start of a file that has grown after all, as of the time that it had then."""
+        """Read the part that was skipped as too old, once the file grows. It is not live."""
         cursor.modified, cursor.live = modified / 1e9, False
         if (yield from self._pieces(cursor, size, now)):
             cursor.position.old_part, cursor.live = None, True
@@ -285,7 +290,7 @@ class Follower:
         return False
 
     def _relocate(self, cursor: Cursor, now: float) -> None:
-        """Find out where a cursor's content has gone."""
+        """Find a cursor's content again, after its file turned out to hold something else."""
         rotation_set = self._rotation_set(cursor.position.path)
         if cursor.unpacking:
             cursor.refused.add(cursor.position.inode)

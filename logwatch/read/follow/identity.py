@@ -1,4 +1,4 @@
-"""Whether a file is the one that was there before."""
+"""Tests of whether a file holds the same content as another, or as it did before."""
 
 import os
 import time
@@ -9,14 +9,14 @@ from logwatch.read.follow.content import OpenFile
 from logwatch.read.follow.cursor import Cursor
 from logwatch.read.follow.marks import SPAN
 
-#: Nothing else is polled during a comparison, so it stops here if a cheaper test can settle it.
+#: Polling stops during a comparison, so after this many bytes cheaper tests are tried.
 _QUICK_COMPARISON = 16 << 20
 #: An archive that has changed this recently may still be being written.
 _PACKING_SECONDS = 2.0
 
 
 def overlap_of(copy: OpenFile, original: OpenFile) -> TextRelation:
-    """Say how a file's text relates to that of the file which it seems to be made from."""
+    """Say how the text of a file that is named like a copy relates to its original's."""
     shorter, longer = sorted((copy.text_head(), original.text_head()), key=len)
     if not longer.startswith(shorter):
         return TextRelation.DIFFERENT
@@ -28,13 +28,9 @@ def overlap_of(copy: OpenFile, original: OpenFile) -> TextRelation:
         end = min(ours, theirs)
         if copy.read(end - SPAN, end) != original.read(end - SPAN, end):
             return TextRelation.DIFFERENT
-        return (
-            TextRelation.EQUAL
-            if ours == theirs
-            else TextRelation.SHORTER
-            if ours < theirs
-            else TextRelation.LONGER
-        )
+        if ours == theirs:
+            return TextRelation.EQUAL
+        return TextRelation.SHORTER if ours < theirs else TextRelation.LONGER
     if copy.status.st_mtime_ns == original.status.st_mtime_ns:
         return TextRelation.EQUAL  # compressors give an archive its original's time
     changed = max(file.status.st_ctime for file in (copy, original) if file.packed)
@@ -51,7 +47,10 @@ def is_still_there(cursor: Cursor) -> bool:
 
 
 def has_left(cursor: Cursor, successor: OpenFile | None) -> bool:
-    """Tell rotation and deletion from a lost mount, or from rsync's putting a longer copy there."""
+    """Say whether the content was rotated or deleted. ``successor`` is the file now at its path.
+
+    A lost mount is neither, and nor is a longer copy that rsync has put there.
+    """
     try:
         if successor is None:
             return os.stat(os.path.dirname(cursor.position.path)).st_dev == cursor.position.device
@@ -62,7 +61,7 @@ def has_left(cursor: Cursor, successor: OpenFile | None) -> bool:
 
 
 def is_rewritten(cursor: Cursor, file: OpenFile) -> bool:
-    """Say whether a file was written later than the cursor's, to the same length."""
+    """Say whether a file has the size that the cursor last saw, but another modification time."""
     size, modified = cursor.position.finished or (-1, 0)
     return size == file.status.st_size and modified != file.status.st_mtime_ns
 

@@ -1,17 +1,19 @@
-"""The names in a folder, listed once for all the logs in it, and again only after a change."""
+"""A cache of folder listings, so that the logs in one folder share one listing of it."""
 
 import os
 import time
 from bisect import bisect_left
 from typing import NamedTuple
 
-#: A change this soon after another may leave the folder's time as it is: on a file system that
-#: keeps fractions of a second, and on one that does not.
+#: The resolution of a folder's change time, on file systems with and without fractions of a second.
+#: A listing made within it may miss a change, and is not reused.
 _TICK_NS = (20 * 10**6, 2 * 10**9)
+#: Rotations come a folder at a time, so a few listings are enough.
 _MAX_FOLDERS = 8
 
 
 class _Listing(NamedTuple):
+    #: The folder's inode and change time, or None if the listing must not be reused.
     changed: tuple[int, int] | None
     names: list[str]
     inodes: dict[str, int]
@@ -22,7 +24,7 @@ class Listings:
         self._folders: dict[str, _Listing] = {}
 
     def starting_with(self, folder: str, start: str) -> dict[str, int]:
-        """Return the inodes of the files whose names start so. There are none in a lost folder."""
+        """Return the inodes of the files whose names have a prefix: none, if listing fails."""
         try:
             _, names, inodes = self._current(folder)
         except OSError:

@@ -1,7 +1,8 @@
-"""Checksums at fixed offsets of a log, by which any start of it is known again.
+"""Marks: checksums at fixed offsets of a log, which identify any prefix of it.
 
 A log that is being copied over itself is shorter than what has been read of it, and so is a new
-job's log that opens with the same banner. These checksums tell the two apart.
+job's log that opens with the same banner. The marks tell the two apart. They cover all of the first
+128 KiB, and from there on 4 KiB at steps of 3%.
 """
 
 from bisect import bisect_right
@@ -12,12 +13,12 @@ from zlib import crc32
 SPAN = 4096
 #: NFS shows pages that have not arrived as NULs, and some copiers fill a file with them first.
 HOLE = b"\0" * 16
-#: Offsets lie less than a line apart at first, and then a 32nd of the way so far. So the marks
-#: cover every one of the first 128 KiB, and a gigabyte has about 450 of them.
+#: Offsets are less than a line apart at first, and then a 32nd of the offset so far. A gigabyte so
+#: has about 450 marks.
 _LEAST_STEP, _STEPS_A_LENGTH = 64, 32
 #: Hexadecimal digits of one mark. Other text differs in many marks, so 16 bits each are enough.
 _DIGITS = 4
-#: Stands for bytes that may have been filled in since they were read.
+#: The mark of a range that held NULs, which may have been filled in since. It matches anything.
 _ANY = "-" * _DIGITS
 
 #: Gives the bytes between two offsets.
@@ -50,17 +51,17 @@ def reach(marks: str, length: int) -> int:
 
 
 def are_complete(marks: str, length: int) -> bool:
-    """Say whether there are all the marks of a text. The first release saved none."""
+    """Say whether a text of some length has all its marks. Old states have none."""
     return len(marks) // _DIGITS >= _count(length)
 
 
 def extended(marks: str, length: int, read: Read) -> str:
-    """Return the marks with those added that are missing for a text of some length."""
+    """Return the marks with any added that a text of some length still lacks."""
     return marks + "".join(_mark(n, read) for n in range(len(marks) // _DIGITS, _count(length)))
 
 
 def agree(marks: str, start: int, end: int, read: Read) -> bool:
-    """Say whether a text has the marks whose offsets lie after ``start`` and up to ``end``."""
+    """Say whether a text matches the marks at the offsets after ``start`` and up to ``end``."""
     numbers = range(_count(start), min(len(marks) // _DIGITS, _count(end)))
     saved = ((n, marks[n * _DIGITS : (n + 1) * _DIGITS]) for n in numbers)
     return all(mark == _ANY or mark == _mark(n, read) for n, mark in saved)

@@ -1,4 +1,4 @@
-"""Which paths lie on a file system that other hosts write to."""
+"""Find out whether a path lies on a network file system, which other hosts write to."""
 
 import os
 import re
@@ -9,7 +9,7 @@ _SHARED = ("nfs", "lustre", "gpfs", "beegfs", "ceph", "cifs", "smb", "panfs", "w
 
 
 def network_file_system(path: str) -> str | None:
-    """Return the type of the path's file system, if it is a shared one. Only Linux tells."""
+    """Return the type of the path's file system if it is a network one. This needs Linux."""
     path = os.path.join(os.path.realpath(path), "")
     try:
         mounts = _mounts(_TABLE, os.stat(path).st_dev if os.path.exists(path) else 0)
@@ -23,7 +23,7 @@ def network_file_system(path: str) -> str | None:
 
 @lru_cache(maxsize=16)
 def _mounts(table: str, device: int) -> list[tuple[str, str]]:
-    """Read the table again for each device, as one that is new may have been mounted since."""
+    """Return the mount points and their types. They are read again for each new ``device``."""
     with open(table, errors="surrogateescape") as file:
         rows = [line.split() for line in file]
     spelled = re.compile(r"\\([0-7]{3})")

@@ -29,6 +29,7 @@ class RelatedPair(NamedTuple):
 
 
 def _stripped(name: str, suffixes: Iterable[re.Pattern[str]]) -> list[str]:
+    """Return a name, followed by what is left of it as each matching suffix is removed."""
     names = [name]
     for suffix in suffixes:
         if (shorter := suffix.sub("", names[-1])) != names[-1]:

@@ -10,13 +10,16 @@ from contextlib import suppress
 
 from logwatch.read.sources import STDIN, describe
 
-#: With this much unparsed, the writer has to wait after all.
+#: The unparsed bytes held in memory. Past this the writer has to wait.
 _MAX_WAITING = 64 << 20
 _READ = 1 << 20
+#: How long a read waits before it checks for a request to stop.
 _WAIT_SECONDS = 0.2
+#: How long the last bytes may take to be copied, before the watcher exits without them.
 _HAND_OVER_SECONDS = 2.0
-#: A stored log is poured into a pipe at once, and a job writes as it goes. A writer that stays
-#: below this many bytes a second, for this long after its first, is taken for a running job.
+#: A stored log fills a pipe at once, while a job writes as it goes. A writer that stays below this
+#: many bytes a second for this many seconds is taken for a running job. The figures are a
+#: judgement: cat is a thousand times as fast.
 _JOB_RATE, _JOB_SECONDS = 1 << 20, 1.0
 
 
@@ -29,7 +32,7 @@ class Pipe:
         """A ``lasting`` named pipe does not end with its writer, but waits for the next."""
         self.path = path
         self._tee = tee
-        # One that the shell has made for <(command) can have no other writer.
+        # The pipe that a shell makes for <(command) never gets another writer.
         self._lasting = lasting and not path.startswith(("/dev/fd/", "/dev/stdin", "/proc/"))
         self._stopping = False
         #: Whether the reading ended before the writing did.
@@ -41,7 +44,7 @@ class Pipe:
         self._keeping = True
         self.behind = 0
         self._is_job = False
-        #: The waiting bytes that came before that was known.
+        #: The bytes that were already waiting when the writer was found to be a job.
         self._backlog = 0
         #: When the present measurement of the rate began, and the bytes since.
         self._measured: tuple[float, int] | None = None
@@ -56,7 +59,7 @@ class Pipe:
 
     @property
     def is_live(self) -> bool:
-        """Whether what ``take`` yields next comes from a job that is writing now."""
+        """Whether the next bytes come from a running job, and not from a stored log."""
         return self._is_job and self._backlog <= 0
 
     def take(self, limit: int) -> Iterator[bytes]:
@@ -71,18 +74,18 @@ class Pipe:
             yield piece
 
     def only_copy(self) -> None:
-        """Pass the rest through unread, and return at its end."""
+        """Stop keeping the bytes, copy the rest to standard output, and return at the end."""
         with self._room:
             self._keeping = False
             self._room.notify()
         self._thread.join()
 
     def stop(self) -> None:
-        """Take what has arrived, and then end."""
+        """End the reading after what has already arrived."""
         self._stopping = True
 
     def hand_over(self) -> None:
-        """Leave the copying to another process: the job must outlive its watcher."""
+        """Leave the copying to ``cat``, so that the job's writes still succeed after our exit."""
         with self._room:
             self._keeping, self._stopping = False, True
             self._room.notify()
@@ -109,7 +112,7 @@ class Pipe:
         if self.path == STDIN:
             return 0
         if self._lasting and os.access(self.path, os.W_OK):
-            return os.open(self.path, os.O_RDWR)  # with a writer of its own it has no end
+            return os.open(self.path, os.O_RDWR)  # being a writer too, we never see its end
         return os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
 
     def _run(self) -> None:
@@ -130,6 +133,7 @@ class Pipe:
         self._wake()
 
     def _measure(self, size: int) -> None:
+        """Measure the writer's rate, to tell a running job from a stored log."""
         now = time.monotonic()
         began, total = self._measured or (now, 0)
         if now - began >= _JOB_SECONDS:

@@ -1,4 +1,4 @@
-"""One log and the files that rotation and copying make of it: which cursor belongs to which."""
+"""Match a log's files to cursors, as rotation, compression and copying move its content."""
 
 import math
 import os
@@ -26,13 +26,15 @@ from logwatch.read.follow.names import (
 )
 from logwatch.read.sources import describe
 
-#: Cursors whose content is nowhere to be found. It may yet turn up, compressed or remounted, and
-#: while a rotation shifts the names, every file's may be missing for a moment.
+#: How many cursors are kept whose content is in no file, beyond one for each member. It may turn up
+#: again, compressed or remounted.
 _MAX_LOST = 64
-#: A copier that empties or removes a file starts to write it again within this time.
+#: A copier that empties or removes a file is assumed to write it again within this time.
 _COPYING_SECONDS = 60.0
 
+#: A file's inode, size and change time.
 Signature = tuple[int, int, int]
+#: No file has this signature, so a member that has it counts as changed.
 _STALE = (0, 0, 0)
 _IN_DOUBT = (
     "it is shorter than before and starts the same, so it is taken for an unfinished copy. If it "
@@ -42,8 +44,11 @@ _IN_DOUBT = (
 
 @dataclass(slots=True, eq=False)
 class Member:
+    """One path of a rotation set, such as job.log, job.log.1 or job.log.gz."""
+
     path: str
     shown: str
+    #: Whether a pattern names it. If not, it was found as a rotation of a file that one names.
     wanted: bool
     #: Whether it appeared while the files were being followed.
     live: bool
@@ -51,16 +56,18 @@ class Member:
     cursor: Cursor | None = None
     #: Whether it is a copy of another member, which must not be read while that one is.
     is_copy: bool = False
-    #: The member that it was found to repeat, and its own signature then. Comparing can be slow.
+    #: The member that it was found to repeat, and its own signature then. This saves comparing them
+    #: again.
     repeats: "tuple[Member, Signature | None] | None" = None
-    #: The cursor whose content is being copied here again, and has not all arrived.
+    #: The cursor whose content this file is an unfinished copy of.
     awaits: Cursor | None = None
-    #: Whether it appeared while the log stayed whole, and so is not its rotation. None at first.
+    #: Whether it appeared while the log stayed whole, so that it is another rank's file and no
+    #: rotation. None until that is decided.
     is_foreign: bool | None = None
 
 
 class _Copy(NamedTuple):
-    """Two members, of which the ``whole`` holds all that the ``part`` does."""
+    """Two members, where the text of ``part`` is a prefix of that of ``whole``, or equal to it."""
 
     part: Member
     whole: Member
@@ -69,6 +76,13 @@ class _Copy(NamedTuple):
 
 
 class RotationSet:
+    """The files whose names derive from one log's, and the cursors of their contents.
+
+    Each content has one cursor, and at most one member holds it. When anything but growth is seen,
+    ``reconcile`` matches them again: by inode, then by checksums, and a file that only repeats
+    another is left unread.
+    """
+
     __slots__ = ("_all", "_base", "_shared", "cursors", "is_settled", "members")
 
     def __init__(self, base: str, shared: bool, cursors: CursorTable) -> None:
@@ -78,11 +92,11 @@ class RotationSet:
         self._all = cursors
         self.members: dict[str, Member] = {}
         self.cursors: list[Cursor] = []
-        #: False while it is in doubt which content lies where.
+        #: False while it is not known which file holds which content.
         self.is_settled = True
 
     def poll(self) -> bool:
-        """Notice growth and rotation. Return whether anything has changed."""
+        """Check for growth and rotation. Return whether anything has changed."""
         changed: dict[Member, os.stat_result | None] = {}
         for member in self.members.values():
             status = self._status(member)
@@ -121,11 +135,11 @@ class RotationSet:
 
     def reconcile(self, *, relist: bool = True) -> None:
         """Give every file the cursor of its content, or a new one."""
-        # Even a log that was empty at the last look may have been rotated since.
+        # Even a log that was empty at the last poll may have been rotated since.
         listed = self._listing() if relist else None
         for name in listed or ():
             path = os.path.join(os.path.dirname(self._base), name)
-            # Not the file of another rank, where only one's was asked for.
+            # Add only rotations of known members: job.log.1 is none of job.log.0.
             if path not in self.members and not self.members.keys().isdisjoint(earlier_names(path)):
                 first = next(iter(self.members.values()))
                 shown = self.cursors[0].position.shown if self.cursors else first.shown
@@ -147,11 +161,11 @@ class RotationSet:
                 self._all.forget(cursor)
 
     def is_awaited(self, cursor: Cursor) -> bool:
-        """Say whether a file holds a start of some lost content, which must not be forgotten."""
+        """Say whether a file is an unfinished copy of a cursor's content, which is then kept."""
         return any(member.awaits is cursor for member in self.members.values())
 
     def _listing(self) -> dict[str, int]:
-        """Return the inode of each of the rotation_set's names, as they are now."""
+        """Return the current names of the set's files, each with its inode."""
         folder, stem = os.path.split(self._base)
         found = self._all.listings.starting_with(folder, stem)
         return {name: inode for name, inode in found.items() if stem_of(name) == stem}
@@ -159,15 +173,15 @@ class RotationSet:
     def _is_listing_stable(self, listed: dict[str, int] | None) -> bool:
         """Say whether no rotation went on while the files were examined.
 
-        In the midst of one, a content can be met twice, or before the one that it took over from.
+        During one, a content can be seen under two names, or before the content that preceded it.
         """
         if listed is not None:
             return listed == self._listing()
-        # Not listed, so there must be nothing to decide.
+        # Without a listing, the result only stands if no member needed matching.
         return all(m.cursor or m.is_copy for m in self.members.values())
 
     def _open(self, stack: ExitStack) -> dict[Member, OpenFile]:
-        """Open the files that are in doubt, oldest first and the log itself last."""
+        """Open the files that may have changed: the oldest first, and the log itself last."""
         files = {}
         for member in list(self.members.values()):
             with suppress(OSError):
@@ -200,6 +214,7 @@ class RotationSet:
         )
 
     def _match(self, files: dict[Member, OpenFile], stack: ExitStack) -> None:
+        """Detach the cursors whose content has moved, and attach each to the file that holds it."""
         # Copies first: if the original is truncated meanwhile, the next step notices.
         copies = self._copies(files, stack)
         for member, file in files.items():
@@ -256,13 +271,13 @@ class RotationSet:
             return TextRelation.SHORTER
         overlap = overlap_of(files[derived], files[original])
         if overlap is TextRelation.UNDECIDED:
-            derived.signature = _STALE  # compared again at the next look
+            derived.signature = _STALE  # compared again at the next poll
         elif overlap in (TextRelation.SHORTER, TextRelation.EQUAL):
             derived.repeats = (original, signature)
         return overlap
 
     def _choose_between_copies(self, copy: _Copy, files: dict[Member, OpenFile]) -> None:
-        """Leave only one of two files to be read, where one repeats the other."""
+        """Of two files where one repeats the other, mark one as a copy so that it is not read."""
         part, whole, is_rotation = copy.part, copy.whole, copy.pair.is_rotation
         is_read = whole.wanted or bool(whole.cursor and not whole.cursor.position.unasked)
         if not part.cursor:
@@ -281,7 +296,7 @@ class RotationSet:
             self._attach(whole, files[whole], cursor)
 
     def _await_rest_of_copy(self, member: Member, file: OpenFile) -> None:
-        """Leave a file unread while it holds only a start of content that has been read."""
+        """Leave a file unread while it holds only a prefix of content that has been read."""
         for cursor in self._free(member, file):
             if file.holds_start_of(cursor.position):
                 member.is_copy, member.awaits = True, cursor
@@ -297,6 +312,7 @@ class RotationSet:
                 return
 
     def _start_new(self, files: dict[Member, OpenFile]) -> None:
+        """Give a new cursor to each file that has text, no cursor, and is no copy."""
         for member, file in files.items():
             if not (member.cursor or member.awaits):
                 if not member.is_copy and file.text_head():
@@ -308,6 +324,7 @@ class RotationSet:
             member.live = True  # whatever takes its place from now on is new
 
     def _release(self, member: Member, successor: OpenFile | None) -> None:
+        """Detach a member's cursor. ``successor`` is the file that is at its path instead."""
         if cursor := member.cursor:
             member.cursor = None
             if member.path == self._base and has_left(cursor, successor):
@@ -319,7 +336,7 @@ class RotationSet:
                     other.is_foreign = False
 
     def _free(self, member: Member, file: OpenFile) -> list[Cursor]:
-        """Return the cursors that a file could take, the furthest read first."""
+        """Return the unattached cursors that a file could have, the furthest read first."""
         taken = {other.cursor for other in self.members.values()}
         free = [
             cursor
@@ -331,7 +348,7 @@ class RotationSet:
         return sorted(free, key=lambda cursor: -cursor.position.offset)
 
     def _is_superseded(self, cursor: Cursor, file: OpenFile) -> bool:
-        """Say whether the cursor's text would be another job's, if it stood in the log again."""
+        """Say whether the cursor's text, found under the log's name again, is a new job's."""
         position = cursor.position
         if not position.displaced:
             return False
@@ -343,6 +360,7 @@ class RotationSet:
         return gone_for > _COPYING_SECONDS and not (is_back or file.is_dated(file.status.st_size))
 
     def _by_inode(self, member: Member, file: OpenFile) -> Cursor | None:
+        """Return the cursor whose file has been renamed to this member, if there is one."""
         for own in self._free(member, file):
             if continues(own, file):
                 return own
@@ -404,19 +422,19 @@ class RotationSet:
         member.cursor, member.is_copy = cursor, False
 
     def remove(self, cursor: Cursor) -> None:
-        """Let go of a cursor that is forgotten, or whose file now goes by another log's name."""
+        """Remove a cursor that is forgotten, or whose file has been given another log's name."""
         self.cursors.remove(cursor)
         for member in self.members.values():
             if member.cursor is cursor:
                 member.cursor, member.signature = None, _STALE
 
     def retry(self, path: str) -> None:
-        """Have the next look take a file for changed."""
+        """Make the next poll treat a file as changed."""
         if member := self.members.get(path):
             member.signature = _STALE
 
     def note_missing(self, cursor: Cursor) -> None:
-        """Take it that a saved cursor's file is gone, or no longer asked for."""
+        """Record that a saved cursor's file is gone, or no longer matches a pattern."""
         gone = cursor.position.path == self._base and not os.path.lexists(self._base)
         cursor.position.displaced |= gone and has_left(cursor, None)
         self._all.lost(cursor)

@@ -1,4 +1,4 @@
-"""The three forms in which XLA has written an entry, read into one record."""
+"""Convert each of the three forms of an autotune log's entries into an ``AutotuneEntry``."""
 
 import sys
 
@@ -26,11 +26,13 @@ _KINDS: dict[str, Reason] = {
     "COMPILATION_FAILED": "did_not_compile",
     "EXECUTION_FAILED": "did_not_run",
 }
-#: These two mismatches come under a kind that also has harmless uses.
+#: XLA gives these two mismatches a failure kind that harmless failures have too, so their messages
+#: identify them.
 _LEGACY_MISMATCH = "Results do not match the reference"
 _OVERRUN = "kernel wrote past its allocated buffer"
 #: An entry without any of these holds no mismatch.
 MISMATCH_SIGNS = (b"WRONG_RESULT", b"REDZONE_", _LEGACY_MISMATCH.encode(), _OVERRUN.encode())
+#: The characters of an instruction that are parsed for its name and metadata.
 _MAX_INSTRUCTION = 1 << 16
 
 

@@ -7,11 +7,12 @@ from contextlib import suppress
 
 from logwatch.xla.dump_files import READ_ERRORS, decoded, open_dump_file
 
-#: What XLA itself names. An autotune log has whatever name the user gave it.
+#: Hidden files, and those that XLA itself names. An autotune log has a name that the user chose.
 _DUMPED = re.compile(r"\.|module_\d+\.|(?:triton_|gemm_)fusion_|autotuner_\d")
+#: These two bound the search of a large folder. Paths that hold "tun" are tried first.
 _MAX_DEPTH = 2
 _MAX_CANDIDATES = 256
-#: An autotune log is known by this much of its start.
+#: The bytes that decide whether a file is an autotune log.
 HEAD = 64 << 10
 _SIGN = re.compile(rb"logs\W{0,16}\{|instruction_profiles|codegen_")
 
@@ -32,7 +33,7 @@ def autotune_logs_in(path: str) -> list[str]:
 
 
 def opens_autotune_log(head: bytes) -> bool:
-    """Say whether a text is an autotune log. Most others do not even load the reader."""
+    """Say whether a text starts as an autotune log. A quick test spares most texts the import."""
     if not _SIGN.search(head, 0, HEAD):
         return False
     from logwatch.xla.autotune_log.reader import is_autotune_log

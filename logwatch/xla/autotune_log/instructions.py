@@ -16,7 +16,7 @@ _SHAPE: dict[int, Any] = {
 _SHAPE[4] = ("tuple_shapes", _SHAPE)
 #: Fields that two instructions of one name and shape may differ in. Ids would tell more of them
 #: apart, but change with any edit of the program.
-_TELLING: Schema = {
+_IDENTIFYING: Schema = {
     11: ("fusion_kind", "bytes"),
     15: ("window", "bytes"),
     16: ("convolution_dimension_numbers", "bytes"),
@@ -27,7 +27,7 @@ _TELLING: Schema = {
     58: ("batch_group_count", "integers"),
     99: ("backend_config_payload", "bytes"),
 }
-_TELLING_NAMES = frozenset(name for name, _ in _TELLING.values())
+_IDENTIFYING_NAMES = frozenset(name for name, _ in _IDENTIFYING.values())
 _METADATA: Schema = {
     2: ("op_name", "bytes"),
     3: ("source_file", "bytes"),
@@ -39,7 +39,7 @@ _INSTRUCTION: Schema = {
     3: ("shape", _SHAPE),
     7: ("metadata", _METADATA),
     28: ("custom_call_target", "bytes"),
-    **_TELLING,
+    **_IDENTIFYING,
 }
 _TYPES = (
     "invalid pred s8 s16 s32 s64 u8 u16 u32 u64 f16 f32 f64 tuple opaque c64 bf16 token c128 "
@@ -49,7 +49,7 @@ _TYPES = (
 _TYPE_NAMES = {str(number): name for number, name in enumerate(_TYPES.split())}
 
 
-class Described(NamedTuple):
+class InstructionSummary(NamedTuple):
     name: str | None = None
     hlo: str | None = None
     shape: str | None = None
@@ -57,7 +57,7 @@ class Described(NamedTuple):
     fingerprint: str | None = None
 
 
-def describe_packed(packed: ProtoMessage) -> Described:
+def describe_packed(packed: ProtoMessage) -> InstructionSummary:
     """Describe the instruction in a ``google.protobuf.Any``.
 
     Raises:
@@ -67,15 +67,17 @@ def describe_packed(packed: ProtoMessage) -> Described:
     name, metadata = instruction.text("name"), instruction.child("metadata")
     op_name = metadata.text("op_name")
     if not instruction.child("shape").fields:
-        return Described(name or None, op_name=op_name or None)
+        return InstructionSummary(name or None, op_name=op_name or None)
     shape = _shape(instruction.child("shape"))
     hlo = f"{shape} {instruction.text('opcode') or 'unknown'}(...)"
     if target := instruction.text("custom_call_target"):
         hlo += f", custom_call_target={_quoted(target)}"
-    telling = [field for field in instruction.fields if field[0] in _TELLING_NAMES]
-    fingerprint = digest(hlo, op_name, str(ProtoMessage(telling)))
+    identifying = [field for field in instruction.fields if field[0] in _IDENTIFYING_NAMES]
+    fingerprint = digest(hlo, op_name, str(ProtoMessage(identifying)))
     hlo = f"%{name} = {hlo}" if name else hlo
-    return Described(name or None, hlo + _metadata(metadata), shape, op_name or None, fingerprint)
+    return InstructionSummary(
+        name or None, hlo + _metadata(metadata), shape, op_name or None, fingerprint
+    )
 
 
 def _unpacked(packed: ProtoMessage) -> ProtoMessage:

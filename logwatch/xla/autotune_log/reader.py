@@ -18,11 +18,11 @@ from logwatch.xla.autotune_log.split import (
 )
 from logwatch.xla.autotune_log.textproto import GAP, STRING, MalformedError, parse_message
 
-#: Bytes of the file that are kept as entries with a mismatch, and with other failures only. The
-#: second kind is common, as XLA rejects configurations that spill registers.
+#: The bytes of entries that are kept: of those with a mismatch, and of those with only other
+#: failures. The second kind is common, as XLA rejects configurations that spill registers.
 MAX_KEPT = 128 << 20
 MAX_KEPT_OTHERS = 8 << 20
-#: Each damaged place can cost a search of the text after it.
+#: Reading stops at this many damaged places, as each can cost a search of the text after it.
 MAX_DAMAGED = 200
 #: What an entry costs in memory, however short it is.
 _ENTRY_COST = 1 << 10
@@ -108,15 +108,15 @@ class _Reader:
             raise MalformedError
 
     def _add_entry(self, field: Field) -> None:
-        suspect = any(sign in field.text for sign in MISMATCH_SIGNS)
-        if suspect and self._kept > MAX_KEPT:
+        has_mismatch = any(sign in field.text for sign in MISMATCH_SIGNS)
+        if has_mismatch and self._kept > MAX_KEPT:
             self.log.omitted += 1
             return
-        if not suspect and self._kept_others > MAX_KEPT_OTHERS:
+        if not has_mismatch and self._kept_others > MAX_KEPT_OTHERS:
             self.log.omitted_others += 1
             return
         entry = self._entry(field)
-        if suspect:
+        if has_mismatch:
             self._kept += len(field.text) + _ENTRY_COST
         else:
             self._kept_others += len(field.text) + _ENTRY_COST
@@ -126,13 +126,14 @@ class _Reader:
     def _entry(self, field: Field) -> AutotuneEntry:
         message = parse_message(field.text).child(field.name.decode())
         if field.name == b"logs":
-            return self._told_apart(from_results(message, field.line))
+            return self._disambiguated(from_results(message, field.line))
         return from_profiles(message, field.line, self._device)
 
-    def _told_apart(self, entry: AutotuneEntry) -> AutotuneEntry:
-        """Mark an entry that looks like an earlier one, but had other configurations to try.
+    def _disambiguated(self, entry: AutotuneEntry) -> AutotuneEntry:
+        """Change the fingerprint of an entry that looks like an earlier one, but is another.
 
-        These entries do not show the operands, whose sizes decide what is tried.
+        These entries do not show the operands. Operand sizes decide which configurations are tried,
+        so other configurations mean another instruction.
         """
         if entry.mismatches:
             tried = digest(*sorted(config.settings for config in entry.configs))

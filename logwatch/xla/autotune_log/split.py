@@ -1,6 +1,6 @@
-"""Cut an autotune log into its top-level fields, without looking into them.
+"""Split an autotune log into its top-level fields, without parsing them.
 
-One pattern matches a whole entry, so an entry that is of no interest costs no Python at all.
+One pattern matches a whole entry, so an entry without a failure costs almost no time.
 """
 
 import re
@@ -44,7 +44,7 @@ class Gap(NamedTuple):
 
 
 def cleaned(data: bytes) -> bytes:
-    """Take out what terminals and web pages add. XLA escapes these bytes, so none is its own."""
+    """Remove what terminals and web pages add. XLA escapes these bytes, so none is its own."""
     return ansi.plain_text(data).replace(b"\0", b"")
 
 
@@ -60,7 +60,7 @@ def _field_pattern() -> re.Pattern[bytes]:
 
 
 class _Window:
-    """The unread text: at least an entry's worth, so that no result depends on the chunks."""
+    """The unread text: at least ``MAX_ENTRY`` bytes of it, so that chunking changes no result."""
 
     def __init__(self, chunks: Iterable[bytes]) -> None:
         self._chunks = iter(chunks)
@@ -118,6 +118,7 @@ def top_level_fields(chunks: Iterable[bytes]) -> Iterator[Field | Gap]:
 
 
 def _is_whole(found: re.Match[bytes], data: bytes) -> bool:
+    """Say whether a matched field is intact, and not a part of a damaged one."""
     name, text, end = found[1], found[0], found.end()
     if name not in _READ:
         # "log" and then "logs {" is a field glued to what a killed writer left.

@@ -1,4 +1,4 @@
-"""HLO text: the operations in it that an autotuner tests, and their true values."""
+"""Parse HLO text, find the operations that an autotuner tests, and compute their true values."""
 
 from logwatch.xla.hlo.errors import HloError, UnsupportedError
 from logwatch.xla.hlo.operation import Operation, operations_in

@@ -27,9 +27,10 @@ Override = Callable[["Evaluator", Place], Values]
 
 #: Long sums are taken in parts of about this many values, which bounds the memory.
 _CHUNK = 1 << 18
-#: A few seconds' worth of values, each call counting as _CALL_COST more, and of calls.
+#: The budget of one evaluator, in values computed and in nodes visited: a few seconds' worth.
 MAX_WORK, _MAX_CALLS = 100_000_000, 50_000
 _TOO_LONG = "sums that are too long to take on a CPU"
+#: A visit to a node takes about as long as computing this many values.
 _CALL_COST = 500
 COMBINERS = {
     "add": np.add,
@@ -42,6 +43,8 @@ COMBINERS = {
 
 
 class Evaluator:
+    """Evaluates one graph, within a budget of work. ``overrides`` replace some nodes' rules."""
+
     def __init__(
         self,
         root: Node,
@@ -68,6 +71,7 @@ class Evaluator:
             raise UnsupportedError("instructions whose shapes disagree") from error
 
     def at(self, node: Node, place: Place) -> Values:
+        """Return a node's values at some coordinates."""
         values = place.known.get(node)
         if values is None:
             override = self._overrides.get(node)
@@ -138,7 +142,10 @@ class Evaluator:
 
 
 def dot_taps(node: Node, place: Place, numbers: Indices) -> Iterator[list[Indices]]:
-    """The output's dimensions are the batch, then what is left of each operand."""
+    """Yield, for each operand of a dot, the coordinates of the terms with the given ``numbers``.
+
+    A dot's output has the batch dimensions first, and then each operand's free dimensions.
+    """
     spec: Dot = node.spec
     summed = unravel(numbers, [node.operands[0].shape.dims[axis] for axis in spec.contracted[0]])
     shared = start = len(spec.batch[0])

@@ -1,4 +1,4 @@
-"""An operation as a graph: fusions inlined, and library calls spelled out."""
+"""An operation as a graph, with fusions inlined and library calls expanded into instructions."""
 
 import hashlib
 import math
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from logwatch.xla.hlo.errors import UnsupportedError
 from logwatch.xla.hlo.shapes import Shape, row_major
 
-#: These only pick elements, and so leave them exact.
+#: These opcodes only select or rearrange elements, and so round nothing.
 MOVES = frozenset({
     "bitcast", "broadcast", "concatenate", "copy", "dynamic-slice", "dynamic-update-slice", "pad",
     "reshape", "reverse", "slice", "transpose",
@@ -20,7 +20,7 @@ _WELL_CONDITIONED = MOVES | {
     *CONTRACTIONS, "add", "constant", "convert", "divide", "maximum", "minimum", "multiply",
     "parameter", "reduce", "sqrt",
 }  # fmt: skip
-#: The evaluator recurses, a few frames to a node.
+#: The evaluator recurses with a few frames for each node, and Python allows 1,000.
 MAX_DEPTH = 150
 
 
@@ -36,7 +36,7 @@ class Node:
     terms: int = 0
     #: A dot's algorithm or operand precisions, as printed. The true values do not depend on it.
     precision: str = ""
-    #: Whether its values come from arithmetic, and so may lie off its type's grid.
+    #: Whether its values come from arithmetic, and so may not be representable in its type.
     computed: bool = field(init=False)
     depth: int = field(init=False)
 
@@ -55,7 +55,7 @@ class Node:
 
 
 class Dot(NamedTuple):
-    """The dimensions of each operand of a dot, by their part in it."""
+    """The dimensions of a dot by their role, each as a pair for the left and the right operand."""
 
     batch: tuple[tuple[int, ...], tuple[int, ...]]
     contracted: tuple[tuple[int, ...], tuple[int, ...]]
@@ -81,6 +81,7 @@ def dot(
 
 
 def splat(value: float, shape: Shape) -> Node:
+    """Return an array that has one value everywhere."""
     return Node(
         "broadcast", shape, (Node("constant", row_major(shape.dtype, ()), (), (value,)),), ()
     )
@@ -99,10 +100,11 @@ def below(root: Node) -> list[Node]:
 
 
 class ComparedBuffer:
-    """One buffer that an autotuner may have compared, under one way of running the operation.
+    """One output buffer that an autotuner may have compared, and the graph that computes it.
 
-    There are several for a fusion with several outputs, and for a cuBLAS call that adds to its
-    output, which the GEMM picker fills and runs in a way of its own.
+    A fusion has one for each output. A cuBLAS call that adds to its output, or takes scales, has
+    more: the GEMM picker runs it with other arguments than the program does, which ``by_picker``
+    marks.
     """
 
     __slots__ = ("by_picker", "is_well_conditioned", "nodes", "root", "sums")

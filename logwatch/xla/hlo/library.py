@@ -1,4 +1,4 @@
-"""Calls to cuBLAS and cuDNN, spelled out as the dots, convolutions and epilogues they stand for."""
+"""Expand calls to cuBLAS and cuDNN into the dots, convolutions and epilogues that they run."""
 
 import json
 import math
@@ -28,6 +28,7 @@ _ACTIVATION_NUMBERS = {
 
 
 def buffers(call: Statement, operands: list[Node]) -> list[ComparedBuffer]:
+    """Return the buffers that an autotuner may have compared for a library call."""
     target = call.attributes["custom_call_target"].strip('"')
     result = call.shape.arrays()[0]
     if target in _GEMMS:
@@ -38,7 +39,7 @@ def buffers(call: Statement, operands: list[Node]) -> list[ComparedBuffer]:
 
 
 def _config(call: Statement, section: str) -> _Config:
-    """Old releases print the JSON as a string, and without the section around it."""
+    """Return a call's back-end settings. Old releases quote the JSON, and omit the section."""
     config = json.loads(call.attributes.get("backend_config", "{}"))
     if isinstance(config, str):
         config = json.loads(config)
@@ -94,7 +95,7 @@ def _gemm(result: Shape, operands: list[Node], config: _Config) -> list[Compared
 
 
 def _precision(config: _Config) -> str:
-    """Spell it as a dot does."""
+    """Return a GEMM's precision setting as a dot instruction prints it."""
     algorithm = str(config.get("algorithm", "ALG_UNSET")).removeprefix("ALG_")
     operands = ",".join(config.get("operand_precision", ()))
     return (operands if algorithm == "UNSET" else algorithm).lower()
@@ -124,10 +125,12 @@ def _convolution(
 
 
 def _wide(result: Shape) -> Shape:
+    """Return the result's shape with the type of the accumulator."""
     return result if result.dtype in ("f64", "s32") else result._replace(dtype="f32")
 
 
 def _stored(value: Node, result: Shape) -> Node:
+    """Convert the accumulator to the result's type."""
     if value.shape == result:
         return value
     if result.dtype == "s8":

@@ -1,4 +1,4 @@
-"""From an operation's text to its graph, with the autotuner's inputs in place."""
+"""Turn an operation's text into its graph, with the autotuner's inputs as parameters."""
 
 import math
 import re
@@ -16,7 +16,9 @@ from logwatch.xla.hlo.shapes import Shape, numbers, parse_shape
 from logwatch.xla.hlo.syntax import Statement, parse_statement, statements
 from logwatch.xla.instruction import without_metadata
 
+#: Far more instructions than a fusion has. It bounds the inlining of nested calls.
 MAX_NODES = 5_000
+#: Enough for the distinct operations of a large dump.
 _PROGRAMS_KEPT = 20_000
 _NO_SENSE = "an instruction whose operands or attributes make no sense"
 _NAMED = re.compile(r"%([\w.\-]+)")
@@ -85,6 +87,7 @@ def _anonymous(text: str) -> str:
 
 @lru_cache(maxsize=_PROGRAMS_KEPT)
 def _lowered(text: str) -> Program | str:
+    """Return the graph, or why there is none: the cache would not keep an exception."""
     try:
         return _Lowering(Module(text)).program()
     except UnsupportedError as error:
@@ -96,7 +99,7 @@ def _lowered(text: str) -> Program | str:
 
 
 def _filled(shapes: Sequence[Shape]) -> list[Node]:
-    """The autotuner fills the operands in order from one ring, going on where the last ended."""
+    """Return the parameters. Each takes its values from the ring where the one before ended."""
     nodes, offset = [], 0
     for shape in shapes:
         if not is_known_type(shape.dtype):

@@ -1,4 +1,4 @@
-"""A module's text, cut into computations. Their insides are parsed only when they are needed."""
+"""Split a module's text into computations, without parsing their instructions."""
 
 import re
 from functools import cached_property
@@ -36,7 +36,7 @@ class Computation(NamedTuple):
 
 
 class Module:
-    """Raises ``HloError`` if the text ends inside a computation."""
+    """A module's computations by name. Raises ``HloError`` if the text ends inside one."""
 
     def __init__(self, text: str) -> None:
         self.computations: dict[str, Computation] = {}

@@ -1,4 +1,4 @@
-"""Operations that compute nothing: each says where in its operands the wanted elements lie."""
+"""Operations that only move data. Each maps the wanted elements to those of its operands."""
 
 from collections.abc import Callable
 
@@ -23,7 +23,7 @@ At = Callable[[Node, Place], Values]
 
 
 def filling(dtype: str, positions: Indices) -> Values:
-    """Return what the autotuner puts at some positions of its ring."""
+    """Return the autotuner's input values at some positions of its ring."""
     return np.asarray(ring("s32" if dtype in INTEGERS else dtype)[positions % RING_SIZE])
 
 

@@ -22,9 +22,11 @@ _NEXT = re.compile(rf"\n[ \t]*+(?://|{ASSIGNMENT})")
 _SUMS = re.compile(r"(?:dot|convolution)\(")
 _CALLS = re.compile(rf"calls=%?({NAME})")
 _NOT_ONE_KERNEL = re.compile(r" (?:fusion|custom-call|while|conditional)\(")
-#: A longer program is never one fusion.
+#: An entry computation of more lines is assumed not to become a single fusion.
 _MAX_PROGRAM_LINES = 64
-#: Each operation holds the text of what it calls. XLA gives each fusion a body of its own.
+#: Each operation holds a copy of the computations that it calls. XLA gives each fusion a body of
+#: its own, so real copies add up to about the text's size. Past this multiple and this allowance,
+#: the text is refused.
 _MAX_GROWTH, _SPARE_TEXT = 4, 4 << 20
 
 
@@ -34,7 +36,7 @@ class Operation:
 
     name: str | None
     role: Role
-    #: HLO that stands by itself: the computations called, then the instruction if there is one.
+    #: Self-contained HLO: the computations called, then the instruction if there is one.
     text: str
     result: Shape
     #: Whether it holds a dot or a convolution.
@@ -44,7 +46,7 @@ class Operation:
     file: str | None = None
 
     def program(self) -> Program:
-        """Return it ready to evaluate. Raises ``UnsupportedError``, naming what is in the way."""
+        """Return its graph. Raises ``UnsupportedError``, naming what cannot be evaluated."""
         return program_of(self.text)
 
 
@@ -98,6 +100,7 @@ def _in_module(module: Module, entry: Computation, file: str | None) -> Iterator
 def _whole(
     module: Module, computation: Computation, role: Role, file: str | None
 ) -> Iterator[Operation]:
+    """Yield a whole computation as one operation."""
     lines = computation.body.split("\n")
     root = next((line for line in lines if line.lstrip().startswith("ROOT ")), lines[-1])
     head = HEAD.match(root)
@@ -114,6 +117,7 @@ def _whole(
 def _tested(
     module: Module, computation: Computation, file: str | None, fused: set[str] | None = None
 ) -> Iterator[Operation]:
+    """Yield a computation's fusions, library calls and dots. Add fusions' bodies to ``fused``."""
     body, end = computation.body, 0
     shapes: dict[str, str] = {}
     while hit := _TESTED.search(body, end):
@@ -161,7 +165,7 @@ def _with_shapes(line: str, start: int, shapes: dict[str, str]) -> str:
 
 
 def _origin(module: Module, text: str, line: str) -> tuple[str | None, str | None]:
-    """Prefer the instruction's own metadata, and fall back on that of the dot inside it."""
+    """Return the JAX operation and source line, from the instruction or else from its dot."""
     op_name, source = module.origin(line)
     if not source and (inner := _SUMS.search(text)):
         inner_name, source = module.origin(text[inner.end() :].partition("\n")[0])

@@ -1,4 +1,4 @@
-"""Sets of elements of an array, as coordinates that broadcast against each other."""
+"""Select elements of an array by coordinates that broadcast against each other."""
 
 import math
 from collections.abc import Sequence
@@ -28,9 +28,11 @@ class Place:
         self.coords = coords
         #: How many axes are in use.
         self.rank = rank
+        #: The values of the nodes that have been evaluated at these coordinates.
         self.known: dict[Node, Values] = {}
 
     def moved(self, coords: Sequence[Indices]) -> "Place":
+        """Return a selection with other coordinates and the same axes."""
         return Place(coords, self.rank)
 
     @property
@@ -55,6 +57,7 @@ def ravel(coords: Sequence[Indices], dims: Sequence[int]) -> Indices:
 
 
 def in_logical_order(physical: Sequence[Indices], order: Sequence[int]) -> list[Indices]:
+    """Reorder coordinates, given for the dimensions in ``order``, by dimension number."""
     coords = [ORIGIN] * len(order)
     for axis, coord in zip(order, physical, strict=True):
         coords[axis] = coord

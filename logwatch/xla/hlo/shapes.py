@@ -15,7 +15,8 @@ _TOKEN = re.compile(rf"{ARRAY}|[()]")
 _NUMBER = re.compile(r"-?\d+")
 #: Indices are 64-bit integers.
 _MAX_ELEMENTS = 1 << 56
-_MAX_NESTING = 32
+#: No real shape has tuples nested so deeply, or an array with so many characters.
+_MAX_NESTING, _MAX_ARRAY_TEXT = 32, 400
 
 
 class Shape(NamedTuple):
@@ -77,7 +78,7 @@ def parse_shape(text: str) -> Shape:
 
 def _array(text: str) -> Shape:
     parts = _PARTS.match(text)
-    if not parts or len(text) > 400:
+    if not parts or len(text) > _MAX_ARRAY_TEXT:
         raise HloError(f"{text[:60]!r} is not a shape")
     shape = row_major(parts[1], numbers(parts[2]))
     order = numbers(parts[3] or "")[::-1] or shape.order

@@ -1,4 +1,4 @@
-"""One line of HLO text, taken apart. Old releases print operand shapes, and new ones do not."""
+"""Parse HLO instructions strictly. Old releases print operand shapes, and new ones do not."""
 
 import re
 from typing import NamedTuple
@@ -13,6 +13,7 @@ HEAD = re.compile(
     rf"(?P<shape>{ARRAY}|\(.*?\)) (?P<opcode>[a-z][a-z\d\-]*)\("
 )
 _STARTS = re.compile(rf"[ \t]*+{ASSIGNMENT}")
+#: A line longer than this is first checked for an unclosed quote.
 _SHORT = 4096
 _CLOSED_QUOTES = re.compile(rf'(?:[^"]++|{STRING})*+')
 _COMMENT = re.compile(r"/\*[^*]*+\*/")
@@ -38,7 +39,7 @@ class Statement(NamedTuple):
 
 
 def parse_statement(line: str) -> Statement:
-    # Each further quote would start another search to the end of the line.
+    # With an unclosed quote, each later quote would start another search to the end of the line.
     if len(line) > _SHORT and not _CLOSED_QUOTES.fullmatch(line):
         raise HloError(f"{line.strip()[:60]!r} is cut off")
     line = without_metadata(line)
