@@ -1,4 +1,8 @@
-"""Lines in, comparisons out: hands each message to the lane of the process that wrote it."""
+"""Route each line that the scan found to the parser that builds comparisons from it.
+
+XLA's messages go to one ``XlaStream`` for each launcher label. Python's output goes to the
+``PythonOutputParser``.
+"""
 
 from collections import OrderedDict
 from collections.abc import Callable
@@ -17,21 +21,27 @@ from logwatch.parse.xla.timing import time_of
 if TYPE_CHECKING:
     from logwatch.parse.python.output_parser import PythonOutputParser
 
-#: The messages that may wait for the rest of their blocks: some 20,000 ranks' worth, in 100 MB.
+#: At most this many messages wait for the rest of their blocks. That is enough for 20,000 ranks,
+#: and takes about 200 MB.
 MAX_HELD = 1 << 18
-#: A lane itself takes the memory of so many messages.
+#: An empty stream takes about as much memory as this many messages.
 _STREAM_SIZE = 2
-#: Details follow each other within this many lines. Their cues are common words, so the search for
-#: them stops there. Each message that is held adds some lines, which its writer may put between.
+#: A message's details are expected within this many lines. Their cues are common words, so
+#: searching further would slow the scan.
 DETAIL_LINES = 1000
+#: That distance grows with the held messages, as their writers put lines in between.
 _LINES_FOR_EACH_HELD = 2
+#: A detail without a label continues a labelled message at most this many lines before it.
 _MAX_UNLABELLED = 3
+#: A longer number is no line number.
 _MAX_DIGITS = 12
-#: A longer line may hold several messages, of any formats.
+#: A longer line may hold several messages, so both XLA's and Python's formats are tried on it.
 _ONE_MESSAGE = 400
 _ZEROS = bytes.maketrans(b"123456789", b"000000000")
-_MAX_IDLE = 4096
-_MAX_IDLE_LENGTH = 1000
+#: The number and the length of the irrelevant lines that are remembered: 4 MB at most.
+_MAX_IRRELEVANT = 4096
+_MAX_IRRELEVANT_LENGTH = 1000
+#: This many falling indices in a row mean a reversed log. A reversed block of ten has nine.
 _BACKWARDS_AFTER = 8
 _BACKWARDS_NOTICE = (
     "The lines seem to run newest first, which breaks every block apart. Reverse them, as with tac."
@@ -47,10 +57,12 @@ _RAY_NOTICE = (
 
 
 class Assembler:
+    """Builds comparisons from single lines, and tells the parser which further lines it needs."""
+
     def __init__(self, catalog: Catalog, send: Callable[[Comparison], object]) -> None:
         self._catalog = catalog
         self._send = send
-        #: The lanes that hold anything, the longest silent first, and their size in all.
+        #: The streams that hold anything, the longest silent first, and their total size.
         self._streams: OrderedDict[str, XlaStream] = OrderedDict()
         self._held = 0
         #: The line and the label of the latest message.
@@ -58,19 +70,19 @@ class Assembler:
         #: How many messages there have been.
         self._messages = 0
         self.diagnostics = Diagnostics()
-        #: The last line at which any lane could still take a detail.
+        #: The last line at which any stream could still take a detail.
         self.details_until = 0
-        #: The last line that the formats with a decoder need, whatever it holds; and the last that
-        #: they need if it may divide a test runner's report, which is never an earlier one.
+        #: Python's parser needs every line up to ``follow_until``. Up to ``watch_until``, which is
+        #: never earlier, it needs the lines that may be headings of a test report.
         self.follow_until = self.watch_until = 0
         self._python: PythonOutputParser | None = None
-        #: Lines that hold a cue and mean nothing, with zeros for their digits.
-        self._idle: set[bytes] = set()
+        #: Lines that hold a cue but no message, with their digits replaced by zeros.
+        self._irrelevant: set[bytes] = set()
         #: How many samples came line by line, and the rule and line of the latest.
         self.samples = 0
         self.sample_rule: Rule | None = None
         self.sample_line = 0
-        #: The latest sample's writer and index, and for how long its indices have been falling.
+        #: The latest sample's writer and index, and how many indices in a row have fallen.
         self._writer: Writer | None = None
         self._index = self._falling = 0
 
@@ -80,9 +92,12 @@ class Assembler:
         return in_python or "runner" in self.diagnostics.environment
 
     def add_block(self, comparison: Comparison, data: bytes, start: int) -> bool:
-        """Take a comparison read in one step at ``start``, unless earlier lines bear on it."""
+        """Send a comparison that the fast path read at ``start``.
+
+        Return False if its writer has an open message, as the lines must then be read one by one.
+        """
         stream = self._streams.get(comparison.writer.label)
-        if stream and not stream.at_rest:
+        if stream and not stream.is_idle:
             return False
         self._send(comparison)
         return True
@@ -97,34 +112,41 @@ class Assembler:
 
     def add_line(self, number: int, raw: bytes) -> None:
         """Take a line that holds an anchor or a cue."""
-        if self._idle and number > self.follow_until and raw.translate(_ZEROS) in self._idle:
+        if (
+            self._irrelevant
+            and number > self.follow_until
+            and raw.translate(_ZEROS) in self._irrelevant
+        ):
             return
         taken = self._add_matches(number, raw)
         if taken and not taken.built_in:
             return  # a user's format comes first
         if not taken or number <= self.follow_until or len(raw) > _ONE_MESSAGE:
-            was_idle = self._add_python_line(number, raw)
-            if was_idle and not taken and number > self.watch_until:
-                self._note_idle(raw)
+            was_irrelevant = self._add_python_line(number, raw)
+            if was_irrelevant and not taken and number > self.watch_until:
+                self._note_irrelevant(raw)
 
-    def _note_idle(self, raw: bytes) -> None:
-        """Some cues are words that a job may print at every step, with other numbers."""
-        is_plain = len(raw) <= _MAX_IDLE_LENGTH and b"\\" not in raw
+    def _note_irrelevant(self, raw: bytes) -> None:
+        """Remember a line that holds a cue but no message, so that its repeats are skipped quickly.
+
+        Some cues are words that a job may print at every step, with only the numbers changed.
+        """
+        is_plain = len(raw) <= _MAX_IRRELEVANT_LENGTH and b"\\" not in raw
         if (
             is_plain
             and self._catalog.built_in
             and not self._catalog.mentioned_in(raw.decode("latin-1"))
         ):
-            if len(self._idle) >= _MAX_IDLE:
-                self._idle.clear()
-            self._idle.add(raw.translate(_ZEROS))
+            if len(self._irrelevant) >= _MAX_IRRELEVANT:
+                self._irrelevant.clear()
+            self._irrelevant.add(raw.translate(_ZEROS))
 
     def add_followed(self, number: int, raw: bytes) -> None:
-        """Take a line that holds neither."""
+        """Take a line without an anchor or a cue, which Python's output may need."""
         self._add_python_line(number, raw)
 
     def _add_python_line(self, number: int, raw: bytes) -> bool:
-        """Pass a line to the formats with a decoder. Return whether they read it in vain."""
+        """Pass a line to Python's parser. Return True if that read it and found nothing."""
         cued = bool(scanner_for(self._catalog).search_decoded(raw))
         if not cued and number > self.watch_until:
             return False
@@ -147,7 +169,7 @@ class Assembler:
         self.diagnostics.add_unparsed(number, text, self._catalog.anchors)
 
     def _add_matches(self, number: int, raw: bytes) -> Rule | None:
-        """Apply the formats without a decoder. Return a rule that is sure of the line, if any."""
+        """Apply the formats without a decoder. Return a rule that surely owns the line, if any."""
         unparsed, taken = None, None
         for record in read_line(raw, self._catalog):
             unparsed = unparsed or record.unparsed
@@ -167,7 +189,11 @@ class Assembler:
         return taken
 
     def _label_for(self, number: int, record: Record, match: LineMatch) -> str:
-        """Some launchers label only the first line of a message that has several."""
+        """Return the label of the stream that a message belongs to.
+
+        Some launchers label only the first line of a message, so a detail without a label continues
+        the message just before it.
+        """
         line, label = self._latest
         continues = match.rule.spec.group and number - line <= _MAX_UNLABELLED
         if record.writer.label or record.prefixed or not continues:
@@ -198,7 +224,10 @@ class Assembler:
             self._make_room(stream, number, record.clock)
 
     def _follows_lone_samples(self, label: str) -> bool:
-        """Say whether a label is a number, and the two before it have each printed one sample."""
+        """Say whether the labels seem to be line numbers.
+
+        They do if this one is a number, and the two numbers before it have one sample each.
+        """
         digits = label.strip("[]")
         if not digits.isdecimal() or len(digits) > _MAX_DIGITS:
             return False
@@ -206,11 +235,11 @@ class Assembler:
         return all(name in self._streams and self._streams[name].size == 1 for name in before)
 
     def _make_room(self, latest: XlaStream, number: int, clock: str) -> None:
-        """Thin out a lane that takes most of the room. Failing that, end the longest silent."""
+        """Free memory: in the latest stream if that holds most, or else in the longest silent."""
         if (before := latest.size) > MAX_HELD // 2:
-            latest.shed()
+            latest.make_room()
             self._held += latest.size - before
-            # Thinning out takes time, so it has to last.
+            # Making room is slow, so it must free enough not to be needed again at once.
             if latest.size < before * 3 // 4:
                 return
         while self._held > MAX_HELD * 3 // 4:
@@ -233,6 +262,7 @@ class Assembler:
         self.diagnostics.add_notice(number, message)
 
     def _count_sample(self, number: int, writer: Writer, match: LineMatch) -> None:
+        """Count a sample, and give a notice if one writer's indices keep falling."""
         self.samples += 1
         self.sample_rule, self.sample_line = match.rule, number
         index = match.element.position if match.element else 0

@@ -1,4 +1,4 @@
-"""What a log says, or fails to say, besides its comparisons."""
+"""Collect what the parser finds besides comparisons: unparsed lines, notices, the environment."""
 
 from dataclasses import dataclass, field
 
@@ -29,6 +29,7 @@ class Diagnostics:
         self.notices[message] = (count + 1, first)
 
     def add_match(self, line: int, match: LineMatch) -> None:
+        """Record a match's notice, and any of its fields that describe the whole log."""
         spec = match.rule.spec
         if spec.notice:
             self.add_notice(line, spec.notice)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from logwatch.model.source import Writer
 from logwatch.parse.catalog import Catalog, LineMatch
-from logwatch.parse.prefixes import LOG_PREFIX, like, writer_label, writer_with
+from logwatch.parse.prefixes import LOG_PREFIX, similar_label, writer_label, writer_with
 from logwatch.parse.unwrap import printed_lines
 
 _RAY_REPEATS = re.compile(r" ?\[repeated \d+x across cluster\].*")
@@ -86,7 +86,7 @@ def _records(
     while prefix:
         following = next(prefixes, None)
         end, next_label = following.start() if following else len(line), label
-        if following and (form := like(head)):
+        if following and (form := similar_label(head)):
             found = form.search(line, max(prefix.end(), end - _MAX_LABEL), end)
             if found:
                 end, next_label = found.start(), writer_label(found[0]) or label

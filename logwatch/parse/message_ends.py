@@ -1,8 +1,8 @@
-"""Where a message ends, when its pattern cannot say.
+"""Find where a message ends when its pattern does not show that.
 
 Other text can follow a message on its line, and must not get into a report. A field that runs to
 the end of the line is therefore cut where its own syntax ends. A line that fits no pattern is shown
-from its anchor on, for as long as it holds numbers and the words that messages use.
+from its anchor on, for as long as it holds only numbers and the words that messages use.
 """
 
 import re
@@ -53,7 +53,10 @@ def own_value(name: str, value: str) -> str:
 
 
 def _instruction_length(text: str) -> int:
-    """After its operands, an instruction has a space outside brackets only before an attribute."""
+    """Return the length of the HLO instruction at the start of a text.
+
+    After its opcode, an instruction has a space outside brackets only before an attribute.
+    """
     opcode = _HLO_OPCODE.search(text)
     depth = 0
     for token in _HLO_TOKEN.finditer(text, opcode.start()) if opcode else ():

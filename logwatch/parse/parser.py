@@ -1,4 +1,8 @@
-"""The incremental parser. Its result does not depend on where the chunks are cut."""
+"""The incremental parser. Its result does not depend on where the chunks are cut.
+
+It searches each chunk for the formats' anchors and cues, and decodes only the lines that hold one,
+or that an open message needs.
+"""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
@@ -10,7 +14,7 @@ from logwatch.parse.assemble import Assembler
 from logwatch.parse.catalog import Catalog
 from logwatch.parse.diagnostics import Diagnostics
 from logwatch.parse.parallel_scan import process_in_order
-from logwatch.parse.partial import Joiner
+from logwatch.parse.partial import PartialLineJoiner
 from logwatch.parse.reflow import MAX_PASTE, reflowed
 from logwatch.parse.scan import count_lines, scanner_for
 from logwatch.parse.scrub import scrubbed
@@ -19,9 +23,10 @@ from logwatch.parse.session_scan import SessionCollector
 from logwatch.parse.xla.fast_path import BlockReader, block_reader
 from logwatch.read.chunks import peek, sliced
 
-#: A longer line is read in pieces of this size.
+#: A longer line is read in pieces of this size, which bounds the memory for one line.
 MAX_LINE = 8 << 20
-#: Samples read line by line before the storm reader is worth compiling.
+#: The fast path's pattern takes some milliseconds to compile, so it is used only after this many
+#: samples have been read line by line.
 FAST_PATH_AFTER = 200
 _CHUNKS_BEFORE_THREADS = 4
 _LONG_LINE_NOTICE = (
@@ -52,7 +57,9 @@ class Parser:
         self._catalog = catalog
         self._scanner = scanner_for(catalog)
         self._assembler = Assembler(catalog, send)
-        self._joiner = Joiner(lambda line, message: self.diagnostics.add_notice(line, message))
+        self._joiner = PartialLineJoiner(
+            lambda line, message: self.diagnostics.add_notice(line, message)
+        )
         #: The unfinished line, and its number.
         self._held = bytearray()
         self._line = 1
@@ -62,7 +69,7 @@ class Parser:
         return self._assembler.diagnostics
 
     def read(self, chunks: Iterable[bytes]) -> None:
-        """Parse a whole log and close it. What came before a read error is not lost."""
+        """Parse a whole log and close it. A read error loses none of the comparisons before it."""
         head, rest = peek(chunks, MAX_PASTE)
         if 0 < len(head) < MAX_PASTE:
             # The head is the whole text. All that can still follow it is an error.
@@ -99,14 +106,16 @@ class Parser:
         self._assembler.flush()
 
     def _drop_cut_message(self) -> None:
+        """Report the last message of a truncated line as unparsed, and keep those before it."""
         text = self._held.decode(errors="ignore")
         if any(anchor in text for anchor in self._catalog.anchors):
-            # Only the message that was cut is in doubt.
+            # Only the last message can have been cut.
             last = max(text.rfind(anchor) for anchor in self._catalog.anchors)
             self._held = bytearray(text[:last].encode())
             self.diagnostics.add_unparsed(self._line, text[last:], self._catalog.anchors)
 
     def _take(self, data: bytes, hits: Hits | None) -> None:
+        """Parse a chunk. ``hits`` is None if the chunk has to be scrubbed before it is searched."""
         self._offset += len(data)
         if hits is None:
             data = data.replace(b"\0", b"")
@@ -126,6 +135,7 @@ class Parser:
             self._sessions.add(data, has_runner=self._assembler.has_seen_test_runner)
 
     def _hold(self, data: bytes) -> None:
+        """Add bytes to the unfinished line, and parse that in pieces if it grows too long."""
         self._held += data
         while len(self._held) > MAX_LINE:
             # Progress bars make lines this long, and nothing is lost by a cut between two of them.
@@ -147,6 +157,7 @@ class Parser:
         self._read_unscrubbed(line, self._line)
 
     def _read_unscrubbed(self, lines: bytes, first: int) -> None:
+        """Join partial lines, remove colour codes, and parse the result."""
         if lines:
             for line, segment in self._joiner.segments(lines, first):
                 self._read_whole(segment, line)

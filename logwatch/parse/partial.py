@@ -16,7 +16,8 @@ _CRI_PIECE = re.compile(rb" std(?:err|out) P")
 _DOCKER_PIECE = re.compile(rb'", ?"stream"(?<![^\\]\\n","stream")(?<![^\\]\\n", "stream")')
 _ENDS_LINE = re.compile(rb"(?<!\\)(?:\\\\)*\\n\Z")
 
-#: Past any of these, the pieces so far are let go: a line that never ends must not fill the memory.
+#: Past any of these limits the pieces are released, so that a line which never ends cannot fill the
+#: memory. Runtimes cut at 16 KiB, so real lines stay far below them.
 _MAX_BYTES = 8 << 20
 _MAX_PIECES = 4096
 _MAX_STREAMS = 20_000
@@ -36,6 +37,8 @@ class _Piece(NamedTuple):
 
 @dataclass
 class _Held:
+    """The pieces of one line that have arrived so far."""
+
     is_docker: bool
     pieces: list[_Piece] = field(default_factory=list)
     size: int = 0
@@ -55,7 +58,7 @@ class _Held:
         return [self.joined()]
 
 
-class Joiner:
+class PartialLineJoiner:
     """Holds the pieces of Kubernetes CRI and Docker json-file lines, for each stream.
 
     Args:
@@ -76,7 +79,10 @@ class Joiner:
         return sorted((p.line, p.raw + b"\n") for held in self._held.values() for p in held.pieces)
 
     def segments(self, lines: bytes, first: int) -> Iterator[tuple[int, bytes]]:
-        """Yield runs of whole lines with the number of their first. A joined line has its own."""
+        """Yield runs of whole lines, each with its first line's number.
+
+        A joined line is a run of its own, and has the number of its first piece.
+        """
         if not (self._held or _CRI_PIECE.search(lines) or _DOCKER_PIECE.search(lines)):
             yield first, lines
             return
@@ -94,7 +100,7 @@ class Joiner:
             yield number + 1 - len(passed), b"\n".join([*passed, b""])
 
     def release(self) -> list[tuple[int, bytes]]:
-        """Give up waiting for the ends of lines."""
+        """Return the held pieces as lines, without waiting any longer for their ends."""
         held, self._held, self._size = self._held, {}, 0
         return sorted(line for entry in held.values() for line in entry.unfinished())
 

@@ -1,4 +1,4 @@
-"""Tell the words that name a check from whatever else a job prints beside it.
+"""Separate the words that name a check from whatever else a job prints beside it.
 
 A printout's label is free text, and ends up in reports and in the labels of metrics. So only words
 of a few known forms are kept: identifiers, sizes, and settings such as ``n=64`` or ``dtype=bf16``.
@@ -15,6 +15,8 @@ _PART = re.compile(
     rf"{_SIZE}[A-Za-z]{{0,5}}|{_LETTERS}(?:\d{{1,5}}(?=\w{{0,8}}$){_LETTERS}\d{{0,4}})?"
     r"|(?:[a-z]\d{1,4}){1,4}[a-z]{0,4}|(?:[A-Z]\d{1,4}){1,4}"
 )
+#: A longer part of an identifier is more likely a token or a hash. The limit is an empirical
+#: choice.
 _MAX_PART = 24
 _IDENTIFIER = re.compile(r"[\w#][\w.\-+/]*")
 _BRACKETS = re.compile(r"[\[\](){},;|]|::|->")

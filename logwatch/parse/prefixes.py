@@ -1,4 +1,4 @@
-"""What stands before a message: XLA's own log prefix, and the labels that launchers add."""
+"""Parse what stands before a message: XLA's own log prefix, and the labels that launchers add."""
 
 import re
 from functools import lru_cache
@@ -14,14 +14,15 @@ LOG_PREFIX = re.compile(
     re.ASCII,
 )
 
+#: Labels are looked for in this many characters at each end of the text before a message.
 _MAX_HEAD = 400
 TIME = re.compile(
     r"\[? *(?:\d{4}[-/]\d\d[-/]\d\d[T ]|(?:[A-Z][a-z]{2} +){1,2}\d\d? )?"
     r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[-+]\d\d:?\d\d| UTC)?\]?(?: std(?:out|err) [PF]\b)?"
     r"|\[ *\d+\.\d+\]"
 )
-#: Labels that no progress bar or print-out would be taken for, wherever they stand.
-_SURE = re.compile(
+#: Labels that count wherever they stand, as no progress bar or printout looks like them.
+_UNMISTAKABLE_LABEL = re.compile(
     r"""\([^()]*\bpid=\d+[^()]*\)           # Ray
       | \[[A-Za-z_]\w*?\d+\]:               # torchrun
       | \[\d+,\d+\](?=<std(?:out|err)>)     # mpirun
@@ -30,12 +31,12 @@ _SURE = re.compile(
     re.VERBOSE,
 )
 _QUOTING = re.compile(r"(?:[\s>#\ufeff]|//)*+")
-#: With the space, which the line numbers of grep -n lack.
+#: Slurm's label has a space after the colon, unlike the line numbers of ``grep -n``.
 _SLURM = re.compile(r"(\d+): ")
 #: Any other launcher's label counts only when the text before the message holds nothing else.
-_OTHER = re.compile(r"(?:\[[\w./:,= \-]+\]:?|[\w.\-]+ +\||[A-Za-z][\w.\-]*\d:|[\s>#])*+")
+_OTHER_LABELS = re.compile(r"(?:\[[\w./:,= \-]+\]:?|[\w.\-]+ +\||[A-Za-z][\w.\-]*\d:|[\s>#])*+")
 #: Of those, the ones that name a process, unlike "[step 7]", "[INFO]" or a line number.
-_WRITER = re.compile(
+_PROCESS_LABEL = re.compile(
     r"""\[\d{1,4}\]
       | \[[^\]]*(?:rank|host|node|worker|proc|gpu|pod/|task|replica|default|slice)[^\]]*\]
       | (?<![\w.\-])(?!step|epoch|iter)[a-z][\w.\-]*\d(?=\ +\||:)
@@ -61,9 +62,9 @@ def writer_with(outer: str, inner: str, thread: str) -> Writer:
 
 
 def writer_label(head: str) -> str:
-    """Return what the text before a message says of the process that wrote it, or "".
+    """Return the label of the process that wrote a message, given the text before it, or "".
 
-    Times, quoting and glued progress bars change from line to line, so they must not be in it.
+    The label leaves out times, quoting and progress bars, because those change from line to line.
     """
     if not head:
         return ""
@@ -74,26 +75,26 @@ def writer_label(head: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _label(head: str) -> str:
-    labels = _SURE.findall(head)
-    rest = _SURE.sub(" ", head).replace("<stderr>:", "").replace("<stdout>:", "")
+    labels = _UNMISTAKABLE_LABEL.findall(head)
+    rest = _UNMISTAKABLE_LABEL.sub(" ", head).replace("<stderr>:", "").replace("<stdout>:", "")
     rest = rest.rpartition("\t")[2] if rest.count("\t") == 2 else rest  # gh run view: job, step
     quoting = _QUOTING.match(rest)
     rest = rest[quoting.end() :] if quoting else rest
-    other = _OTHER.match(rest)
+    other = _OTHER_LABELS.match(rest)
     task = _SLURM.match(rest, other.end() if other else 0)
     if task:
         labels.append(task[1])
         rest = rest[: task.start()] + rest[task.end() :]
-    if _OTHER.fullmatch(rest):
-        labels += _WRITER.findall(rest)
+    if _OTHER_LABELS.fullmatch(rest):
+        labels += _PROCESS_LABEL.findall(rest)
     return " ".join(labels)
 
 
 @lru_cache(maxsize=256)
-def like(head: str) -> re.Pattern[str] | None:
-    """Return a pattern for another line's head of the same form, at the end of a text.
+def similar_label(head: str) -> re.Pattern[str] | None:
+    """Return a pattern that finds a label of the same form at the end of a text.
 
-    Where line breaks are lost, this tells the end of one message from the label of the next.
+    Where line breaks are lost, this separates the end of one message from the label of the next.
     """
     if not head.strip() or len(head) > _MAX_HEAD:
         return None

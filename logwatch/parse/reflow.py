@@ -9,6 +9,7 @@ from logwatch.parse.scrub import SIGNS
 
 #: A paste is short. A longer log was written by the job itself, and is never wrapped.
 MAX_PASTE = 256 << 10
+#: The widths of terminals and editors at which a paste may have been wrapped.
 _WIDTHS = range(30, 220)
 _LOG_START = re.compile(r"[IWEF]\d{4} \d\d:\d\d:\d|\d-\d\d-\d\d \d\d:\d\d:[\d.]+: [IWEF] ")
 _QUOTING = re.compile(r"^(?:> ?)+")
@@ -16,13 +17,14 @@ _ENDS_IN_VALUE = re.compile(r" (?:expected|vs) [-+\dni][-+.\denaif]*\s*$")
 _REST_OF_VALUE = re.compile(r"[-+.\denaif]+\s*")
 #: A line number in a form that is also a rank's label.
 _NUMBERED = re.compile(rb"^[ \t>]*+(?:(\d{1,9}): |\[(\d{1,9})\] )", re.MULTILINE)
+#: Fewer rising numbers may well be ranks that printed one line each.
 _MIN_NUMBERED = 3
 
 
 def _unnumbered(data: bytes) -> bytes:
-    """Remove numbers that rise with every line. A rank would have printed a second line.
+    """Remove line numbers that would pass for rank labels.
 
-    Ranks are counted from 0, and lines from 1.
+    They are line numbers if they start above 0 and rise with every line, as a rank prints many.
     """
     numbers = [int(plain or bracketed) for plain, bracketed in _NUMBERED.findall(data)]
     is_rising = all(before < after for before, after in pairwise([0, *numbers]))
@@ -50,13 +52,15 @@ def reflowed(data: bytes, catalog: Catalog) -> bytes:
                 before, after = _matched(old, catalog), _matched(new, catalog)
                 messages += after[0] - before[0]
                 characters += after[1] - before[1]
-        # A field that runs to the end of its line grows with any join, which shows nothing.
+        # A field that runs to the end of its line grows with any join, so more matched characters
+        # alone are no evidence.
         if messages > 0 and (messages, characters) > most:
             best, most = joined, (messages, characters)
     return data if best is None else "\n".join(best).encode()
 
 
 def _joined(lines: list[str], width: int, *, by_words: bool) -> list[str]:
+    """Join each full line to the next. ``by_words`` means that lines were wrapped at spaces."""
     joined = lines[:1]
     start = 0
     for before, line in pairwise(lines):
@@ -80,7 +84,7 @@ def _joined(lines: list[str], width: int, *, by_words: bool) -> list[str]:
 
 
 def _matched(line: str, catalog: Catalog) -> tuple[int, int]:
-    """Return the number of matches, in which a sample counts by length, and their characters."""
+    """Score a line by its matches, with a sample weighted by its length, and by matched text."""
     matches = [match for record in read_line(line.encode(), catalog) for match in record.matches]
     weight = sum(len(match.text) if match.element else 1 for match in matches)
     return weight, sum(len(match.text.replace(" ", "")) for match in matches)

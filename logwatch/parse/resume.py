@@ -1,11 +1,11 @@
-"""A parser that can be saved at any byte and taken up again, and that can be looked into.
+"""A parser that can be saved at any byte and resumed later.
 
-What is saved is text, not the parser's insides: the lines that unfinished comparisons depend on.
-Reading them again gives the same parser back. It needs no file, so it works for a pipe and across
-a rotation, and a later release can read it however its parser has changed.
+A checkpoint holds the log lines that unfinished comparisons depend on, and not the parser's
+internal state. Parsing those lines again restores the parser. This needs no file, so it works for a
+pipe and across a rotation, and a later release with a different parser can still load it.
 
-Test runners' output is the exception, as a summary depends on reports that may lie far back. Its
-state is saved as JSON, in the format that ``logwatch.parse.python.stream_rows`` defines.
+Python's output is the exception, because a test summary refers to reports that may lie far back.
+Its state is saved as JSON, in the format that ``logwatch.parse.python.stream_rows`` defines.
 """
 
 import re
@@ -23,6 +23,7 @@ from logwatch.parse.xla.quoting import RawMessage
 
 #: A progress bar's line never ends. Past this length, only its last state is held.
 _MAX_BAR = 64 << 10
+#: This much of a line is enough to hold its timestamp.
 _HEAD = 400
 _IN_NUMBER = re.compile(rb"\d[.e+\-]*\Z")
 
@@ -31,6 +32,8 @@ Lines = list[tuple[int, bytes]]
 
 @dataclass(slots=True)
 class Checkpoint:
+    """All that is needed to resume parsing a log."""
+
     #: The number and the text of the unfinished line.
     line: int = 1
     held: bytes = b""
@@ -41,9 +44,9 @@ class Checkpoint:
     pieces: Lines = field(default_factory=list)
     #: Whether the unfinished line holds an anchor.
     holds_message: bool = False
-    #: The state of the formats with a decoder, or "" if they are at rest.
+    #: The state of the parser of Python's output, or "" if it has nothing to remember.
     python_state: str = ""
-    #: Whether ``lines`` leaves out the comparisons that were sent. The first release's did not.
+    #: Whether ``lines`` leaves out the comparisons that were sent. False in a version-1 state.
     only_unsent: bool = False
 
     @property
@@ -57,8 +60,8 @@ class Checkpoint:
         return self.line + self.holds_message
 
 
-class _Journal(Assembler):
-    """An assembler that keeps the lines it may need again."""
+class _RecordingAssembler(Assembler):
+    """An assembler that keeps the lines which a checkpoint may need."""
 
     def __init__(self, catalog: Catalog, send: Callable[[Comparison], object]) -> None:
         super().__init__(catalog, send)
@@ -87,7 +90,7 @@ class _Journal(Assembler):
         super()._add_to_stream(label, record, message)
 
     def restore(self, saved: Checkpoint) -> set[int]:
-        """Read saved lines again. Return those that cannot be part of anything that was sent."""
+        """Parse the saved lines again. Return the lines that no sent comparison can have used."""
         messages = self._restored = Counter()
         for number, raw in saved.lines:
             self._keep(number, raw)
@@ -111,7 +114,7 @@ class _Journal(Assembler):
         return super().add_block(comparison, data, start)
 
     def prune(self, line: int) -> int:
-        """Drop what lines from this one on cannot depend on. Return the first line still open."""
+        """Drop the lines that nothing from ``line`` on depends on. Return the first open line."""
         streams = self._streams.values()
         unsent = {n for stream in streams for n in stream.open_lines()}
         unsent.update(self._python.first_lines(line) if self._python else ())
@@ -122,18 +125,18 @@ class _Journal(Assembler):
 
 
 class ResumableParser(Parser):
-    """Sends each comparison once, however often it is saved and taken up again."""
+    """Sends each comparison once, however often it is saved and resumed."""
 
     def __init__(
         self, catalog: Catalog, send: Callable[[Comparison], object], saved: Checkpoint
     ) -> None:
         super().__init__(catalog, send)
-        #: What the saved lines finish when they are read again. The caller is not ready for it yet.
+        #: Comparisons that the saved lines complete. They wait until the caller is ready for them.
         self._finished_early: list[Comparison] = []
         self._send: Callable[[Comparison], object] = self._finished_early.append
         self._sent_before = 0
-        self._assembler = self._journal = _Journal(catalog, self._send_once)
-        unsent = self._journal.restore(saved)
+        self._assembler = self._recorder = _RecordingAssembler(catalog, self._send_once)
+        unsent = self._recorder.restore(saved)
         for number, raw in saved.pieces:
             self._read_unscrubbed(raw, number)
         self._held, self._line = bytearray(saved.held), saved.line
@@ -147,24 +150,27 @@ class ResumableParser(Parser):
         return self._offset
 
     def take_diagnostics(self) -> Diagnostics:
-        """Hand over the remarks since the last call."""
-        diagnostics, self._journal.diagnostics = self._journal.diagnostics, Diagnostics()
+        """Return the diagnostics since the last call, and start afresh."""
+        diagnostics, self._recorder.diagnostics = self._recorder.diagnostics, Diagnostics()
         return diagnostics
 
     def text_at(self, line: int) -> bytes:
-        """Return the first line of a comparison, at least its start, while that is being sent."""
+        """Return the start of a comparison's first line. Valid only while that is being sent."""
         if line == self._line and self._held:
             return bytes(self._held[:_HEAD])
-        return self._journal.heads.get(line) or self._journal.block_head.partition(b"\n")[0]
+        return self._recorder.heads.get(line) or self._recorder.block_head.partition(b"\n")[0]
 
     def checkpoint(self) -> Checkpoint:
-        """Return what is needed to go on from here. It may send what has waited long enough."""
+        """Return the parser's saved form. This first sends any comparison that has expired."""
         if len(self._held) > _MAX_BAR and (cut := self._held.rfind(b"\r")) > 0:
             self._read_held_up_to(cut)
         self._send_finished_early()
         first = self._prune()
-        held, lines, pieces = bytes(self._held), list(self._journal.lines), self._joiner.pieces()
-        holds_message, python_state = self._scanner.search(held), self._journal.saved_python_state()
+        held, lines, pieces = bytes(self._held), list(self._recorder.lines), self._joiner.pieces()
+        holds_message, python_state = (
+            self._scanner.search(held),
+            self._recorder.saved_python_state(),
+        )
         return Checkpoint(
             self._line, held, first, lines, pieces, bool(holds_message), python_state, bool(lines)
         )
@@ -185,7 +191,7 @@ class ResumableParser(Parser):
 
     def _prune(self) -> int:
         pieces = self._joiner.pieces()
-        return self._journal.prune(pieces[0][0] if pieces else self._line)
+        return self._recorder.prune(pieces[0][0] if pieces else self._line)
 
     def _send_once(self, comparison: Comparison) -> None:
         if comparison.line >= self._sent_before:

@@ -1,4 +1,4 @@
-"""When a line was written, as far as its own text says."""
+"""Read the time at which a line was written from the line's own text."""
 
 import re
 from datetime import datetime
@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 _DAY = 86_400
 _DATE, _TIME = rb"\d{4}-\d\d-\d\d", rb"\d\d:\d\d:\d\d"
-#: In order of trust. A wrapper's time has a zone, and so has absl's count of seconds.
+#: These are tried in order. The first two are exact: a wrapper's time has a zone, and Unix seconds
+#: need none.
 _ZONED = re.compile(rb"(%b)T(%b)(?:\.\d+)?(Z|[-+]\d\d:?\d\d)" % (_DATE, _TIME))
 _UNIX = re.compile(rb'(?:[IWEF]0000 00:00:|"__REALTIME_TIMESTAMP" ?: ?")(\d{10})')
 _DATED = re.compile(rb"(%b)[ T](%b)" % (_DATE, _TIME))
 _ABSL = re.compile(rb"[IWEF](\d\d)(\d\d) (%b)\." % _TIME)
 _LINE_START = re.compile(rb'[IWEF]\d{4} \d\d:|%b[ T]\d\d:|\{"' % _DATE)
-#: A wrapper's time stands at either end of its line.
+#: A wrapper puts its time at one end of a line, so only this many bytes at each end are searched.
 _ENDS = 300
 
 
@@ -24,7 +25,10 @@ class Timestamp(NamedTuple):
 
 
 def timestamp_of(line: bytes, not_after: float) -> Timestamp | None:
-    """Return a line's time. Where it has no year, that is the latest to fit ``not_after``."""
+    """Return a line's time, if it has one.
+
+    A date without a year gets the latest year that puts it at most a day after ``not_after``.
+    """
     if len(line) > 2 * _ENDS:
         line = line[:_ENDS] + b" " + line[-_ENDS:]
     if found := _ZONED.search(line):
@@ -43,7 +47,7 @@ def timestamp_of(line: bytes, not_after: float) -> Timestamp | None:
 
 
 def starts_a_line(text: bytes) -> bool:
-    """Say whether a text opens as a line of a log does, and so is not the rest of one."""
+    """Say whether a text starts as a log line does, and so is not the rest of a cut line."""
     return bool(_LINE_START.match(text))
 
 

@@ -14,6 +14,7 @@ _DECODER = json.JSONDecoder(strict=False)
 _OBJECT = re.compile(r'\{\s*"')
 #: A line of an indented JSON document that could not be loaded whole.
 _STRING_LINE = re.compile(r'\s*+(?:"[^"]*+"\s*+:\s*+)?("(?:[^"\\]++|\\.)*+")\s*+,?\s*+')
+#: Collectors wrap a runtime's JSON, which may wrap the job's own. One more level is to spare.
 _MAX_NESTING = 4
 #: Colour codes, raw or spelled out by a logger, and characters that show as nothing.
 _INVISIBLE = re.compile(
@@ -77,7 +78,7 @@ def visible(text: str) -> str:
 
 
 def _is_plain(text: str) -> bool:
-    """Say, quickly, whether neither pattern above can match."""
+    """Say quickly whether a text has neither invisible characters nor spelled-out line breaks."""
     return (
         text.isascii() and text.isprintable() and not ("\\" in text or "#0" in text or "^" in text)
     )

@@ -11,9 +11,9 @@ _SPELLED = re.compile(
     re.VERBOSE,
 )
 _ESCAPED_QUOTE = re.compile(r"(?<!\\)\\++(['\"])")
-#: A report whose breaks have become spaces has text after a line that always ends.
+#: Text after a line that always ends shows that the line breaks have become spaces.
 _RUNS_ON = re.compile(r"most recent call last\): ++File |___ ++(?:\S{1,300}\.py:\d|def |@|\w+ = )")
-#: Whole lines, and the starts of others.
+#: Text that is always a whole line, or always starts one.
 _LANDMARK = re.compile(
     r"""(?<![^ ])(?:
         (?P<whole>_{3,}+\ \S.{0,500}?\ _{3,}+ | ={3,}+\ [^=]{1,100}\ ={3,}+ | -{20,}+ | ={20,}+
@@ -26,6 +26,8 @@ _LANDMARK = re.compile(
       | (?:[\w.]{1,200}(?:Error|Exception):\ )++ | Ran\ \d++\ test | target:\ )""",
     re.VERBOSE,
 )
+#: A shorter text is too short to be a whole report.
+_MIN_JOINED = 100
 
 
 def broken(text: str) -> list[str]:
@@ -38,7 +40,7 @@ def broken(text: str) -> list[str]:
                 start = found.end()
         if lines:
             return [_ESCAPED_QUOTE.sub(r"\1", line) for line in [*lines, text[start:]]]
-    if len(text) < 100 or not _RUNS_ON.search(text):
+    if len(text) < _MIN_JOINED or not _RUNS_ON.search(text):
         return [text]
     lines, start = [], 0
     for found in _LANDMARK.finditer(text):

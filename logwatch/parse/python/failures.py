@@ -1,4 +1,8 @@
-"""Build one writer's messages from their lines, give them names, and send each failure once."""
+"""Build one writer's messages from their lines, name them, and send each failure once.
+
+Runners print a failure several times: in its traceback, in chained exceptions, in captured output
+and in the summary. So failures are held until their traceback ends, and repeats are dropped.
+"""
 
 import math
 import re
@@ -23,19 +27,26 @@ from logwatch.parse.python.message import (
 from logwatch.parse.python.quoting import quote_failure, quote_statement
 from logwatch.parse.python.stream_state import StreamState
 
-#: What tells two failures of one test apart.
+#: The fields that distinguish two failures of one test.
 _FIGURES = ("config", "failing", "elements", "max_abs", "max_rel", "shown_candidate", "tag")
-#: A message that gathers is divided at its next opening line after half of these.
+#: A message ends at this many parts. One that gathers ends at its next opening line after half as
+#: many, so that no failure is cut in two.
 _MAX_PARTS = 400
+#: At most this many failures of one test or traceback are remembered, to recognise their repeats.
 _MAX_REMEMBERED = 512
-_MAX_TOLD = 20_000
+#: At most this many test ids of one run of pytest are remembered, to recognise them in its summary.
+_MAX_REPORTED = 20_000
+#: A line that fits no pattern is kept up to this length, as it may be the caller's own message.
 _MAX_OTHER = 300
 #: A message's line is kept for quoting up to this length, which is the longest that a field has.
 _MAX_RAW = MAX_FIELD
-#: An exception's message starts within this many lines, unless a heading will end it or its
-#: statement is a check; and after nothing but the names of exceptions.
+#: An exception's message starts within this many lines of the exception. There is no limit under a
+#: test's heading, or if the statement is a known check.
 _LEAD_LINES = 4
+#: Only the names of exceptions may stand before a message that another exception wraps.
 _LEAD = re.compile(r"(?:[\w.]*(?:Error|Exception): *)*")
+#: A script may round the error that it prints, commonly to three digits.
+_PRINTOUT_TOLERANCE = 5e-3
 _UNSEEN_NOTICE = (
     "A test failed with an assertion, but the log does not show enough of it to tell whether it is "
     "a mismatch. Run it again with full tracebacks, as pytest's --tb=short gives."
@@ -47,7 +58,7 @@ _FORGOTTEN_NOTICE = (
 
 
 class FailureCollector:
-    """The part of reading a story that depends on the format files."""
+    """Matches the formats' patterns in one writer's lines, and decodes the messages."""
 
     def __init__(
         self,
@@ -72,7 +83,7 @@ class FailureCollector:
         """Take a line that is not source code. Return whether it was part of an exception's text.
 
         Args:
-            raised: whether it is known to be.
+            raised: whether the line is already known to be an exception's text.
         """
         state = self._state
         expected = state.message.expects if state.message else ()
@@ -102,6 +113,7 @@ class FailureCollector:
         return any(found.anchored and not found.start for found in matches)
 
     def _take(self, number: int, text: str, found: PatternHit, raised: bool) -> bool:
+        """Add a match to the open message, or open one. Return whether the match was used."""
         state, rule = self._state, found.rule
         if rule.role == "context":
             state.contexts[rule.file] = found.fields
@@ -124,6 +136,7 @@ class FailureCollector:
         return True
 
     def _joins(self, message: OpenMessage, found: PatternHit) -> bool:
+        """Say whether a match continues the open message."""
         spec = found.rule.spec
         groups = (spec.group, *spec.then) if spec.role == "detail" else (spec.group,)
         if not any(group in message.expects for group in groups):
@@ -135,11 +148,12 @@ class FailureCollector:
         return not (found.anchored and spec.pattern in message.seen)
 
     def _may_be_raised(self, lead: str) -> bool:
+        """Say whether a message that follows the text ``lead`` is the current exception's."""
         state = self._state
         if not state.raised or state.raised.explained:
             return False
         is_bounded = state.session.part == "summary" if state.summarised else bool(state.test)
-        if state.quiet > _LEAD_LINES and not (is_bounded or self._bare()):
+        if state.quiet > _LEAD_LINES and not (is_bounded or self._fields_from_statement()):
             return False
         if state.raised.announces:
             return bool(_LEAD.fullmatch(lead[:_MAX_OTHER]))
@@ -153,7 +167,7 @@ class FailureCollector:
         state.message = OpenMessage(number, rule.file, expects)
         if raised and state.raised:
             state.message.raised, state.message.statement = True, state.trace.statement
-            if not state.raised.explained and self._bare():
+            if not state.raised.explained and self._fields_from_statement():
                 state.message.line = state.raised.line  # where the watcher may have counted it
             state.raised.explained = True
 
@@ -162,7 +176,7 @@ class FailureCollector:
         return decoder_named(spec.decoder if spec and spec.decoder else "plain")
 
     def close(self, *, hold: bool = False) -> None:
-        """End the open message. A printout is held if a traceback may tell its failure again."""
+        """Decode the open message. With ``hold``, a printout waits for the traceback after it."""
         state = self._state
         message, state.message = state.message, None
         if message is None:
@@ -177,7 +191,7 @@ class FailureCollector:
             if not self._decoder(message).gathers:
                 failure.raw = [raw for part in message.parts for raw in part.raw]
             is_printout = failure.fields["source"] == "script"
-            if is_printout and not message.raised and self._is_aside(failure):
+            if is_printout and not message.raised and self._is_incidental(failure):
                 continue
             if message.raised or (is_printout and (hold or state.session.part == "crashes")):
                 self._hold(failure)
@@ -186,20 +200,20 @@ class FailureCollector:
                     failure.fields |= state.test
                 self._send_once(failure)
 
-    def _is_aside(self, printout: DecodedFailure) -> bool:
-        """Say whether a test prints an error along the way, and pytest has the last word."""
+    def _is_incidental(self, printout: DecodedFailure) -> bool:
+        """Say whether a printout is only a test's own output, so that pytest's verdict counts."""
         state = self._state
         if state.session.part == "running":
             return printout.fields.get("verdict", "FAILED") == "FAILED"  # none, or pytest's own
-        told = any(failure.fields["source"] != "script" for failure in state.held)
-        return told and state.session.part == "crashes"
+        reported = any(failure.fields["source"] != "script" for failure in state.held)
+        return reported and state.session.part == "crashes"
 
     def end_exception(self) -> None:
-        """End an exception's text. One without a message can be a mismatch by its statement."""
+        """End an exception. One without a message is a mismatch if its statement is a check."""
         state = self._state
         self.close()
         if state.raised and not state.raised.explained:
-            if fields := self._bare():
+            if fields := self._fields_from_statement():
                 lines = quote_statement(state.check_call, state.raised, fields)
                 self._hold(DecodedFailure(state.raised.line, fields, statement_lines=lines))
             elif self._may_hide_a_mismatch(state.raised.text.strip()):
@@ -207,7 +221,11 @@ class FailureCollector:
         state.raised = None
 
     def _may_hide_a_mismatch(self, text: str) -> bool:
-        """NumPy's message starts on a second line, and only its statement tells MLX's apart."""
+        """Say whether an exception may be a mismatch of which the log shows too little.
+
+        NumPy's message starts on a second line, which a summary omits. MLX's failures can be
+        recognised only by their statement.
+        """
         state = self._state
         if state.summarised and (state.repeat or state.session.had_failures):
             return False
@@ -217,7 +235,8 @@ class FailureCollector:
         is_cut = text.endswith("...") and "AssertionError: ".startswith(text.removesuffix("..."))
         return state.summarised and (is_cut or text == "AssertionError:")
 
-    def _bare(self) -> Fields | None:
+    def _fields_from_statement(self) -> Fields | None:
+        """Return the fields of an assertion whose statement is a known check, if it is one."""
         trace, raised = self._state.trace, self._state.raised
         assert raised
         if not raised.text.startswith(("AssertionError", "assert ")):
@@ -225,10 +244,12 @@ class FailureCollector:
         return self._matcher.quoted(f"{trace.own_statement}\n{trace.statement}\n{raised.text}")
 
     def _hold(self, failure: DecodedFailure) -> None:
+        """Keep a failure until its traceback ends. Two reports of one failure are merged."""
         held = self._state.held
         for earlier in held:
             if _may_be_one(earlier.fields, failure.fields):
-                # The later telling wraps the earlier one, unless it only has less to say.
+                # The later report wraps the earlier one and replaces it, unless it has fewer
+                # fields.
                 if len(failure.fields) >= len(earlier.fields) or "config" in failure.fields:
                     if failure.fields != earlier.fields:
                         earlier.raw = [*earlier.raw, *failure.raw][:_MAX_PARTS]
@@ -239,7 +260,7 @@ class FailureCollector:
             self.release()
 
     def release(self, trace: Trace | None = None) -> None:
-        """Send the failures of a traceback, which has ended."""
+        """Send the held failures, with the fields that their finished traceback gives."""
         state = self._state
         held, state.held = state.held, []
         for failure in held:
@@ -249,24 +270,25 @@ class FailureCollector:
             self._send_once(failure)
 
     def _send_once(self, failure: DecodedFailure) -> None:
+        """Send a failure, unless it repeats one that has been sent."""
         state, fields = self._state, failure.fields
         session = state.session
         figures = {name: fields[name] for name in (*_FIGURES, "source") if name in fields}
         if state.test or state.captured or state.marked:
-            if state.repeat or self._is_told(figures):
+            if state.repeat or self._is_repeat(figures):
                 return
             state.sent = [*state.sent[-_MAX_REMEMBERED:], figures]
         if fields.get("runner") == "pytest" and not state.summarised:
-            session.told[fields["key"]] = session.told[subtest_key(fields)] = True
-            while len(session.told) > _MAX_TOLD:
+            session.reported[fields["key"]] = session.reported[subtest_key(fields)] = True
+            while len(session.reported) > _MAX_REPORTED:
                 self._notice(failure.line, _FORGOTTEN_NOTICE)
-                del session.told[next(iter(session.told))]
-        elif (state.summarised or session.part == "summary") and _take_like(
-            session.headless, figures
+                del session.reported[next(iter(session.reported))]
+        elif (state.summarised or session.part == "summary") and _remove_same(
+            session.unnamed, figures
         ):
             return
         elif state.mode == "raised" and state.marked and not state.test:
-            session.headless = [*session.headless[-_MAX_REMEMBERED:], figures]
+            session.unnamed = [*session.unnamed[-_MAX_REMEMBERED:], figures]
         for name in ("tag", "key", "verdict"):
             fields.pop(name, None)
         indices = tuple(sample[0] for sample in failure.samples)
@@ -277,7 +299,7 @@ class FailureCollector:
             Comparison(failure.line, writer, "", indices, candidate, reference, typed, (), lines)
         )
 
-    def _is_told(self, figures: Fields) -> bool:
+    def _is_repeat(self, figures: Fields) -> bool:
         """Say whether a test's output only repeats its failure, or the test has passed."""
         state = self._state
         if state.session.part == "passes" and "config" not in figures:
@@ -295,7 +317,8 @@ def _is_cued(rule: Rule, text: str) -> bool:
     return rule.spec.cue is not None and rule.spec.cue in text
 
 
-def _take_like(earlier: list[Fields], figures: Fields) -> bool:
+def _remove_same(earlier: list[Fields], figures: Fields) -> bool:
+    """Remove the first of some failures that may be the same as this one. Say if there was one."""
     for number, other in enumerate(earlier):
         if other["source"] == figures["source"] and _may_be_one(other, figures):
             del earlier[number]
@@ -304,10 +327,12 @@ def _take_like(earlier: list[Fields], figures: Fields) -> bool:
 
 
 def _may_be_one(one: Fields, other: Fields) -> bool:
-    """Say whether no figure tells two failures apart. Either may be cut short."""
-    if (one["source"] == "script") != (other["source"] == "script"):  # it rounds as it likes
+    """Say whether two failures agree in every figure that both have. Either may be cut short."""
+    if (one["source"] == "script") != (other["source"] == "script"):
         try:
-            return math.isclose(float(one["max_abs"]), float(other["max_abs"]), rel_tol=5e-3)
+            return math.isclose(
+                float(one["max_abs"]), float(other["max_abs"]), rel_tol=_PRINTOUT_TOLERANCE
+            )
         except (KeyError, ValueError):
             return True
     return all(

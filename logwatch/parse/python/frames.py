@@ -1,4 +1,4 @@
-"""What a traceback says of where a failure happened, in Python's, pytest's or IPython's form."""
+"""Read where a failure happened from a traceback in Python's, pytest's or IPython's form."""
 
 import re
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ _EXCEPTION = re.compile(
     r"(?:\w+\.)*+(?:\w*(?:Error|Exception|ExceptionGroup|Failed|Interrupt|Exit)\w*+(?::|$)"
     r"|[A-Z][a-z]\w*+: (?!\w+ = ))"
 )
-_FOREIGN = re.compile(
+_INSTALLED_CODE = re.compile(
     r"(?:site|dist)-packages/|/lib(?:64)?/python\d|/Lib/|^<"
     r"|(?:^|/)(?:(?:jax|numpy|torch|tvm)/(?:testing|_\w+)|_pytest|pluggy)/"
 )
@@ -34,7 +34,9 @@ _TYPE_ARGUMENT = re.compile(r"(?:^|, )\w*(?:type|precision)\w* = ([^,]{1,80})")
 _LISTING = re.compile(r"(?P<arrow>-*> )?\d+(?: |$)|\(\.\.\.\)")
 _ASSIGNMENT = re.compile(r"(\w+) = (.*\(.*)")
 _ASSERTS_NAME = re.compile(r"(?:assert |self\.assertTrue\()(\w+)(?:[,)]|\.item\(\)|$)")
+#: A statement is kept up to about this length, which is ample to recognise the check that it calls.
 _MAX_STATEMENT = 2000
+#: This many of the assignments before a statement are kept, in case it asserts one of them.
 _MAX_ASSIGNMENTS = 16
 
 
@@ -55,6 +57,7 @@ def is_exception(text: str) -> bool:
 
 
 def is_listing(text: str) -> bool:
+    """Say whether a line is one of IPython's numbered source lines."""
     return bool(_LISTING.match(text))
 
 
@@ -83,8 +86,8 @@ class Trace:
         """Take a frame that stands after its source, as in pytest's long form."""
         file = own_path(found["file"]) if found.re is _LOCATION else found["file"]
         path = re.sub(r"\\+", "/", file)
-        self.in_own = not _FOREIGN.search(path)
-        # The folders above a project or an environment say nothing of it.
+        self.in_own = not _INSTALLED_CODE.search(path)
+        # The folders above a project or a virtual environment do not show which library it uses.
         self._note_libraries(path.rpartition("/" if self.in_own else "-packages/")[2])
         if self.in_own:
             self.file, self.line, self.own_statement = file, found["line"], self.statement
@@ -97,7 +100,7 @@ class Trace:
             self.assigned = [*self.assigned[-_MAX_ASSIGNMENTS:], (found[1], found[2])]
 
     def start_statement(self, text: str) -> None:
-        """Take the line that pytest points at. A variable that it asserts stands for its value."""
+        """Take the line that pytest points at. If it asserts a variable, substitute its value."""
         self.statement, self.in_own = "", False
         if found := _ASSERTS_NAME.match(text):
             value = dict(self.assigned).get(found[1], found[1])

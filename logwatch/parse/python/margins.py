@@ -1,7 +1,7 @@
-"""Take any line of a file apart into its writer, its margin and the text that Python printed.
+"""Split any line of a file into its writer, its margin and the text that Python printed.
 
-XLA's lines have a prefix of their own, which tells where a launcher's label ends. A traceback's
-have none, so here the labels themselves have to be recognised.
+XLA's lines have a log prefix, which shows where a launcher's label ends. A traceback's lines have
+none, so here the labels themselves have to be recognised.
 """
 
 import json
@@ -54,6 +54,8 @@ class Line(NamedTuple):
 
 
 class Printed(NamedTuple):
+    """What one writer printed on one line."""
+
     writer: Writer
     #: stdout or stderr, where the wrapper says.
     stream: str
@@ -110,6 +112,7 @@ def _unwrapped(text: str, wanted: Callable[[str], bool]) -> tuple[str, str, str]
 
 
 def _message(entry: dict[str, Any], wanted: Callable[[str], bool]) -> str | None:
+    """Return the job's text in a JSON log entry, or None if the entry itself is the text."""
     if is_result(entry):
         return None
     known = message_of(entry)

@@ -9,17 +9,21 @@ from logwatch.parse.catalog import MAX_FIELD, PATTERN_TIMEOUT, Catalog, Rule, li
 from logwatch.parse.python.message import Fields
 from logwatch.parse.search import presence
 
-#: Code that holds a message's words, where no traceback around it shows that it is code.
+#: Source code that quotes a message's words, for use where no traceback shows that it is code.
 _CODE = re.compile(
     r"(?:raise|assert|with|return|if|elif) .{0,200}?[\"']"
     r"|(?:print|self\.assert\w+|pytest\.\w+|log\w*\.\w+)\(|\w+ ?\+?= ?\(?[rf]?[\"']"
 )
 _GAP = re.compile(b"\1+")
+#: A built-in pattern needs no time-out on a text up to this length.
 _SHORT = 2048
+#: A longer text may be several lines of a message that have lost their line breaks.
 _ONE_LINE = 100
 
 
 class PatternHit(NamedTuple):
+    """One match of a rule in a line."""
+
     rule: Rule
     start: int
     fields: Fields
@@ -107,6 +111,7 @@ class Matcher:
     def _rules_for(
         self, present: frozenset[str], groups: tuple[str, ...], raised: bool
     ) -> list[Rule]:
+        """Return the rules to try on a text, given the literals in it and the expected groups."""
         expected = [rule for rule in self._rules if rule.spec.group in groups]
         cued = [r for r in self._rules if not present.isdisjoint(literals_of(r.owner, r.spec))]
         # A detail that nothing expects is of use only if it can start a message.

@@ -1,4 +1,4 @@
-"""A message of several lines while it is being read, and what its decoder makes of it."""
+"""A message of several lines while it is being read, and the failures decoded from it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -36,6 +36,8 @@ class Part:
 
 @dataclass(slots=True)
 class OpenMessage:
+    """The parts of a message that have been read so far."""
+
     line: int
     #: The format file of its first line.
     file: str
@@ -62,6 +64,8 @@ class OpenMessage:
 
 @dataclass(slots=True)
 class DecodedFailure:
+    """One failed check, before its test's name and its traceback's fields are added."""
+
     line: int
     fields: Fields
     #: Index, candidate and reference, with the values as text so that NaN can be saved.
@@ -73,6 +77,8 @@ class DecodedFailure:
 
 
 class Decoder(NamedTuple):
+    """The code that a format file names, to turn its matches into failures."""
+
     #: Returns no failure for a check that passed. ValueError makes the first line unparsed.
     decode: Callable[[OpenMessage], list[DecodedFailure]]
     #: Returns how many lines of others may come before the message's next one. 0 ends it.

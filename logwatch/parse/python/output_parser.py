@@ -1,7 +1,7 @@
-"""Read what Python programs print: tracebacks, test reports, and the messages inside them.
+"""Parse what Python programs print: tracebacks, test reports, and the messages inside them.
 
-The scan still finds only the first line of each. From there on every line is needed, until the
-traceback or the message ends. ``needs`` tells the parser so.
+The scan finds only the first line of each. From there on every line is needed, until the traceback
+or the message ends. ``needs`` tells the parser how far that is.
 """
 
 from collections.abc import Callable
@@ -16,6 +16,7 @@ from logwatch.parse.python.stream_state import StreamState
 from logwatch.parse.scan import scanner_for
 from logwatch.parse.xla.pairing import WINDOW_LINES
 
+#: At most this many writers are followed at once, as many ranks as XLA's parser has room for.
 _MAX_WRITERS = 20_000
 #: Each writer that is in a traceback may put this many more lines between two of another's.
 _LINES_FOR_EACH_WRITER = 20
@@ -23,11 +24,12 @@ _CROWDED_NOTICE = (
     "More writers were printing test failures at once than logwatch can follow, so some failures "
     "may lack figures or names, or count twice. Give each rank or host a file."
 )
+#: A line without a label continues a labelled one at most this many lines before it.
 _MAX_UNLABELLED = 3
 
 
 class PythonOutputParser:
-    """Hands each line to the narrator of its writer."""
+    """Hands each line to the ``RunnerParser`` of its writer."""
 
     def __init__(
         self,
@@ -51,7 +53,7 @@ class PythonOutputParser:
         self.has_seen_test = False
 
     def needs(self) -> tuple[int, int]:
-        """Return the last line needed in any case, and the last that is if it may be a heading."""
+        """Return the last line that is needed in any case, and the last needed as a heading."""
         follow = watch = 0
         if self._following:
             follow = next(reversed(self._following.values())).line + self._patience()
@@ -60,12 +62,12 @@ class PythonOutputParser:
         return follow, max(follow, watch)
 
     def add_line(self, number: int, raw: bytes, *, cued: bool) -> bool:
-        """Take a line, and return whether it may have meant anything.
+        """Take a line, and return whether it may have been relevant.
 
-        What becomes of it does not depend on which other writer needed it.
+        The result for one writer does not depend on which lines other writers asked for.
         """
         self._expire(number)
-        meant = False
+        was_relevant = False
         for piece in printed(raw, self._mentioned_in):
             key = self._key(number, piece)
             if cued or key in self._following or (key in self._reporting and self._has_mark(raw)):
@@ -75,17 +77,21 @@ class PythonOutputParser:
                 until = runner.state.session.until
                 runner.take(number, piece.lines)
                 self.has_seen_test |= bool(runner.state.test)
-                self._file(key, runner, moved=runner.state.session.until != until)
+                self._index(key, runner, moved=runner.state.session.until != until)
                 if not runner.is_untouched:
-                    self._latest, meant = key, True
-        return meant
+                    self._latest, was_relevant = key, True
+        return was_relevant
 
     def _patience(self) -> int:
         """Return how many lines of others may stand between two lines of a traceback."""
         return max(WINDOW_LINES, _LINES_FOR_EACH_WRITER * len(self._following))
 
     def _key(self, number: int, piece: Printed) -> str:
-        """Some launchers label only the first line of a message that has several."""
+        """Return the key of a line's writer.
+
+        Some launchers label only the first line of a message, so a line without a label may
+        continue the latest writer.
+        """
         key = f"{piece.writer.label}\n{piece.stream}"
         latest = self._following.get(self._latest)
         if piece.writer.label or key in self._following or not latest:
@@ -94,19 +100,20 @@ class PythonOutputParser:
         return self._latest if goes_on else key
 
     def _new_runner(self, state: StreamState) -> RunnerParser:
+        """Return a parser for a new writer. If there are too many, end the longest silent one."""
         if len(self._runners) >= _MAX_WRITERS:
             key, oldest = next(iter(self._runners.items()))
             if oldest.state.follows or oldest.state.session.part:
                 self._notice(oldest.state.line, _CROWDED_NOTICE)
             oldest.finish()
             oldest.state.contexts.clear()
-            self._file(key, oldest)
+            self._index(key, oldest)
         return RunnerParser(
             state, FailureCollector(state, self._catalog, self._send, self._unparsed, self._notice)
         )
 
-    def _file(self, key: str, runner: RunnerParser, *, moved: bool = False) -> None:
-        """Put a writer where its state belongs. Each table stays in the order of expiry."""
+    def _index(self, key: str, runner: RunnerParser, *, moved: bool = False) -> None:
+        """Enter a writer in the tables that fit its state. Each table stays in order of expiry."""
         state = runner.state
         self._following.pop(key, None)
         if state.follows:
@@ -121,30 +128,32 @@ class PythonOutputParser:
             self._runners[key] = runner
 
     def _expire(self, line: int) -> None:
+        """End the tracebacks and reports whose writers have been silent for too long."""
         while self._following:
             key, state = next(iter(self._following.items()))
             if line <= state.line + self._patience():
                 break
             self._runners[key].pause()
-            self._file(key, self._runners[key])
+            self._index(key, self._runners[key])
         while self._reporting:
             key, state = next(iter(self._reporting.items()))
             if line <= state.session.until:
                 break
             self._runners[key].leave_report()
-            self._file(key, self._runners[key])
+            self._index(key, self._runners[key])
 
     def flush(self) -> None:
         for key, runner in list(self._runners.items()):
             runner.finish()
-            self._file(key, runner)
+            self._index(key, runner)
 
     def first_lines(self, line: int) -> list[int]:
-        """Send what nothing from this line on can add to. Return where the rest may start."""
+        """Send the failures that have expired by ``line``. Return where the others may start."""
         self._expire(line)
         return [n for runner in self._runners.values() for n in runner.state.first_lines()]
 
     def dump(self) -> str:
+        """Return the state of all writers as JSON, or "" if there is nothing to remember."""
         from logwatch.parse.python.stream_rows import dump_states  # only the watcher saves
 
         states = {key: runner.state for key, runner in self._runners.items()}
@@ -155,6 +164,6 @@ class PythonOutputParser:
 
         self._latest, states = load_states(saved)
         for key, state in states.items():
-            self._file(key, self._new_runner(state))
+            self._index(key, self._new_runner(state))
         by_end = sorted(self._reporting.items(), key=lambda item: item[1].session.until)
         self._reporting = dict(by_end)

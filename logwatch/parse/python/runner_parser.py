@@ -1,4 +1,4 @@
-"""Follow one writer through the reports of test runners, so that each message has its test."""
+"""Follow one writer through a test runner's report, so that each message is given its test."""
 
 import re
 from functools import lru_cache
@@ -11,13 +11,15 @@ from logwatch.parse.python.quoting import quote_check_call
 from logwatch.parse.python.runners import Mark
 from logwatch.parse.python.stream_state import Mode, PytestRun
 from logwatch.parse.python.tracebacks import (
-    ACCOUNT,
+    ASSERT_EXPLANATION,
     LEAD_IN,
     MAX_CRASH_TEXT,
     REPORT_LINES,
     TracebackReader,
 )
 
+#: A logger's prefix is at most this long. A mark further into a line means that line breaks were
+#: lost.
 _MAX_PREFIX = 200
 _MARKED = re.compile(r"E(?:\s[\s|]*|$)")
 #: What a logger may put before every line, unlike the mark of an exception group.
@@ -25,13 +27,13 @@ _PREFIX = re.compile(rf"(?!\+ ).{{1,{_MAX_PREFIX}}}[ \t\]:]")
 
 
 class RunnerParser(TracebackReader):
-    """Knows the lines that divide a report. The others are a traceback's."""
+    """Handles the headings and banners of a report. The base class handles all other lines."""
 
     _marks = 0
 
     @property
     def is_untouched(self) -> bool:
-        """Whether no line has meant anything so far."""
+        """Whether no line so far has been a mark, a message or part of a traceback."""
         return self.state.is_blank and not (self._marks or self._failures.matched)
 
     def take(self, number: int, lines: list[Line]) -> None:
@@ -45,9 +47,9 @@ class RunnerParser(TracebackReader):
             self._take(number, Line(line.margin, mark + line.text))
 
     def _take(self, number: int, line: Line) -> bool:
-        """Return whether the line is source code or a variable's value."""
+        """Take one printed line. Return whether it is source code or a variable's value."""
         state = self.state
-        if state.prefix and (found := _like(state.prefix).match(line.text)):
+        if state.prefix and (found := _similar_prefix(state.prefix).match(line.text)):
             rest = line.text[found.end() :]
             line = Line(rest[: len(rest) - len(rest.lstrip("> "))], rest.lstrip("> "))
         text = line.text
@@ -61,11 +63,13 @@ class RunnerParser(TracebackReader):
         if mark and mark.found.start() > _MAX_PREFIX:  # line breaks are lost
             self._failures.read(number, text[: mark.found.start()])
         if mark and self._take_mark(number, line, mark):
-            return bool(mark.kind == "summary" and ACCOUNT.match(mark.found["rest"] or ""))
+            return bool(
+                mark.kind == "summary" and ASSERT_EXPLANATION.match(mark.found["rest"] or "")
+            )
         return self._take_line(number, line, is_code)
 
     def _take_mark(self, number: int, line: Line, mark: Mark) -> bool:
-        """Return whether the line is what it looks like."""
+        """Act on a line that looks like a heading or a banner. Return False if it is none here."""
         state, kind = self.state, mark.kind
         self._marks += 1
         if kind == "traceback":
@@ -120,6 +124,7 @@ class RunnerParser(TracebackReader):
         self._enter_at("frames", line, mark)
 
     def _start_section(self, number: int, line: Line, mark: Mark) -> bool:
+        """Start the report of one test at its heading. Return False if it is no test's heading."""
         state, title = self.state, mark.found["title"]
         test = runners.pytest_heading(title)
         # A job may underline its own headings in the same way.
@@ -137,6 +142,7 @@ class RunnerParser(TracebackReader):
         return True
 
     def _start_part(self, number: int, line: Line, mark: Mark) -> None:
+        """Start a section of pytest's report, such as FAILURES, at its banner."""
         state, part = self.state, mark.part
         if (state.session.part == "summary" and part != "notes") or (
             part == "failures" and state.session.had_failures
@@ -150,13 +156,14 @@ class RunnerParser(TracebackReader):
         self._enter_at("source" if part in ("failures", "others", "passes") else "idle", line, mark)
 
     def _start_summary(self, number: int, mark: Mark) -> None:
+        """Take a test's line in pytest's short summary."""
         state, session, rest = self.state, self.state.session, mark.found["rest"]
         if rest is None and session.part != "summary":
             return  # a line of progress
         self._end_test()
         state.test = runners.pytest_summary(mark.found)
         key = subtest_key(state.test) if mark.found["sub"] else state.test["key"]
-        state.summarised, state.repeat = True, key in session.told
+        state.summarised, state.repeat = True, key in session.reported
         if session.crashes and "ERROR" not in mark.found[0][:5]:
             said, crash = (rest or "").removesuffix("..."), session.crashes[0]
             if crash.text.startswith(said[:MAX_CRASH_TEXT].rstrip()) or said.endswith(crash.text):
@@ -178,7 +185,7 @@ class RunnerParser(TracebackReader):
         self._give_up()
 
     def leave_report(self) -> None:
-        """End all but the memory of what was told, since its summary may still come."""
+        """End the report, but remember the reported tests, as a summary may still follow."""
         self._end_test()
         self._send_crashes()
         self.state.session.part = ""
@@ -190,7 +197,7 @@ class RunnerParser(TracebackReader):
 
 
 @lru_cache(maxsize=64)
-def _like(prefix: str) -> re.Pattern[str]:
+def _similar_prefix(prefix: str) -> re.Pattern[str]:
     """Return a pattern for a prefix that differs from this one in its numbers alone."""
     words = (re.sub(r"\d+", r"\\d+", re.escape(word)) for word in prefix.split())
     return re.compile(r"\s*".join(words) + r"(?!\S)" * prefix[-1].isspace())

@@ -204,8 +204,8 @@ def _session_row(session: PytestRun) -> SessionRow:
         part=session.part,
         until=session.until,
         had_failures=session.had_failures,
-        told=session.told,
-        headless=session.headless,
+        told=session.reported,
+        headless=session.unnamed,
         crashes=[_crash_row(crash) for crash in session.crashes],
     )
 
@@ -215,8 +215,8 @@ def _session_from(row: SessionRow) -> PytestRun:
         part=row.part,
         until=row.until,
         had_failures=row.had_failures,
-        told=row.told,
-        headless=row.headless,
+        reported=row.told,
+        unnamed=row.headless,
         crashes=[_crash_from(crash) for crash in row.crashes],
     )
 

@@ -1,4 +1,4 @@
-"""All that is remembered of one writer's Python output. ``story_rows`` saves it."""
+"""The parser's state for one writer of Python output. ``stream_rows`` saves and loads it."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -7,8 +7,9 @@ from logwatch.model.source import SourceLine
 from logwatch.parse.python.frames import Trace
 from logwatch.parse.python.message import DecodedFailure, Fields, OpenMessage
 
-#: ``source`` is pytest's traceback, ``frames`` Python's, and ``statement`` the end of either in a
-#: paste that starts there. ``raised`` is what follows them.
+#: What the writer is printing. ``source``: a traceback in pytest's form. ``frames``: one in
+#: Python's. ``statement``: the failing statement, in a paste that starts there. ``raised``: the
+#: exception.
 Mode = Literal["idle", "source", "frames", "statement", "raised"]
 
 
@@ -28,13 +29,13 @@ class Raised:
 
     @property
     def announces(self) -> bool:
-        """Whether its first line leads up to another exception's text."""
+        """Whether its first line ends in a colon, and so introduces another exception's text."""
         return self.text.endswith(":") and self.text != "AssertionError:"
 
 
 @dataclass(slots=True)
 class Crash:
-    """An entry of ``--tb=line``, which only the summary gives a name."""
+    """A failure that ``--tb=line`` prints. It gets its test's name only in the summary."""
 
     text: str
     failures: list[DecodedFailure]
@@ -45,32 +46,37 @@ class Crash:
 class PytestRun:
     """One run of pytest."""
 
-    #: The part of the report, or "" outside one, and the line at which it is given up.
+    #: The section of the report, or "" outside one, and the line at which the report expires.
     part: str = ""
     until: int = 0
     had_failures: bool = False
-    #: The tests that have had a mismatch, and the figures of those whose heading was cut off.
-    told: dict[str, bool] = field(default_factory=dict)
-    headless: list[Fields] = field(default_factory=list)
+    #: The tests whose mismatch has been sent, and the figures of failures whose heading was
+    #: missing.
+    reported: dict[str, bool] = field(default_factory=dict)
+    unnamed: list[Fields] = field(default_factory=list)
     crashes: list[Crash] = field(default_factory=list)
 
 
 @dataclass(slots=True)
 class StreamState:
+    """Where one writer is in a traceback or a test report, and its failures still to be sent."""
+
     label: str
     host: str
     mode: Mode = "idle"
-    #: The writer's latest line, and how many have gone by since one that belonged to the mode.
+    #: The writer's latest line, and how many lines since the last one that fitted the mode.
     line: int = 0
     quiet: int = 0
-    #: What stood before the heading or traceback: the margin, and any unknown text.
+    #: What stood before the heading or traceback: the indentation, the number of ``>`` marks, and
+    #: any other prefix.
     indent: int = 0
     quotes: int = 0
     prefix: str = ""
     session: PytestRun = field(default_factory=PytestRun)
     #: The fields of the test whose report this is.
     test: Fields = field(default_factory=dict)
-    #: Whether this is the test's captured output; its line of the summary; a repeat there.
+    #: Whether this is the test's captured output, whether it is its line in the summary, and
+    #: whether that line repeats a failure that has been sent.
     captured: bool = False
     summarised: bool = False
     repeat: bool = False
@@ -85,7 +91,8 @@ class StreamState:
     #: Whether pytest has marked the latest exception's lines with E.
     marked: bool = False
     message: OpenMessage | None = None
-    #: Failures that wait for the rest of their traceback, and the figures of the test's others.
+    #: Failures that wait for the end of their traceback, and the figures of those that this test
+    #: has sent.
     held: list[DecodedFailure] = field(default_factory=list)
     sent: list[Fields] = field(default_factory=list)
     #: What the latest context line of each format file said.
@@ -98,9 +105,10 @@ class StreamState:
 
     @property
     def is_blank(self) -> bool:
+        """Whether there is nothing to remember, so that the state can be dropped."""
         session = self.session
         return not (
-            self.follows or self.contexts or session.part or session.told or session.headless
+            self.follows or self.contexts or session.part or session.reported or session.unnamed
         )
 
     def first_lines(self) -> list[int]:

@@ -7,28 +7,37 @@ from logwatch.parse.python.frames import Trace, frame_in, is_exception, is_listi
 from logwatch.parse.python.margins import Line
 from logwatch.parse.python.stream_state import Crash, Mode, Raised, StreamState
 
-#: A report of pytest is given up after this many lines without a heading or a banner.
+#: A report of pytest expires after this many lines without a heading or a banner. Captured output
+#: can be very long. All the line counts here are empirical choices.
 REPORT_LINES = 200_000
-#: How many lines that do not belong to it end a mode. pytest quotes whole functions.
+#: A mode ends after this many lines that do not fit it. pytest quotes whole functions.
 _PATIENCE = {"source": 2000, "frames": 5, "statement": 2, "raised": 6}
-#: The same while pytest's location may follow the values of variables; in an entry of its summary;
-#: and while a message, or a further traceback that tells it again, may follow the caller's words.
+#: With ``--showlocals``, the values of variables stand between the exception and its location.
 _LOCALS_PATIENCE = 300
+#: An entry of pytest's summary can hold the exception's whole text.
 _SUMMARY_PATIENCE = 60
+#: The caller's own words can stand before a message, or before a traceback that repeats it.
 _TEXT_PATIENCE = 30
 #: A traceback that belongs to a heading starts within this many lines of it.
 LEAD_IN = 12
+#: With ``--tb=line``, at most this many failures wait for the summary to name them.
 _MAX_CRASHES = 5000
+#: This much of an exception's text is kept. The first line may take a quarter of it.
 _MAX_TEXT = 2000
+#: This much of a failure's text is compared with the summary, which cuts it to a terminal's width.
 MAX_CRASH_TEXT = 200
 _STATEMENT = re.compile(r"(?:assert |self\.assert\w+\().{0,100}allclose\(")
 _VARIABLE = re.compile(r"\w+ += ")
-#: pytest's account of a plain assert, which quotes code and values.
-ACCOUNT = re.compile(r"(?:AssertionError: )?assert |\+ +(?:where|and) ")
+#: pytest's explanation of a plain assert, which quotes code and values.
+ASSERT_EXPLANATION = re.compile(r"(?:AssertionError: )?assert |\+ +(?:where|and) ")
 
 
 class TracebackReader:
-    """Each ``_take`` method returns whether its line is source code or a variable's value."""
+    """A state machine for tracebacks, with one ``_take`` method for each mode.
+
+    Those methods return whether the line is source code or a variable's value, in which no message
+    is looked for.
+    """
 
     def __init__(self, state: StreamState, failures: FailureCollector) -> None:
         self.state = state
@@ -57,6 +66,7 @@ class TracebackReader:
         return is_code
 
     def _patience(self) -> float:
+        """Return how many lines that do not fit the current mode may pass before it ends."""
         state = self.state
         if state.message and state.message.raised:
             return float("inf")  # the message has its own
@@ -78,6 +88,7 @@ class TracebackReader:
         return self.state.session.part == "crashes"
 
     def _take_marked(self, number: int, text: str) -> bool:
+        """Take a line that pytest has marked with ``E``, without the mark."""
         state = self.state
         if state.session.part == "failures" and not state.test:
             state.session.part = "crashes"
@@ -87,7 +98,7 @@ class TracebackReader:
         if state.mode not in ("source", "statement"):
             self._end_test()  # the heading is missing, and the last one is another test's
         self._raise(number, text, marked=True)
-        return bool(ACCOUNT.match(text))
+        return bool(ASSERT_EXPLANATION.match(text))
 
     def _take_source(self, number: int, line: Line, is_code: bool) -> bool:
         state, trace, text = self.state, self.state.trace, line.text
@@ -105,19 +116,23 @@ class TracebackReader:
         if _VARIABLE.match(text):
             trace.add_arguments(text)
             return True
-        is_bare = state.test and self._is_under_heading()  # as after pytest.fail(pytrace=False)
-        if is_bare and (is_exception(text) or self._failures.opens(text)):
+        has_no_traceback = (
+            state.test and self._is_under_heading()
+        )  # as after pytest.fail(pytrace=False)
+        if has_no_traceback and (is_exception(text) or self._failures.opens(text)):
             self._raise(number, text)
         else:
             self._failures.read(number, text)
         return False
 
     def _is_under_heading(self) -> bool:
+        """Say whether a test's heading has just been read, and no traceback has started yet."""
         state = self.state
         is_fresh = state.quiet <= LEAD_IN and not (state.trace.file or state.trace.statement)
         return state.mode == "source" and is_fresh
 
     def _locate(self, number: int, text: str) -> bool:
+        """Take a line if it is one of pytest's locations, ``file:line:``, and say if it is."""
         state = self.state
         found = location_in(text)
         is_crash = state.session.part in ("failures", "crashes") and not state.test
@@ -169,6 +184,7 @@ class TracebackReader:
         return False
 
     def _take_after(self, number: int, text: str) -> bool:
+        """Take a line that follows the first line of an exception."""
         state = self.state
         if (state.marked or self._in_crash_list()) and self._locate(number, text):
             return False
@@ -184,7 +200,7 @@ class TracebackReader:
 
     def _take_text(self, number: int, text: str, *, raised: bool = False) -> bool:
         state = self.state
-        if state.raised and ACCOUNT.match(text):
+        if state.raised and ASSERT_EXPLANATION.match(text):
             state.raised.text = f"{state.raised.text} ... {text[-200:]}"[:_MAX_TEXT]
             state.quiet = 0
             return True
@@ -193,11 +209,12 @@ class TracebackReader:
         return False
 
     def _raise(self, number: int, text: str, *, marked: bool = False) -> None:
+        """Start an exception at its first line."""
         state = self.state
         self._failures.end_exception()
         self._enter("raised")
         state.raised, state.marked = Raised(number, text[: _MAX_TEXT // 4]), marked
-        if not ACCOUNT.match(text):
+        if not ASSERT_EXPLANATION.match(text):
             self._failures.read(number, text, raised=True)
 
     def _enter(self, mode: Mode) -> None:
@@ -205,6 +222,7 @@ class TracebackReader:
         state.mode, state.quiet, state.chained, state.in_statement = mode, 0, False, False
 
     def _give_up(self) -> None:
+        """End the traceback, and the test too unless this is its captured output."""
         if self.state.captured:
             self._end_traceback()
         else:
@@ -224,6 +242,7 @@ class TracebackReader:
         state.captured = state.repeat = state.summarised = False
 
     def _send_crashes(self) -> None:
+        """Send the failures of ``--tb=line`` that no summary has named."""
         state = self.state
         crashes, state.session.crashes = state.session.crashes, []
         for crash in crashes:

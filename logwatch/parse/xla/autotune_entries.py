@@ -1,4 +1,4 @@
-"""The entries of an autotune log, as the comparisons that XLA's log messages would give."""
+"""Turn the entries of an autotune log into the comparisons that XLA's log messages would give."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -73,6 +73,7 @@ def _comparisons(
 
 
 def _read_message(catalog: Catalog, message: str) -> _Reading:
+    """Parse a configuration's failure message as a log, and return its fullest comparison."""
     found: list[Comparison] = []
     parser = Parser(catalog, found.append)
     parser.feed(f"{message}\n".encode())
@@ -145,7 +146,7 @@ def _note_gaps(log: AutotuneLog, diagnostics: Diagnostics) -> None:
 
 
 def _note_other_failures(log: AutotuneLog, diagnostics: Diagnostics) -> None:
-    """Account for the entries that become no kernel."""
+    """Give notices for the entries whose configurations failed without a mismatch."""
     others = [entry for entry in log.entries if not entry.mismatches]
     for entries, further, what in (
         ([e for e in others if not e.passed], 0, "Every configuration failed to compile or run"),

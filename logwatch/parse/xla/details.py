@@ -1,8 +1,8 @@
 """Give each detail line to the comparison that it follows.
 
-That is the latest one which expects it. If that has had such a line already while another is still
-open, several writers are printing their details at once. Their comparisons are then a crowd, whose
-samples are pooled and shared out when all have ended.
+That is the latest draft which expects such a line. If that draft already has one while another is
+still open, several writers are printing their details at once. Their drafts then form a pool: its
+samples are collected together, and distributed when all its drafts have ended.
 """
 
 from collections import OrderedDict, defaultdict
@@ -11,7 +11,13 @@ from dataclasses import dataclass, field
 from itertools import cycle, islice
 
 from logwatch.parse.catalog import LineMatch, Rule
-from logwatch.parse.xla.drafts import Draft, SampleMessage, SampleRun, doubt_sides, drop_disputed
+from logwatch.parse.xla.drafts import (
+    Draft,
+    SampleMessage,
+    SampleRun,
+    drop_disputed,
+    unset_disputed_sides,
+)
 from logwatch.parse.xla.queues import DraftQueue
 from logwatch.parse.xla.quoting import RawMessage
 from logwatch.parse.xla.threads import ThreadBuffer
@@ -19,8 +25,9 @@ from logwatch.parse.xla.timing import are_far
 from logwatch.parse.xla.untangle import untangled
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
-#: A comparison that has had details is given up when so many later ones have had theirs.
-_MAX_SERVED = 256
+#: A draft that has had details is closed once this many later ones have had theirs. Few messages
+#: mark their last line, so they would otherwise pile up.
+_MAX_WITH_DETAILS = 256
 #: A value report names the worst element by relative error, and that by absolute error.
 _EXTREMES_EACH = 2
 _COUNTS = ("failing", "elements", "nan_count", "inf_count")
@@ -28,6 +35,8 @@ _COUNTS = ("failing", "elements", "nan_count", "inf_count")
 
 @dataclass(slots=True)
 class _DetailPool:
+    """Drafts whose details are interleaved, and the samples that any of them may own."""
+
     drafts: dict[Draft, None] = field(default_factory=dict)
     samples: list[SampleMessage] = field(default_factory=list)
     extremes: list[SampleMessage] = field(default_factory=list)
@@ -36,28 +45,28 @@ class _DetailPool:
 
 
 class Details:
-    """The drafts of one lane that still take details.
+    """The drafts of one stream that still take details.
 
     Args:
         rules: the rules of each group of details.
-        on_surplus: takes pooled samples that are too many for the crowd's drafts.
-        on_doubt: told the line of a crowd whose members differ in what the risk rests on.
+        on_surplus: takes the pooled samples that are too many for the pool's drafts.
+        on_ambiguous: takes the line of a pool whose drafts differ in a field that decides the risk.
     """
 
     def __init__(
         self,
         rules: Mapping[str, Sequence[Rule]],
         on_surplus: Callable[[SampleRun], None],
-        on_doubt: Callable[[int], None],
+        on_ambiguous: Callable[[int], None],
     ) -> None:
-        self._rules, self._on_surplus, self._on_doubt = rules, on_surplus, on_doubt
+        self._rules, self._on_surplus, self._on_ambiguous = rules, on_surplus, on_ambiguous
         self.open: OrderedDict[Draft, None] = OrderedDict()
         self._by_group: defaultdict[str | None, DraftQueue] = defaultdict(DraftQueue)
-        #: The open drafts that are not in the crowd, and of those, the ones that have had details.
+        #: The open drafts that are not in the pool, and those of them that have had details.
         self._single: OrderedDict[Draft, None] = OrderedDict()
-        self._served: OrderedDict[Draft, None] = OrderedDict()
+        self._with_details: OrderedDict[Draft, None] = OrderedDict()
         self._pool = _DetailPool()
-        #: The drafts of the crowd that have not had a rule's line.
+        #: For each rule, the drafts of the pool that have not had its line.
         self._lacking: defaultdict[Rule, DraftQueue] = defaultdict(DraftQueue)
 
     @property
@@ -80,7 +89,9 @@ class Details:
         if (latest := next(drafts, None)) is None:
             return False
         if latest in self._single:
-            earlier = (d for d in islice(drafts, _MAX_SERVED) if not are_far(d.time, latest.time))
+            earlier = (
+                d for d in islice(drafts, _MAX_WITH_DETAILS) if not are_far(d.time, latest.time)
+            )
             if _has_room(latest, match):
                 # One writer ends each record before it begins the next.
                 is_end = rule.spec.last and line > latest.lines[0]
@@ -97,7 +108,7 @@ class Details:
         return self._add_to_pool(thread, message, sample, latest)
 
     def close(self, draft: Draft) -> None:
-        """Wait no longer for a draft's details, nor for those of its crowd."""
+        """Stop waiting for a draft's details. If it is in the pool, close the whole pool."""
         if draft in self._pool.drafts:
             self._close_pool()
         elif draft in self.open:
@@ -107,19 +118,20 @@ class Details:
         if is_last:
             self._remove(draft)
         elif line > draft.lines[0]:
-            self._served[draft] = None
-            if len(self._served) > _MAX_SERVED:
-                self._remove(next(iter(self._served)))
+            self._with_details[draft] = None
+            if len(self._with_details) > _MAX_WITH_DETAILS:
+                self._remove(next(iter(self._with_details)))
 
     def _remove(self, draft: Draft) -> None:
         del self.open[draft]
         self._single.pop(draft, None)
-        self._served.pop(draft, None)
+        self._with_details.pop(draft, None)
         for group in draft.expects:
             self._by_group[group].discard(draft)
         draft.release()
 
     def _start_pool(self, latest: Draft) -> None:
+        """Move a draft into the pool, with the open drafts that are near it in time."""
         members = []
         for draft in reversed(self._single):
             if draft.order < latest.order and are_far(draft.time, latest.time):
@@ -127,7 +139,7 @@ class Details:
             members.append(draft)
         for draft in reversed(members):
             del self._single[draft]
-            self._served.pop(draft, None)
+            self._with_details.pop(draft, None)
             self._join_pool(draft)
 
     def _join_pool(self, draft: Draft) -> None:
@@ -169,16 +181,17 @@ class Details:
         for draft in pool.drafts:
             kinds[draft.expects].append(draft)
         for drafts in kinds.values():
-            if doubt_sides(drafts):
-                self._on_doubt(drafts[0].line)
+            if unset_disputed_sides(drafts):
+                self._on_ambiguous(drafts[0].line)
         if pool.samples or pool.extremes:
-            self._share_out(pool)
+            self._distribute(pool)
         for drafts in kinds.values():
             drop_disputed(drafts)
         for draft in pool.drafts:
             self._remove(draft)
 
-    def _share_out(self, pool: _DetailPool) -> None:
+    def _distribute(self, pool: _DetailPool) -> None:
+        """Divide the pool's samples into blocks, and give one to each draft."""
         drafts = [draft for draft in pool.drafts if self._takes_samples(draft)]
         buffer = ThreadBuffer("")
         for sample in sorted(pool.samples):
@@ -210,6 +223,7 @@ class Details:
 
 
 def _has_room(draft: Draft, match: LineMatch) -> bool:
+    """Say whether a message can be the draft's next detail, and not another writer's."""
     if match.rule.role == "extreme":
         return not draft.samples and len(draft.extremes) < PRINTED_FAILURES
     if match.element and draft.samples:

@@ -1,4 +1,4 @@
-"""The pieces of a comparison while its lines are still arriving."""
+"""The parts of a comparison whose lines are still arriving."""
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -15,7 +15,9 @@ from logwatch.parse.xla.timing import Time
 
 
 class SampleMessage(NamedTuple):
-    #: The message's number within its lane. One line can hold several messages.
+    """One printed element, such as ``Difference at 3: 1.5, expected 2``."""
+
+    #: The message's number within its stream. One line can hold several messages.
     order: int
     line: int
     clock: str
@@ -27,16 +29,16 @@ class SampleMessage(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class SampleRun:
-    """Samples with rising indices, taken for those of one comparison."""
+    """Samples with rising indices that are taken to belong to one comparison."""
 
     thread: str
     samples: list[SampleMessage]
     line: int
-    #: The order of its thread's next sample. Its summary comes before that.
+    #: The order of its thread's next sample. The run's summary must come before that.
     deadline: float = math.inf
-    #: Whether its thread was silent after it for as long as another configuration takes.
+    #: Whether its thread then paused for long enough to have run another configuration.
     then_paused: bool = False
-    #: Whether it was picked out of the samples of several writers that look like one.
+    #: Whether it was separated from the samples of several writers that share a thread id.
     untangled: bool = False
     #: Whether its samples may in fact belong to several comparisons.
     mixed: bool = False
@@ -44,7 +46,11 @@ class SampleRun:
 
 @dataclass(slots=True, eq=False)
 class Draft:
-    """A comparison that something may still be added to. It is finished when nothing holds it."""
+    """A comparison that may still gain samples or details.
+
+    It is reference-counted: each part of the parser that may add to it calls ``hold``, and the last
+    ``release`` finishes it.
+    """
 
     thread: str
     order: int
@@ -64,11 +70,12 @@ class Draft:
     extremes: list[SampleMessage] = field(default_factory=list)
     #: The messages that it was made from, other than its samples and extremes.
     messages: list[RawMessage] = field(default_factory=list)
-    #: The ways in which this failure has been told. Told again in one of them, it is another.
+    #: The forms in which XLA has reported this failure. A second report in one of them is another
+    #: failure.
     report_forms: frozenset[Hashable] = frozenset()
     #: Whether it only repeats another comparison, and so is not to be sent.
     is_repeat: bool = False
-    rivals: "AmbiguousSummaries | None" = None
+    ambiguous: "AmbiguousSummaries | None" = None
     holds: int = 1
 
     def all_lines(self) -> list[int]:
@@ -96,31 +103,33 @@ class Draft:
             # A report that starts at another element is not about the samples before it.
             if not own or _is_same(own[0].element, first.element):
                 typed, lines = parse_fields({**fields, **self.fields}), printed + messages
-                yield finished(*place, typed, *columns, extremes, partial(quote, lines))
+                yield build_comparison(*place, typed, *columns, extremes, partial(quote, lines))
                 return
-            yield finished(*place, parse_fields(fields), *columns, (), partial(quote, printed))
+            yield build_comparison(
+                *place, parse_fields(fields), *columns, (), partial(quote, printed)
+            )
         place = (self.line, Writer(process.label, self.thread, process.host), self.clock)
         typed = parse_fields(self.fields)
-        yield finished(*place, typed, *_columns(own), extremes, partial(quote, messages))
+        yield build_comparison(*place, typed, *_columns(own), extremes, partial(quote, messages))
 
 
 @dataclass(slots=True)
 class AmbiguousSummaries:
-    """Summaries that could as well have been given each other's samples."""
+    """Summaries whose samples could equally have been paired the other way round."""
 
     drafts: list[Draft]
     unfinished: int
 
 
-#: Fields that stay as they are among rivals, as every comparison needs them.
-_BASIC = ("source", "check", "component", "mixed")
-#: Fields that the risk rests on, and that can say "unknown".
-_DECISIVE = ("sides", "kept")
+#: Fields that are kept even where ambiguous summaries differ, as every comparison needs them.
+_REQUIRED_FIELDS = ("source", "check", "component", "mixed")
+#: Fields that the risk depends on. They have the value "unknown" for use when in doubt.
+_RISK_FIELDS = ("sides", "kept")
 
 
-def doubt_sides(drafts: Sequence[Draft]) -> bool:
-    """Take back the sides and the kept side where rivals differ in them. Return whether they do."""
-    differing = [name for name in _DECISIVE if len({d.fields.get(name) for d in drafts}) > 1]
+def unset_disputed_sides(drafts: Sequence[Draft]) -> bool:
+    """Set ``sides`` and ``kept`` to unknown where the drafts differ. Return whether they do."""
+    differing = [name for name in _RISK_FIELDS if len({d.fields.get(name) for d in drafts}) > 1]
     for draft in drafts:
         draft.fields.update(dict.fromkeys(differing, "unknown"))
     return bool(differing)
@@ -130,7 +139,10 @@ def drop_disputed(drafts: Sequence[Draft]) -> None:
     """Drop the fields that ambiguous summaries differ in, such as the HLO, and their messages."""
     shared = set.intersection(*(set(draft.fields.items()) for draft in drafts))
     for draft in drafts:
-        disputed = {name for name, _ in draft.fields.items() - shared} - {*_BASIC, *_DECISIVE}
+        disputed = {name for name, _ in draft.fields.items() - shared} - {
+            *_REQUIRED_FIELDS,
+            *_RISK_FIELDS,
+        }
         draft.fields = {name: text for name, text in draft.fields.items() if name not in disputed}
         # The first message stays in any case, as it says what kind of failure this is.
         draft.messages[1:] = [m for m in draft.messages[1:] if disputed.isdisjoint(m.match.fields)]
@@ -152,7 +164,7 @@ def _columns(
     return indices, first, second
 
 
-def finished(
+def build_comparison(
     line: int,
     writer: Writer,
     clock: str,
@@ -163,7 +175,7 @@ def finished(
     extremes: Sequence[Element],
     source_lines: LineSource,
 ) -> Comparison:
-    """Return the comparison for samples as printed, with each value in its true role."""
+    """Return the comparison for values in their printed order, which some messages swap."""
     if fields.sides_swapped:
         first, second = second, first
         extremes = [Element(index, b, a) for index, a, b in extremes]

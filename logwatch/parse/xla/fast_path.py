@@ -1,7 +1,7 @@
-"""Read a whole block in one step, for logs that hold little else.
+"""Read a whole block with one pattern, for logs that hold little else.
 
-This is only a short cut. The first block of each form goes through the general path, and what that
-finds is remembered for the blocks that differ from it in their times and numbers alone.
+This is only an optimisation. The first block of each form goes through the general path. Its writer
+and fields are then reused for blocks that differ from it only in their times and numbers.
 """
 
 import re
@@ -16,13 +16,14 @@ from logwatch.model.source import SourceLine, Writer
 from logwatch.parse.catalog import ELEMENT_GROUPS, Catalog, Rule
 from logwatch.parse.lines import read_line
 from logwatch.parse.prefixes import CLOCK
-from logwatch.parse.xla.drafts import finished
+from logwatch.parse.xla.drafts import build_comparison
 from logwatch.parse.xla.quoting import quote, raw_messages
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
 K = TypeVar("K")
 V = TypeVar("V")
 
+#: Each cache is emptied at this size, which is more distinct blocks than a storm repeats.
 _MAX_REMEMBERED = 4096
 _STAMP = r"(?:[IWEF]\d{4}|\d{4}-\d\d-\d\d) "
 _ANY_TIME = r"[-IWEF\d]{5,10}+ \d\d:\d\d:[\d.]++"
@@ -37,6 +38,8 @@ _LEADING = 3
 
 
 class _Form(NamedTuple):
+    """What all blocks with the same label, log prefix and summary have in common."""
+
     writer: Writer
     fields: Fields
 
@@ -62,7 +65,7 @@ class BlockReader:
 
     @staticmethod
     def can_read(rule: Rule) -> bool:
-        """Say whether a rule suits this path. It has no time-out, so a user's rules do not."""
+        """Say whether a rule suits this path. A user's rules do not, as it has no time-out."""
         groups = rule.compiled.groupindex
         in_order = tuple(sorted(groups, key=groups.__getitem__)) == ELEMENT_GROUPS
         return rule.built_in and in_order and rule.compiled.groups == len(ELEMENT_GROUPS)
@@ -97,7 +100,7 @@ class BlockReader:
         except ValueError:
             return None
         clock, lines = groups[1].decode(), partial(self._quote, found, line)
-        comparison = finished(
+        comparison = build_comparison(
             line, form.writer, clock, form.fields, indices, first, second, (), lines
         )
         return comparison, found.end()
@@ -114,6 +117,7 @@ class BlockReader:
         return lines
 
     def _learn(self, block: bytes) -> _Form | None:
+        """Parse a block's first and last line in the general way. Return None unless plain."""
         lines = block.split(b"\n")
         read = [list(read_line(line, self._catalog)) for line in (lines[0], lines[-2])]
         if any(len(records) != 1 for records in read):
@@ -137,7 +141,7 @@ class BlockReader:
 
 @lru_cache(maxsize=16)
 def block_reader(rule: Rule, catalog: Catalog) -> BlockReader | None:
-    """Return a rule's reader. All logs share it, as what it remembers takes some megabytes."""
+    """Return a rule's reader. All logs share it, as its caches take some megabytes."""
     return BlockReader(rule, catalog) if BlockReader.can_read(rule) else None
 
 

@@ -1,8 +1,9 @@
-"""Hold one lane's samples and summaries until it is clear which comparisons they make.
+"""Hold one stream's samples and summaries until it is clear which comparisons they make.
 
-Mostly one block is printed at a time, and its summary ends it. But several threads or processes
-can write to one lane. Samples usually carry a thread id, which need not be unique, and the summary
-often has none. Blocks that overlap are held until all have ended, and then read together.
+Usually one block is printed at a time, and its summary ends it. But several threads or processes
+can write to one stream. Samples usually carry a thread id, which need not be unique, and the
+summary often has none. Blocks that overlap are held until all have ended, and then resolved
+together.
 """
 
 import math
@@ -15,7 +16,7 @@ from logwatch.parse.xla.drafts import (
     Draft,
     SampleMessage,
     SampleRun,
-    doubt_sides,
+    unset_disputed_sides,
 )
 from logwatch.parse.xla.overlap import OverlapResolver, is_shared
 from logwatch.parse.xla.threads import ThreadBuffer
@@ -23,29 +24,31 @@ from logwatch.parse.xla.timing import FAR_SECONDS, NEAR_SECONDS, are_near, elaps
 from logwatch.parse.xla.untangle import content
 from logwatch.xla.autotuners import PRINTED_FAILURES
 
-#: So many lines after a message, only the time can show that the next one continues it.
+#: Within this many lines, a message may continue an earlier one whatever their times say. The value
+#: is an empirical allowance for the lines of other writers.
 WINDOW_LINES = 5000
-#: Where blocks overlap without end, the finished ones are let go once so many messages are held.
-_THIN_OUT_AT = 2000
-#: The latest messages always stay, as what follows may show that their thread id is shared.
+#: Where blocks overlap without end, the finished ones are emitted once this many messages are held.
+_EMIT_AT = 2000
+#: This many of the latest messages always stay, as what follows may show that their thread id is
+#: shared.
 _RECENT = 500
 
 _Pair = tuple[SampleRun | None, Draft | None]
 
 
 class Pairing:
-    """The samples and summaries of one lane that are in no comparison yet.
+    """The samples and summaries of one stream that are in no comparison yet.
 
     Args:
         on_unsummarised: takes a run that has no summary.
-        on_doubt: told the line of summaries that are unlike, and could be each other's.
+        on_ambiguous: takes the line of summaries that differ, and whose samples may be swapped.
     """
 
     def __init__(
-        self, on_unsummarised: Callable[[SampleRun], None], on_doubt: Callable[[int], None]
+        self, on_unsummarised: Callable[[SampleRun], None], on_ambiguous: Callable[[int], None]
     ) -> None:
-        self._on_unsummarised, self._on_doubt = on_unsummarised, on_doubt
-        self._thin_out_at = _THIN_OUT_AT
+        self._on_unsummarised, self._on_ambiguous = on_unsummarised, on_ambiguous
+        self._emit_at = _EMIT_AT
         self._clear()
 
     def _clear(self) -> None:
@@ -53,19 +56,19 @@ class Pairing:
         self._summaries: list[Draft] = []
         self._latest: SampleMessage | None = None
         #: The samples, the fewest blocks that they need, and the summaries that can be theirs.
-        self._samples = self._blocks = self._closers = 0
+        self._samples = self._blocks = self._usable_summaries = 0
         #: The samples and summaries that are held.
         self.size = 0
 
     def add_sample(self, thread: str, sample: SampleMessage) -> None:
         latest = self._latest
-        all_closed = self._closers >= self._blocks and self._summaries
+        all_closed = self._usable_summaries >= self._blocks and self._summaries
         if latest and all_closed and self._summaries[-1].order > latest.order:
             silence = elapsed(self._summaries[-1].time, sample.time)
             if silence > NEAR_SECONDS and not self._may_go_on(thread, sample):
                 self.flush()
         self._hold_sample(thread, sample)
-        self._thin_out_if_due()
+        self._emit_finished_if_full()
 
     def add_summary(self, draft: Draft) -> None:
         if not self._buffers:
@@ -73,25 +76,25 @@ class Pairing:
         if self._ends_plain_block(draft):
             return
         self._hold_summary(draft.hold())
-        if self._has_come_to_rest():
+        if self._have_all_ended():
             self.flush()
         else:
-            self._thin_out_if_due()
+            self._emit_finished_if_full()
 
     def end_block(self, thread: str, order: int) -> None:
-        """Note that a thread has moved on to something else."""
+        """Note that a thread has printed something else, so that its block has ended."""
         if (buffer := self._buffers.get(thread)) and buffer.breaks[-1:] < [
             buffer.samples[-1].order
         ]:
             buffer.breaks.append(order)
 
-    def is_crowded(self, thread: str) -> bool:
+    def is_shared_thread(self, thread: str) -> bool:
         """Say whether several writers seem to be printing samples under a thread id."""
         buffer = self._buffers.get(thread)
         return buffer is not None and buffer.looks_shared
 
     def end_thread(self, thread: str) -> None:
-        """Let go the runs of a thread that will print no summary for them."""
+        """Emit the runs of a thread that will print no summary for them."""
         if not thread:
             self.flush()
             return
@@ -101,19 +104,19 @@ class Pairing:
         first = min(buffer.samples[0].order for buffer in own.values())
         later = takewhile(lambda summary: summary.order > first, reversed(self._summaries))
         if any(is_shared(summary, self._buffers) or summary.thread in own for summary in later):
-            self._let_go(lambda run, _: run is not None and run.thread in own)
+            self._emit(lambda run, _: run is not None and run.thread in own)
         else:
-            self._let_go_buffers(own)
+            self._emit_buffers(own)
 
     def lines(self) -> list[int]:
         return [sample.line for buffer in self._buffers.values() for sample in buffer.samples]
 
     def flush(self) -> None:
         if self.size:
-            self._let_go(lambda run, summary: True, ended=True)
+            self._emit(lambda run, summary: True, ended=True)
 
-    def shed(self) -> None:
-        """Let go every block that has ended, without waiting to see if its thread id is shared."""
+    def make_room(self) -> None:
+        """Emit every block that has ended, without waiting to see if its thread id is shared."""
 
         def has_ended(run: SampleRun | None, summary: Draft | None) -> bool:
             if run is None or run.then_paused:
@@ -121,14 +124,14 @@ class Pairing:
             return bool(summary) and (run.deadline < math.inf or run.untangled)
 
         if before := self.size:
-            self._let_go(has_ended)
+            self._emit(has_ended)
         if self.size > before // 2:
-            self._let_go(lambda run, summary: bool(run and summary and _is_full(run)))
+            self._emit(lambda run, summary: bool(run and summary and _is_full(run)))
 
-    def let_go_all_but_latest(self) -> None:
-        """Hold only each thread's latest run, and only if it has no summary."""
+    def emit_all_but_latest(self) -> None:
+        """Emit all but each thread's latest run, and that too if it has a summary."""
         if self.size:
-            self._let_go(lambda run, summary: bool(summary or (run and run.deadline < math.inf)))
+            self._emit(lambda run, summary: bool(summary or (run and run.deadline < math.inf)))
 
     def _ends_plain_block(self, summary: Draft) -> bool:
         """Give a summary the block just before it, if no other writer can have had a part in it."""
@@ -152,7 +155,10 @@ class Pairing:
         return True
 
     def _may_go_on(self, thread: str, sample: SampleMessage) -> bool:
-        """Another host's clock may be ahead, so the silence may be none for this thread."""
+        """Say whether a sample may continue its thread's block after an apparent pause.
+
+        The summary before it may come from a host whose clock differs.
+        """
         buffer = self._buffers.get(thread)
         return buffer is None or are_near(buffer.samples[-1].time, sample.time)
 
@@ -166,7 +172,10 @@ class Pairing:
         self._latest = sample
 
     def _buffer_for(self, thread: str, sample: SampleMessage) -> ThreadBuffer:
-        """One block can mix prefixes with and without a thread id."""
+        """Return the buffer for a thread id that has none.
+
+        One block can mix prefixes with and without a thread id, so this may be the existing buffer.
+        """
         if len(self._buffers) == 1:
             (only,) = self._buffers.values()
             last = only.samples[-1]
@@ -188,24 +197,24 @@ class Pairing:
         self._summaries.append(draft)
         self.size += 1
         if is_shared(draft, self._buffers):
-            self._closers += 1
+            self._usable_summaries += 1
             if len(self._buffers) == 1:
                 next(iter(self._buffers.values())).count_summary(draft)
         elif buffer := self._buffers.get(draft.thread):
-            self._closers += 1
+            self._usable_summaries += 1
             buffer.count_summary(draft)
 
-    def _has_come_to_rest(self) -> bool:
+    def _have_all_ended(self) -> bool:
         """Say whether every block has ended: all are full, or all are the same."""
-        if self._closers < self._blocks:
+        if self._usable_summaries < self._blocks:
             return False
         # The samples of a short block and of an unfinished one can add up to a full block.
         has_short = any(b.has_short_runs and not b.is_disordered for b in self._buffers.values())
-        if self._samples == PRINTED_FAILURES * self._closers and not has_short:
+        if self._samples == PRINTED_FAILURES * self._usable_summaries and not has_short:
             return True
-        if self._closers > self._blocks or self._samples % self._closers:
+        if self._usable_summaries > self._blocks or self._samples % self._usable_summaries:
             return False
-        each, distinct = self._samples // self._closers, set()
+        each, distinct = self._samples // self._usable_summaries, set()
         for buffer in self._buffers.values():
             for sample in buffer.samples:
                 distinct.add(content(sample))
@@ -213,8 +222,9 @@ class Pairing:
                     return False
         return True
 
-    def _thin_out_if_due(self) -> None:
-        if self.size < self._thin_out_at or not self._latest:
+    def _emit_finished_if_full(self) -> None:
+        """Emit the blocks that are surely finished, if so much is held that memory matters."""
+        if self.size < self._emit_at or not self._latest:
             return
         now = self._latest
         samples = (sample for buffer in self._buffers.values() for sample in buffer.samples)
@@ -234,12 +244,12 @@ class Pairing:
                 return True
             return elapsed(last.time, slowest) > FAR_SECONDS
 
-        self._let_go(is_finished)
+        self._emit(is_finished)
 
-    def _let_go(
+    def _emit(
         self, is_due: Callable[[SampleRun | None, Draft | None], bool], *, ended: bool = False
     ) -> None:
-        """Read all that is held, pass on the comparisons that are due, and hold the rest again."""
+        """Resolve all that is held, pass on the comparisons that are due, and keep the rest."""
         overlap = OverlapResolver(self._buffers, self._summaries, ended=ended)
         due: list[_Pair] = []
         rest: list[_Pair] = []
@@ -247,11 +257,11 @@ class Pairing:
             (due if is_due(*pair) else rest).append(pair)
         if due:
             self._hold_only(rest)
-            self._pass_on(due, overlap.rivals)
-        self._thin_out_at = max(_THIN_OUT_AT, 2 * self.size)
+            self._pass_on(due, overlap.ambiguous)
+        self._emit_at = max(_EMIT_AT, 2 * self.size)
 
-    def _let_go_buffers(self, buffers: dict[str, ThreadBuffer]) -> None:
-        """Pass on some streams that have no summaries, without reading the others."""
+    def _emit_buffers(self, buffers: dict[str, ThreadBuffer]) -> None:
+        """Pass on some buffers that have no summaries, without resolving the others."""
         for thread, buffer in buffers.items():
             del self._buffers[thread]
             self._blocks -= buffer.fewest_blocks
@@ -263,6 +273,7 @@ class Pairing:
             self.flush()
 
     def _hold_only(self, pairs: list[_Pair]) -> None:
+        """Start afresh with only the messages of these runs and summaries."""
         breaks = {thread: buffer.breaks for thread, buffer in self._buffers.items()}
         threads = {s.order: run.thread for run, _ in pairs if run for s in run.samples}
         messages: list[SampleMessage | Draft] = [s for run, _ in pairs if run for s in run.samples]
@@ -283,11 +294,11 @@ class Pairing:
         leaving = {summary for _, summary in pairs}
         for group in groups:
             if drafts := [draft for draft in group if draft in leaving]:
-                if doubt_sides(group):
-                    self._on_doubt(group[0].line)
-                rivals = AmbiguousSummaries(drafts, len(drafts))
+                if unset_disputed_sides(group):
+                    self._on_ambiguous(group[0].line)
+                ambiguous = AmbiguousSummaries(drafts, len(drafts))
                 for draft in drafts:
-                    draft.rivals = rivals
+                    draft.ambiguous = ambiguous
         for run, summary in pairs:
             if summary:
                 summary.run = run

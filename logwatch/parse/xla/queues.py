@@ -11,7 +11,11 @@ _ORDER = attrgetter("order")
 
 
 class DraftQueue:
-    """A line with a thread id can belong to a draft with the same or none; one without, to any."""
+    """Drafts that a later line may belong to.
+
+    A line with a thread id can belong to a draft with the same id or with none. A line without one
+    can belong to any draft.
+    """
 
     def __init__(self) -> None:
         self._all: OrderedDict[Draft, None] = OrderedDict()

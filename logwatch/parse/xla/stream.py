@@ -1,4 +1,8 @@
-"""Build the comparisons of one launcher label from its messages, by the role of each."""
+"""Build the comparisons of one launcher label from its messages.
+
+Samples and summaries go to ``Pairing``, and details to ``Details``. XLA reports some failures again
+in a later record, which then *claims* the earlier draft, so that they count once.
+"""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
@@ -30,8 +34,8 @@ FULL_NOTICE = (
 _MAX_CONFIGS = 256
 
 
-class _Record(NamedTuple):
-    """A message that goes on over lines without a prefix."""
+class _RecordContext(NamedTuple):
+    """The fields of a log record that continues over lines without a prefix."""
 
     line: int
     fields: Mapping[str, str]
@@ -39,7 +43,9 @@ class _Record(NamedTuple):
     prefixed: bool
 
 
-class _Context(NamedTuple):
+class _ThreadContext(NamedTuple):
+    """The fields that apply to a thread's messages until it prints the next context line."""
+
     line: int
     fields: Mapping[str, str]
 
@@ -60,43 +66,43 @@ class XlaStream:
         notice: Callable[[int, str], None],
     ) -> None:
         self._process, self._catalog, self._send, self._notice = process, catalog, send, notice
-        self._pairing = Pairing(self._keep_unsummarised, self._doubt)
+        self._pairing = Pairing(self._keep_unsummarised, self._note_mixing)
         #: The number, the line and the latest known time of the latest message.
         self._order = self._line = 0
         self._time: Time = None
         self._unsent: set[Draft] = set()
         #: The drafts that wait for details or for a claim, oldest first.
         self._waiting: OrderedDict[Draft, None] = OrderedDict()
-        #: The drafts that a later record may claim, by their check and their tellings.
+        #: The drafts that a later record may claim, by their check and their report forms.
         self._unclaimed: dict[tuple[str | None, frozenset[Hashable]], DraftQueue] = {}
         self._claimable: dict[Draft, DraftQueue] = {}
-        self._contexts: dict[str, _Context] = {}
+        self._contexts: dict[str, _ThreadContext] = {}
         #: The lines that set or ended a thread's context while something was held.
         self._context_changes: list[int] = []
-        self._record: _Record | None = None
+        self._record: _RecordContext | None = None
         #: The latest report of each component that repeats itself.
         self._reported: dict[str, Draft] = {}
         #: Whether drafts were given up for lack of room.
-        self._has_shed = False
+        self._has_dropped_drafts = False
 
     @cached_property
     def _details(self) -> Details:
-        return Details(self._catalog.detail_rules, self._keep_unsummarised, self._doubt)
+        return Details(self._catalog.detail_rules, self._keep_unsummarised, self._note_mixing)
 
     @property
-    def at_rest(self) -> bool:
+    def is_idle(self) -> bool:
         """Whether a whole block with a plain summary would be unaffected by what came before."""
         return not (self._pairing.size or self._contexts or self._record)
 
     @property
     def size(self) -> int:
-        """About how many messages are held. A lane that holds none can be forgotten."""
+        """Roughly how many messages are held. A stream that holds none can be dropped."""
         contexts = len(self._contexts) + len(self._context_changes) + bool(self._record)
         drafts = len(self._unsent) * PRINTED_FAILURES
         return self._pairing.size + contexts + (drafts and drafts + self._details.pooled)
 
     def is_over(self, line: int, time: Time) -> bool:
-        """Say whether so much has gone by that no line from here on continues what is held."""
+        """Say whether so many lines and seconds have passed that nothing held can be continued."""
         return line > self._line + WINDOW_LINES and are_far(self._time, time)
 
     def add(self, record: Record, message: RawMessage, reach: int) -> None:
@@ -135,16 +141,17 @@ class XlaStream:
         lines = [*self._context_changes, *(context.line for context in self._contexts.values())]
         return [*lines, self._record.line] if self._record else lines
 
-    def shed(self) -> None:
-        """Make room: send the blocks that seem to have ended, and the older half of what waits."""
-        self._pairing.shed()
+    def make_room(self) -> None:
+        """Send the blocks that seem to have ended, and the older half of the waiting drafts."""
+        self._pairing.make_room()
         for draft in list(islice(self._waiting, len(self._waiting) // 2)):
-            self._has_shed = True
+            self._has_dropped_drafts = True
             self._give_up(draft)
         self._context_changes.clear()
 
     def send_ended_blocks(self) -> None:
-        self._pairing.let_go_all_but_latest()
+        """Send all but each thread's latest block, and that too if it has its summary."""
+        self._pairing.emit_all_but_latest()
 
     def flush(self) -> None:
         """Send everything that is held."""
@@ -157,7 +164,7 @@ class XlaStream:
         if match.rule.spec.scope == "record":
             earlier = self._record
             same_record = earlier.fields if earlier and earlier.line == line else {}
-            self._record = _Record(line, {**same_record, **match.fields}, record.prefixed)
+            self._record = _RecordContext(line, {**same_record, **match.fields}, record.prefixed)
         elif match.rule.spec.scope == "thread":
             if writer.thread:
                 self._pairing.end_block(writer.thread, self._order)
@@ -167,11 +174,12 @@ class XlaStream:
             elif ended:
                 self._context_changes += (ended.line, line)
             if match.fields:
-                self._contexts[writer.thread] = _Context(line, match.fields)
+                self._contexts[writer.thread] = _ThreadContext(line, match.fields)
 
     def _start(
         self, writer: Writer, clock: str, message: RawMessage, sample: SampleMessage | None
     ) -> None:
+        """Start a draft at a message that closes a block or opens a report."""
         match = message.match
         spec, record, context = match.rule.spec, self._record, self._contexts.get(writer.thread)
         fields = {**context.fields, **match.fields} if context else dict(match.fields)
@@ -191,7 +199,7 @@ class XlaStream:
         # Other writers with its thread id may be in mid-block, so such a record waits with them.
         is_summary = spec.role == "closes" and (
             not spec.claims
-            or (self._pairing.is_crowded(writer.thread) and not (record or spec.provisional))
+            or (self._pairing.is_shared_thread(writer.thread) and not (record or spec.provisional))
         )
         if spec.claims and not is_summary:
             self._claim(draft)
@@ -210,31 +218,32 @@ class XlaStream:
         return draft
 
     def _finish(self, draft: Draft) -> None:
+        """Send a draft that nothing holds. Ambiguous summaries are sent together, with the last."""
         self._waiting.pop(draft, None)
         drafts = [draft]
-        if rivals := draft.rivals:
-            rivals.unfinished -= 1
-            if rivals.unfinished:
+        if ambiguous := draft.ambiguous:
+            ambiguous.unfinished -= 1
+            if ambiguous.unfinished:
                 return
-            drop_disputed(drafts := rivals.drafts)
+            drop_disputed(drafts := ambiguous.drafts)
         for done in drafts:
             self._unsent.remove(done)
-            done.rivals = None
+            done.ambiguous = None
             for comparison in () if done.is_repeat else done.comparisons(self._process):
                 if comparison.fields.is_mixed:
-                    self._doubt(comparison.line)
+                    self._note_mixing(comparison.line)
                 self._send(comparison)
 
-    def _doubt(self, line: int) -> None:
+    def _note_mixing(self, line: int) -> None:
         self._notice(line, MIXED_NOTICE)
 
     def _note_loss(self) -> None:
-        """A line has found no draft. If some were given up for lack of room, it may be theirs."""
-        if self._has_shed:
+        """Give a notice if a line without a draft may belong to one that was dropped for room."""
+        if self._has_dropped_drafts:
             self._notice(self._line, FULL_NOTICE)
 
     def _claim(self, draft: Draft) -> None:
-        """Make one comparison of a record and the oldest report that its thread left waiting."""
+        """Merge a record with the oldest unclaimed report of the same failure from its thread."""
         self._pairing.end_block(draft.thread, self._order)
         if (waiting := self._claimed_by(draft)) is None:
             self._pairing.end_thread(draft.thread)
@@ -261,6 +270,7 @@ class XlaStream:
         return min(found, key=lambda waiting: waiting.order, default=None)
 
     def _keep_unsummarised(self, run: SampleRun) -> None:
+        """Keep a run that has no summary as a draft, which a later record may claim."""
         draft = self._new_draft(run.thread, run.line, "", dict(run.samples[0].fields))
         draft.run = run
         queue = self._keep_unclaimed(draft)
@@ -286,7 +296,7 @@ class XlaStream:
             self._give_up(oldest)
 
     def _give_up(self, draft: Draft) -> None:
-        """Wait no longer for a draft's details, nor for a claim."""
+        """Stop waiting for a draft's details, and for a record to claim it."""
         self._waiting.pop(draft, None)
         if draft.expects:
             self._details.close(draft)

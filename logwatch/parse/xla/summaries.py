@@ -1,4 +1,4 @@
-"""Give summaries that name no thread to the runs before them."""
+"""Pair summaries with the runs of samples before them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -16,11 +16,11 @@ _Entry = tuple[float, int, SampleRun]
 class Matching(NamedTuple):
     runs: dict[Draft, SampleRun]
     #: Groups of summaries that could as well have been given each other's runs.
-    rivals: list[list[Draft]]
+    ambiguous: list[list[Draft]]
 
 
 def matched(runs: Sequence[SampleRun], summaries: Sequence[Draft], *, only_near: bool) -> Matching:
-    """Pair as many as can be, and where that leaves a choice, those that are near in time."""
+    """Pair as many as possible. Where there is a choice, prefer those that are near in time."""
     by_time = _sweep(runs, summaries, near=True, far=not only_near)
     if only_near or len(by_time.runs) == min(len(runs), len(summaries)):
         return by_time
@@ -31,9 +31,9 @@ def matched(runs: Sequence[SampleRun], summaries: Sequence[Draft], *, only_near:
 def _sweep(
     runs: Sequence[SampleRun], summaries: Sequence[Draft], *, near: bool, far: bool
 ) -> Matching:
-    """Give each summary to the waiting run whose thread goes on first.
+    """Give each summary to the waiting run whose thread prints its next sample first.
 
-    Of runs whose threads never go on it takes the latest, so one that was abandoned gets none.
+    Among runs whose threads print nothing more it takes the latest, so an abandoned run gets none.
     """
     coming = sorted(runs, key=lambda run: -run.samples[-1].order)
     everyone: list[_Entry] = []
@@ -64,9 +64,9 @@ def _sweep(
         found.runs[summary] = run
         has_choice = first(heaps, summary.order) is not None
         if run.samples[-1].order < contested_at:
-            found.rivals[-1].append(summary)
+            found.ambiguous[-1].append(summary)
         elif has_choice:
-            found.rivals.append([summary])
+            found.ambiguous.append([summary])
         if has_choice:
             contested_at = summary.order
     return found

@@ -25,17 +25,20 @@ class ThreadBuffer:
     #: The last index of each of the fewest rising sequences that hold the samples, negated so that
     #: the list is sorted and grows at its end (patience sorting).
     _tops: list[int] = field(default_factory=list)
-    #: The lines at which the number of blocks, as far as it was known then, went up. Untangled
-    #: blocks go by these: later lines do not move them, so the watcher knows what it has counted.
+    #: The lines at which the known number of blocks went up. Untangled blocks take these as their
+    #: first lines. Later input does not move them, so the watcher can recognise what it has
+    #: counted.
     marks: list[int] = field(default_factory=list)
     _summaries: int = 0
-    #: Whether its clock has gone back, as that of one writer does not. A pause then shows nothing.
+    #: Whether its clock has gone backwards, which one writer's never does. Pauses are then no
+    #: evidence.
     runs_backwards: bool = False
     #: Whether the indices have started again too soon for another configuration to have run.
-    is_hasty: bool = False
+    restarts_too_soon: bool = False
     #: Whether the indices have started again anywhere but after a full block.
     has_short_runs: bool = False
-    #: The number of samples and of marks, and the tops, when it last started again at another time.
+    #: The number of samples, the number of marks and the tops, as they were when the indices last
+    #: restarted after a pause.
     _restart: tuple[int, int, list[int]] | None = None
     #: Whether a whole block has been taken out since the last of the samples.
     _has_moved_on: bool = False
@@ -47,7 +50,8 @@ class ThreadBuffer:
 
     @property
     def is_disordered(self) -> bool:
-        return self.is_hasty or self.runs_backwards
+        """Whether the times show that one writer cannot have printed all the samples."""
+        return self.restarts_too_soon or self.runs_backwards
 
     @property
     def looks_shared(self) -> bool:
@@ -74,7 +78,7 @@ class ThreadBuffer:
                 self.breaks.append(sample.order)
             self._has_moved_on = False
             if sample.element.position <= last.element.position:
-                self.is_hasty = self.is_hasty or not is_pause(gap, 0.0)
+                self.restarts_too_soon = self.restarts_too_soon or not is_pause(gap, 0.0)
                 self.has_short_runs |= len(self.samples) % PRINTED_FAILURES > 0
                 self._restart = None
                 if is_pause(abs(gap), 0.0) and len(self._tops) <= _MAX_COPIED:
@@ -107,6 +111,7 @@ class ThreadBuffer:
         return block
 
     def count_summary(self, summary: Draft) -> None:
+        """Note a summary that may end one of this thread's blocks."""
         if elapsed(self.samples[-1].time, summary.time) < 0:
             self.runs_backwards = True
         self._summaries += 1
@@ -115,7 +120,7 @@ class ThreadBuffer:
 
 
 def runs_of(buffer: ThreadBuffer, own: Sequence[int], shared: Sequence[int]) -> list[SampleRun]:
-    """Divide a stream as one writer's blocks, one after another.
+    """Divide a buffer into blocks, assuming that one writer printed them one after another.
 
     Args:
         own: the orders of the summaries that name this thread.
@@ -132,7 +137,7 @@ def runs_of(buffer: ThreadBuffer, own: Sequence[int], shared: Sequence[int]) -> 
 
 
 def linked(runs: list[SampleRun], buffer: ThreadBuffer) -> list[SampleRun]:
-    """Tell each run of a thread what comes after it."""
+    """Set each run's ``deadline`` and ``then_paused`` from the run after it."""
     for run, following in pairwise(runs):
         last, first = run.samples[-1], following.samples[0]
         run.deadline = first.order
@@ -142,15 +147,16 @@ def linked(runs: list[SampleRun], buffer: ThreadBuffer) -> list[SampleRun]:
 
 
 def cut_at(run: SampleRun, places: Iterable[int]) -> list[SampleRun]:
+    """Split a run before each of the given samples."""
     edges = [0, *sorted(places), len(run.samples)]
     parts = [run.samples[start:end] for start, end in pairwise(edges)]
     return [SampleRun(run.thread, part, part[0].line, mixed=run.mixed) for part in parts]
 
 
 def possible_ends(samples: Sequence[SampleMessage], shared: Sequence[int]) -> dict[int, bool]:
-    """Return the places where a summary comes before the next sample, and so may end a block.
+    """Return the places in a run where a summary was printed, and so a block may end.
 
-    Each comes with whether the times bear that out.
+    Each place maps to whether the times also show a pause there.
     """
     if not any_between(shared, samples[0], samples[-1]):
         return {}
@@ -164,6 +170,7 @@ def possible_ends(samples: Sequence[SampleMessage], shared: Sequence[int]) -> di
 
 
 def any_between(orders: Sequence[int], before: SampleMessage, after: SampleMessage) -> bool:
+    """Say whether any of the sorted orders lies between two samples."""
     place = bisect_right(orders, before.order)
     return place < len(orders) and orders[place] <= after.order
 

@@ -1,8 +1,9 @@
-"""What the times in log prefixes say about which lines belong together."""
+"""Use the times in log prefixes to decide which lines belong together."""
 
 from logwatch.model.clock import PERIOD
 
-#: Lines of one block are microseconds apart; a search through a large tensor takes longer.
+#: Lines of one block are usually microseconds apart. This allows for XLA's search through a large
+#: tensor between two samples. All the times here are empirical choices.
 NEAR_SECONDS = 1.0
 #: No search for a block's next sample takes this long, even through the largest tensor.
 FAR_SECONDS = 60.0
@@ -15,6 +16,7 @@ Time = float | None
 
 
 def time_of(clock: str) -> Time:
+    """Return the seconds into the hour. Hours are ignored, as prefixes differ in time zone."""
     return int(clock[3:5]) * 60 + float(clock[6:]) if clock else None
 
 

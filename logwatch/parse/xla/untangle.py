@@ -1,8 +1,8 @@
-"""Make blocks of the samples of several writers that the log does not tell apart.
+"""Make blocks from the samples of several writers that the log does not distinguish.
 
-Only their contents can say which belong together. Ranks of one job mostly print the same blocks,
-and unlike kernels often fail in different parts of their outputs. Where neither holds, the blocks
-are a guess, and are marked as mixed.
+Only their contents can show which samples belong together. Ranks of one job mostly print the same
+blocks, and different kernels often fail in different parts of their outputs. Where neither holds,
+the blocks are a guess, and are marked as mixed.
 """
 
 import math
@@ -21,7 +21,7 @@ _ORDINARY = (1e-4, 1e8)
 
 
 def content(sample: SampleMessage) -> tuple[int, str]:
-    """The values are text, since NaN does not equal itself."""
+    """Return a sample's index and values. The values are text, as NaN does not equal itself."""
     position, candidate, reference = sample.element
     return position, f"{candidate} {reference}"
 
@@ -72,9 +72,9 @@ def _pieces(samples: Iterable[SampleMessage], *, in_order: bool) -> list[Samples
     seen: Counter[tuple[int, tuple[int, int]]] = Counter()
     layers: defaultdict[tuple[int, tuple[int, int]], Samples] = defaultdict(list)
     for sample in samples:
-        look = _look(sample)
-        layers[seen[_position(sample), look], look].append(sample)
-        seen[_position(sample), look] += 1
+        classes = _value_classes(sample)
+        layers[seen[_position(sample), classes], classes].append(sample)
+        seen[_position(sample), classes] += 1
     pieces: list[Samples] = []
     for layer in layers.values():
         piece: Samples = []
@@ -87,7 +87,7 @@ def _pieces(samples: Iterable[SampleMessage], *, in_order: bool) -> list[Samples
 
 
 def _more(pieces: list[Samples], count: int) -> list[Samples]:
-    """Cut pieces at the widest gaps between indices."""
+    """Make ``count`` blocks by cutting pieces at the widest gaps between indices."""
     gaps = (
         (_position(after) - _position(before), after.order)
         for piece in pieces
@@ -104,8 +104,11 @@ def _more(pieces: list[Samples], count: int) -> list[Samples]:
 
 
 def _fewer(pieces: list[Samples], count: int) -> list[Samples]:
-    """Share out the smallest pieces among the others. Those with an odd reference go last."""
-    pieces = sorted(pieces, key=lambda piece: (_look(piece[0])[0] > 0, len(piece)))
+    """Make ``count`` blocks by distributing the smallest pieces among the others.
+
+    Pieces whose reference is zero, extreme or not finite are the last to be broken up.
+    """
+    pieces = sorted(pieces, key=lambda piece: (_value_classes(piece[0])[0] > 0, len(piece)))
     blocks = [{_position(sample): sample for sample in piece} for piece in pieces[-count:]]
     roomy = [block for block in reversed(blocks) if len(block) < PRINTED_FAILURES]
     turn = 0
@@ -123,7 +126,7 @@ def _fewer(pieces: list[Samples], count: int) -> list[Samples]:
 
 
 def _stands_apart(block: Samples, positions: list[int]) -> bool:
-    """Say whether a block is full, was printed in order, and has no unlike sample near it.
+    """Say whether a block is full, was printed in order, and has no other sample near it.
 
     Args:
         positions: the index of every distinct sample, sorted.
@@ -134,11 +137,12 @@ def _stands_apart(block: Samples, positions: list[int]) -> bool:
     return len(block) == nearby == PRINTED_FAILURES and in_order
 
 
-def _look(sample: SampleMessage) -> tuple[int, int]:
-    return _oddness(sample.element.reference), _oddness(sample.element.candidate)
+def _value_classes(sample: SampleMessage) -> tuple[int, int]:
+    return _value_class(sample.element.reference), _value_class(sample.element.candidate)
 
 
-def _oddness(value: float) -> int:
+def _value_class(value: float) -> int:
+    """Return 0 for an ordinary value, 1 for zero, 2 for an extreme and 3 for a non-finite one."""
     if _ORDINARY[0] <= abs(value) <= _ORDINARY[1]:
         return 0
     return 1 if not value else 2 if math.isfinite(value) else 3
