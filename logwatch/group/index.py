@@ -77,7 +77,7 @@ class KernelKeys:
 
 
 @dataclass(slots=True)
-class Program(Generic[Item]):
+class ProgramScope(Generic[Item]):
     """The names and the HLO that one program has used. They do not carry over to another.
 
     XLA numbers the fusions of each program anew, and its releases print one computation in
@@ -116,9 +116,9 @@ class KernelIndex(Generic[Item]):
         #: By id, or by the hash of a value's key. A collision only adds a candidate, which fails.
         self._items: _Table[Item] = {}
         self._merged_into: dict[Item, Item] = {}
-        self._only_program = Program[Item]()
+        self._only_program = ProgramScope[Item]()
 
-    def find(self, keys: KernelKeys, program: Program[Item] | None = None) -> list[Item]:
+    def find(self, keys: KernelKeys, program: ProgramScope[Item] | None = None) -> list[Item]:
         """Return the items that are this kernel, those that share an id first."""
         program = program or self._only_program
         by_id = [item for id_ in keys.ids for item in self._items.get(id_, ())]
@@ -131,7 +131,7 @@ class KernelIndex(Generic[Item]):
         ]
         return list(dict.fromkeys([*by_id, *by_evidence]))
 
-    def add(self, item: Item, keys: KernelKeys, program: Program[Item] | None = None) -> None:
+    def add(self, item: Item, keys: KernelKeys, program: ProgramScope[Item] | None = None) -> None:
         """Add an item, or more keys to an item that is there. The index takes over ``keys``."""
         program = program or self._only_program
         names = _lacking(program.named, _name_keys(keys), item)
@@ -197,7 +197,7 @@ class KernelIndex(Generic[Item]):
         return dict.fromkeys(map(self.root, found))
 
     def _is_same(
-        self, item: Item, keys: KernelKeys, program: Program[Item], *, is_named: bool
+        self, item: Item, keys: KernelKeys, program: ProgramScope[Item], *, is_named: bool
     ) -> bool:
         """Apply rules 2 to 6."""
         known = self._keys.get(item)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from pydantic import TypeAdapter
 
 from logwatch.group.identity import block_ids, content_order, identified_by
-from logwatch.group.index import Program
+from logwatch.group.index import ProgramScope
 from logwatch.group.merge import MAX_ALIASES
 from logwatch.group.sources import first_span
 from logwatch.group.tally import Tally
@@ -175,7 +175,7 @@ class Run:
         self.facts = facts
         self.kernels: dict[str, TrackedKernel] = {}
         #: The labels of its kernels by their names and their HLO.
-        self.program = Program[str]()
+        self.program = ProgramScope[str]()
         self.tally = Tally(bounded=False)
 
 

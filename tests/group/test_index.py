@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from logwatch.group.fingerprint import Fingerprint
-from logwatch.group.index import KernelIndex, KernelKeys, Program
+from logwatch.group.index import KernelIndex, KernelKeys, ProgramScope
 
 VALUES = {index: 21.2345 + index / 7 for index in range(10)}
 ELSEWHERE = {index + 100: value for index, value in VALUES.items()}
@@ -40,7 +40,7 @@ def test_a_name_does_not_match_across_different_shapes():
 
 
 def test_complete_hlo_decides_within_a_program_but_not_between_two():
-    index, first, second = KernelIndex(), Program(), Program()
+    index, first, second = KernelIndex(), ProgramScope(), ProgramScope()
     index.add("known", keys(VALUES, computation="a", names=["dot"]), first)
     assert index.find(keys(CONTRADICTING, computation="a"), first) == ["known"]
     assert index.find(keys(VALUES, computation="b"), first) == []
