@@ -1,12 +1,14 @@
 """The docs and the layout say what is true."""
 
 import ast
+import pkgutil
 import re
 
 import pytest
 import typer
 
 from logwatch.cli import app
+from logwatch.faults.registry import FAULTS
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 from tests.support import ROOT, cli
 
@@ -77,6 +79,26 @@ def test_the_docs_name_every_metric():
     metrics = set(re.findall(r"^# TYPE logwatch_(\w+)", pinned, re.MULTILINE))
     assert metrics
     assert metrics <= set(re.findall(r"`(\w+)`", (ROOT / "docs/watch.md").read_text()))
+
+
+def test_the_architecture_page_names_what_exists():
+    names = re.findall(r"`([\w./-]+)`", (ROOT / "docs/architecture.md").read_text())
+    layers = "|".join(LAYERS)
+    for name in names:
+        if re.fullmatch(rf"({layers})(\.\w+){{2,}}", name):
+            pkgutil.resolve_name(f"logwatch.{name}")
+        elif "/" in name and not re.search("NAME|kcheck|^.venv", name):
+            assert (ROOT / name).exists() or (ROOT / "logwatch" / name).exists(), name
+    parts = [re.sub(r"/$|\.py$", "", name) for name in names if name.endswith(("/", ".py"))]
+    assert [part for part in parts if part in LAYERS] == LAYERS[1:]
+
+
+def test_the_documented_faults_exist():
+    page = (ROOT / "docs/evidence.md").read_text().split("## Faults")[1]
+    rows = re.findall(r"^\| (`.*`) \| `(bug|rounding)` \|", page, re.MULTILINE)
+    assert rows
+    for names, kind in rows:
+        assert {FAULTS[name].kind for name in re.findall(r"\w+", names)} == {kind}
 
 
 def test_the_environment_file_matches_the_advice():
