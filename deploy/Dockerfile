@@ -4,7 +4,7 @@ WORKDIR /source
 COPY pyproject.toml README.md LICENSE ./
 COPY logwatch logwatch
 COPY parsers parsers
-# By path: the package named logwatch on PyPI is an unrelated program.
+# Install by path, because the package named logwatch on PyPI is an unrelated program.
 RUN python -m venv /opt/xla-logwatch && /opt/xla-logwatch/bin/pip install --no-cache-dir .
 
 FROM python:3.11-slim
@@ -16,7 +16,7 @@ RUN install -d -o 65532 -g 65532 /logs /state
 ENV PATH=/opt/xla-logwatch/bin:$PATH \
     LOGWATCH_LISTEN=0.0.0.0:9877 \
     LOGWATCH_STATE=/state
-# A number, so that Kubernetes can check runAsNonRoot.
+# The user is a number, so that Kubernetes can check runAsNonRoot.
 USER 65532:65532
 EXPOSE 9877
 ENTRYPOINT ["logwatch"]

@@ -1,4 +1,4 @@
-# Whole, this is the Compose stack's configuration. For an Alertmanager that you already have, copy
+# The Compose stack uses this whole file. For an Alertmanager that you already have, copy
 # the child route and the inhibit rules, and point the two receivers at your pager and your tickets.
 templates:
   - logwatch.tmpl
@@ -8,8 +8,8 @@ route:
   routes:
     - matchers: ['alertname =~ "Logwatch.+"']
       receiver: logwatch-ticket
-      # Not by run, kernel or alert name: thirty kernels of one job are one notice, and so is one
-      # kernel across a fleet.
+      # Do not group by run, kernel or alert name. Thirty kernels of one job should be one
+      # notification, and so should one kernel across a fleet.
       group_by: [severity, topic]
       # Long enough for every watcher to be scraped, and for most verdicts to settle.
       group_wait: 2m
@@ -21,17 +21,17 @@ route:
           group_wait: 1m
 
 inhibit_rules:
-  # A page for a kernel makes its tickets needless.
+  # Paging for a kernel suppresses its tickets.
   - source_matchers: ['alertname = "LogwatchJobAtRisk"']
     target_matchers: ['alertname =~ "Logwatch.+"', 'topic = "kernel"', 'severity = "warning"']
     equal: [run, kernel]
-  # These say more than that a kernel mismatched.
+  # The more specific alerts suppress the general one.
   - source_matchers: ['alertname =~ "Logwatch(OutOfBoundsWrite|NonFiniteValues|PrecisionRegression)"']
     target_matchers: ['alertname = "LogwatchNewMismatch"']
     equal: [run, kernel]
 
 # An alert on a kernel ends when the job stops writing or the mismatch is old, not when the job is
-# fixed, so it must not close an incident: hence send_resolved.
+# fixed, so it must not close an incident. That is why send_resolved is off.
 # "notices" is the Compose service that prints them.
 receivers:
   - name: logwatch-page

@@ -9,7 +9,7 @@ from deploy.generate.site import INSTANCE, Site
 
 
 def address(text: str) -> str:
-    """Addresses end up in templates, and are followed by a path or a fragment."""
+    """Check that a URL can stand in a template, with a path or a fragment after it."""
     if not re.fullmatch(r"[^\s{}$#]+", text):
         raise argparse.ArgumentTypeError(f"{text!r} must be a URL without spaces or any of {{}}$#")
     return text
@@ -28,7 +28,7 @@ def main() -> None:
     )
     add = parser.add_argument
     add("--out", type=Path, default=Path(__file__).resolve().parents[1], help="folder to write to")
-    add("--runbook-url", type=address, default=Site.runbook_url, help="where that page is served")
+    add("--runbook-url", type=address, default=Site.runbook_url, help="URL of the runbooks")
     add("--grafana-url", type=address, default=Site.grafana_url, help="Grafana's root")
     add("--report-url", type=page_address, default=Site.report_url, help="a watcher's root")
     add("--datasource-uid", default=Site.datasource_uid, help="for Grafana's alert rules")

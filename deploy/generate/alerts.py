@@ -1,13 +1,13 @@
-"""The alerts.
+"""The alerts, as PromQL expressions and texts.
 
-XLA compares while it compiles, so a counter is often born at its final value, and ``increase()``
-never sees it rise. Alerts on what a log says therefore ask how long ago it was said. That also
-keeps old logs quiet. The page is the exception: a job goes on running the kernel that it kept, so
-that asks how long ago the job wrote anything.
+XLA compares only while it compiles. A counter therefore often starts at its final value, and
+``increase()`` never sees it rise. So alerts test the time of the last mismatch instead, which also
+keeps old logs from alerting. The paging alert tests the time of the job's last output, because the
+job goes on running the kernel that XLA kept.
 
-An alert is known by its labels, and fires anew when they change or when it lapses for a moment.
-So each keeps only labels that cannot change (no verdict, and no instance for a kernel or a run),
-and reads ranges, which outlast a failed scrape or a watcher that comes back under another name.
+Prometheus identifies an alert by its labels, and fires it again if they change or it briefly ends.
+So an alert has only labels that cannot change: no verdict, and no instance for a kernel or a run.
+It also reads ranges of time, so that it survives a failed scrape or a renamed watcher.
 """
 
 from collections.abc import Sequence
@@ -19,12 +19,13 @@ from deploy.generate.site import Site
 #: How long an alert lasts after the line that caused it.
 WINDOW_MINUTES = 30
 WINDOW = f"{WINDOW_MINUTES}m"
-#: The longest gap in a watcher's own figures that its alerts ride out.
+#: An alert about a watcher survives a gap of this length in that watcher's metrics.
 GAP_MINUTES = 5
-#: Longer than the gap, or every watcher that went away would look stalled as it faded.
+#: This must exceed GAP_MINUTES, or a removed watcher's last samples would make it look stalled.
 STALLED_MINUTES = 10
 #: Pushgateway keeps a killed job's last push for ever, but its alert has to end.
 ABANDONED_HOURS = 6
+#: A backlog that a healthy watcher reads within seconds. The exact value is an empirical choice.
 BEHIND_MIB = 16
 
 LAST_MISMATCH = "logwatch_kernel_last_mismatch_timestamp_seconds"
@@ -72,8 +73,8 @@ def grouped(labels: str, *lines: str) -> str:
 def kernels(*conditions: str, current: Sequence[str] = (recent(LAST_MISMATCH),)) -> str:
     """Select the kernels that are current, meet the conditions, and are not accepted.
 
-    A watcher's acceptance also ends the alerts of one that it has replaced, but not those of a
-    running one, which may have worse evidence.
+    Accepting a kernel in one watcher also ends the alerts from a watcher that is gone. It does not
+    end those from another running watcher, which may have worse evidence.
     """
     accepted = f"last_over_time({ACCEPTED}[{WINDOW}]) == 1"
     return (
@@ -85,8 +86,9 @@ def kernels(*conditions: str, current: Sequence[str] = (recent(LAST_MISMATCH),))
 def while_the_job_writes() -> list[str]:
     """Select the kernels that mismatched lately, or whose run has written lately.
 
-    One host of a job may do all the printing, so any watcher's word on the run will do. That is not
-    so for a watcher that has finished: its last push stays, and a later job may reuse the name.
+    One host of a job may do all the printing, so activity that any watcher reports counts. The
+    kernels of a finished watcher are left out of that, because its last push stays in the gateway
+    and a later job may reuse the run's name.
     """
     kernel, finished = seen(LAST_MISMATCH), f"last_over_time(logwatch_finished[{WINDOW}]) == 1"
     return [

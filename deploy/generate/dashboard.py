@@ -66,7 +66,7 @@ def new_mismatches() -> str:
     return f"sum by (run) (({added}) and ignoring (source) {fresh}) > 0"
 
 
-#: By every watcher: one that does not accept a kernel may have worse evidence.
+#: A kernel counts as accepted only if every watcher accepts it, as one may have worse evidence.
 ACCEPTED = (
     f"(min by ({KERNEL}) (logwatch_kernel_accepted{{{CHOSEN}}})"
     f" or min by ({KERNEL}) ({last('logwatch_kernel_accepted')}))"

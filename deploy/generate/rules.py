@@ -20,7 +20,7 @@ def _lookup(query: str, template: str) -> str:
 
 
 #: The verdict can change while an alert fires, so it is looked up and not made a label.
-#: Grafana's templates cannot query, and go without.
+#: Grafana's templates cannot run queries, so its rules lack this annotation.
 VERDICT = _lookup(
     'logwatch_kernel_info{THIS,at_risk="yes"} or on () logwatch_kernel_info{THIS}',
     '{{ with .Labels.name }}{{ printf "%q" . }}: {{ end }}{{ .Labels.verdict }}, '
@@ -134,8 +134,8 @@ def _grafana_rule(alert: Alert, site: Site) -> Document:
         "condition": "B",
         "data": [query, condition],
         "for": alert.pending,
-        # An empty result is the healthy one. A failed query must neither page nor resolve a page,
-        # so only one rule, a ticket, speaks up when Prometheus cannot be reached.
+        # An empty result means that all is well. A failed query must neither page nor resolve a
+        # page, so only LogwatchNoWatchers, a ticket, fires when Prometheus cannot be reached.
         "noDataState": "OK",
         "execErrState": "Alerting" if alert.name == "LogwatchNoWatchers" else "KeepLast",
         "labels": _labels(alert),

@@ -13,7 +13,7 @@ class Site:
     runbook_url: str = "docs/runbooks.md"
     #: Grafana's root. The default is where the Compose stack publishes it.
     grafana_url: str = "http://localhost:3000"
-    #: Where a browser reaches a watcher's page. INSTANCE stands for Prometheus's label of it.
+    #: Where a browser reaches a watcher's page. INSTANCE stands for its ``instance`` label.
     report_url: str = f"http://{INSTANCE}"
     #: The Prometheus data source that Grafana's own alert rules query.
     datasource_uid: str = "logwatch-prometheus"
@@ -26,5 +26,5 @@ class Site:
 
     @property
     def scraped(self) -> str:
-        """Select the watchers that serve a page, which those that push or write a file do not."""
+        """Select the watchers that Prometheus scrapes directly. Only those serve a report."""
         return f"up{{job=~{json.dumps(self.jobs)}}}"

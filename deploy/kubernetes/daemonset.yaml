@@ -23,7 +23,7 @@ spec:
         app.kubernetes.io/name: logwatch
     spec:
       automountServiceAccountToken: false
-      # Or a Service named logwatch would set variables that start with LOGWATCH_.
+      # Otherwise a Service named logwatch would set variables that start with LOGWATCH_.
       enableServiceLinks: false
       # To keep to the GPU nodes, with NVIDIA's GPU Operator:
       # nodeSelector:

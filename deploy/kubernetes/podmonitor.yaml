@@ -16,7 +16,7 @@ spec:
       interval: 15s
       relabelings:
         - {action: replace, targetLabel: job, replacement: logwatch}
-        # The node, which unlike the pod's address outlasts a restart.
+        # Use the node's name, because the pod's address changes at a restart.
         - {action: replace, targetLabel: instance, sourceLabels: [__meta_kubernetes_pod_node_name]}
         - {action: labeldrop, regex: pod}
 ---

@@ -29,7 +29,7 @@ logwatch_start() {
         --run "${LOGWATCH_RUN:-slurm-${SLURM_JOB_ID:-$$}}")
     "${logwatch_command[@]}" </dev/null >>"$logwatch_messages" 2>&1 &
     logwatch_pid=$!
-    # Or a plain `wait` in the script would wait for the watcher too.
+    # Otherwise a plain `wait` in the script would wait for the watcher too.
     disown "$logwatch_pid"
     trap logwatch_finish EXIT
 }
