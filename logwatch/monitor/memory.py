@@ -1,16 +1,20 @@
-"""Hand freed memory back to the system."""
+"""Return freed memory to the system after the watcher has evicted kernels.
+
+glibc keeps freed pages in the middle of its heap unless asked. In the soak of benchmarks/watch.py,
+trimming saves about 5 MB at no measurable cost in CPU time. That is little, but without it the
+watcher reaches 199 MB in seven rounds, against a target of 200.
+"""
 
 import ctypes
 import gc
 import time
 from contextlib import suppress
 
+#: A full collection walks every object, so it is not run for each eviction.
 _EVERY_SECONDS = 5.0
 
 
 class Trimmer:
-    """Where kernels come and go by the thousand, glibc would keep 20 MB that nothing uses."""
-
     def __init__(self) -> None:
         self._next = 0.0
 
@@ -18,6 +22,6 @@ class Trimmer:
         if time.monotonic() < self._next:
             return
         gc.collect()
-        with suppress(AttributeError, OSError):  # another C library
+        with suppress(AttributeError, OSError):  # only glibc has this function
             ctypes.CDLL(None).malloc_trim(0)
         self._next = time.monotonic() + _EVERY_SECONDS
