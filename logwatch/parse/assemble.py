@@ -24,6 +24,12 @@ if TYPE_CHECKING:
 #: At most this many messages wait for the rest of their blocks. That is enough for 20,000 ranks,
 #: and takes about 200 MB.
 MAX_HELD = 1 << 18
+#: A sample's text, which only excerpts need, doubles its size. It is kept while fewer than this
+#: many messages wait, which is enough for 2,000 ranks.
+MAX_HELD_WITH_TEXT = 1 << 15
+#: Past that, this many of the first streams still keep the text of a few blocks each, because a
+#: report quotes the first comparison of each kernel.
+_EARLY_STREAMS, _EARLY_STREAM_SIZE = 128, 64
 #: An empty stream takes about as much memory as this many messages.
 _STREAM_SIZE = 2
 #: A message's details are expected within this many lines. Their cues are common words, so
@@ -208,12 +214,17 @@ class Assembler:
             if label and match.rule.role == "closes" and self._follows_lone_samples(label):
                 self._add_notice(number, _NUMBERED_NOTICE)
             process = Writer(label, host=record.writer.host)
-            stream = XlaStream(process, self._catalog, self._send, self._add_notice)
+            is_early = len(self._streams) < _EARLY_STREAMS
+            stream = XlaStream(
+                process, self._catalog, self._send, self._add_notice, is_early=is_early
+            )
             self._streams[label] = stream
             self._held += _STREAM_SIZE
         self._streams.move_to_end(label)
         before, reach = stream.size, DETAIL_LINES + _LINES_FOR_EACH_HELD * self._held
-        stream.add(record, message, reach)
+        has_own_room = stream.is_early and before < _EARLY_STREAM_SIZE
+        keep_text = has_own_room or self._held < MAX_HELD_WITH_TEXT
+        stream.add(record, message, reach, keep_text=keep_text)
         size = stream.size
         self._held += size - before
         if not size:

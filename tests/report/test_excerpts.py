@@ -10,6 +10,7 @@ import pytest
 
 from logwatch.group import tally
 from logwatch.model.source import MAX_SPAN_LINES, OMITTED
+from logwatch.parse import assemble
 from tests.report.support import excerpts, quick, rendered, written
 from tests.support import EXAMPLE, NOISE, Thread, cli, encode, failed, kernel, mixed_log
 from tests.synthetic import wrappers
@@ -111,6 +112,19 @@ def test_past_the_cap_the_report_says_why_there_are_no_lines(tmp_path, monkeypat
     assert (len(first.lines), first.missing, second.lines) == (11, None, [])
     assert "filled the memory" in second.missing
     assert "filled the memory" in rendered(report, "markdown")
+
+
+def test_with_too_many_ranks_in_mid_block_only_the_first_are_quoted(tmp_path, monkeypatch):
+    monkeypatch.setattr(assemble, "MAX_HELD_WITH_TEXT", 20)
+    monkeypatch.setattr(assemble, "_EARLY_STREAMS", 2)
+    blocks = [Thread(rank).block(failed(kernel(rank))) for rank in range(4)]
+    rows = zip(*blocks, strict=True)
+    lines = [f"{rank}: {line}" for row in rows for rank, line in enumerate(row)]
+    report = quick(written(tmp_path / "job.log", lines))
+    assert (report.totals.samples, report.notices) == (40, [])
+    found = sorted(excerpts(report.kernels).values(), key=lambda one: one.location.line)
+    assert [[text for _, text in one.lines] for one in found] == [*blocks[:2], [], []]
+    assert "filled the memory" in found[-1].missing
 
 
 def test_a_very_long_message_is_cut(tmp_path):

@@ -24,7 +24,8 @@ class SampleMessage(NamedTuple):
     time: Time
     element: Element
     fields: Mapping[str, str]
-    raw: RawMessage
+    #: None if the memory for the text of open messages was full.
+    raw: RawMessage | None
 
 
 @dataclass(slots=True, eq=False)

@@ -1,6 +1,6 @@
 """Keep the text of each message while its comparison is open, and quote it on request."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -43,10 +43,15 @@ def raw_messages(record: Record, line: int, order: int) -> list[RawMessage]:
     return messages
 
 
-def quote(messages: Iterable[RawMessage]) -> list[SourceLine]:
-    """Return the messages in the order of the log, without the text that stood beside them."""
+def quote(messages: Sequence[RawMessage | None]) -> list[SourceLine]:
+    """Return the messages in the order of the log, without the text that stood beside them.
+
+    If the text of any was not kept, return no lines, since a part could pass for the whole.
+    """
+    if None in messages:
+        return []
     lines: list[SourceLine] = []
-    for first, spans in _by_record(sorted(messages, key=attrgetter("order"))):
+    for first, spans in _by_record(sorted(filter(None, messages), key=attrgetter("order"))):
         text = _quote_record(first, spans)
         if not (first.continues_line and lines and lines[-1].number == first.line):
             lines.append(SourceLine(first.line, text))

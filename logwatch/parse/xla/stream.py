@@ -56,6 +56,7 @@ class XlaStream:
     Args:
         process: the label and the host of all its writers.
         notice: takes a line and a message for the report.
+        is_early: whether few other streams were open when this one began.
     """
 
     def __init__(
@@ -64,7 +65,10 @@ class XlaStream:
         catalog: Catalog,
         send: Callable[[Comparison], object],
         notice: Callable[[int, str], None],
+        *,
+        is_early: bool,
     ) -> None:
+        self.is_early = is_early
         self._process, self._catalog, self._send, self._notice = process, catalog, send, notice
         self._pairing = Pairing(self._keep_unsummarised, self._note_mixing)
         #: The number, the line and the latest known time of the latest message.
@@ -105,8 +109,13 @@ class XlaStream:
         """Say whether so many lines and seconds have passed that nothing held can be continued."""
         return line > self._line + WINDOW_LINES and are_far(self._time, time)
 
-    def add(self, record: Record, message: RawMessage, reach: int) -> None:
-        """Take a message. ``reach`` is how many lines a record without prefixes may go on for."""
+    def add(self, record: Record, message: RawMessage, reach: int, *, keep_text: bool) -> None:
+        """Take a message.
+
+        Args:
+            reach: how many lines a record without prefixes may go on for.
+            keep_text: whether to keep a sample's text, so that its comparison can be quoted.
+        """
         writer, clock, line, match = record.writer, record.clock, message.line, message.match
         time = time_of(clock)
         if self.is_over(line, time):
@@ -121,7 +130,8 @@ class XlaStream:
         if match.element:
             context = self._contexts.get(writer.thread)
             fields = {**context.fields, **match.fields} if context else match.fields
-            sample = SampleMessage(self._order, line, clock, time, match.element, fields, message)
+            raw = message if keep_text else None
+            sample = SampleMessage(self._order, line, clock, time, match.element, fields, raw)
         if role == "sample" and sample:
             self._pairing.add_sample(writer.thread, sample)
         elif role == "context":
