@@ -13,7 +13,7 @@ from logwatch.cli import console, files, gating
 from logwatch.judge.gate import ReportGate
 from logwatch.judge.regression import FACTOR
 from logwatch.model.errors import LogwatchError
-from logwatch.parse.catalog import load_catalog
+from logwatch.parse.catalog import Catalog, load_catalog
 from logwatch.pipeline.explain import explain
 from logwatch.report.forms import Form
 from logwatch.report.render import LogHeads, render
@@ -110,19 +110,17 @@ def run_command(
         console.fail("standard output is the job's. To report there anyway: --report /dev/stdout")
     try:
         gate = ReportGate.load(fail_on, baseline, accept, regression_factor)
+        catalog = load_catalog(map(os.path.abspath, parsers or ()))
     except LogwatchError as error:
         console.fail(str(error))
     form = Form(output.value) if output else Form.of(report)
     file = launch.report_path(report)
     if file and not files.can_write(file):
         console.complain(f"{report} cannot be written now. If it stays so, the report goes here.")
-    folders = [os.path.abspath(folder) for folder in parsers or ()]
     finish = partial(_finish, file=file, form=form, redact=redact, everything=everything)
-    finish = partial(finish, quick=quick, parsers=folders, keep=keep, gate=gate)
+    finish = partial(finish, quick=quick, catalog=catalog, keep=keep, gate=gate)
+    settings = launch.RunSettings(parent, max_dump_mb << 20, keep, catalog, bool(gate.conditions))
     try:
-        settings = launch.RunSettings(
-            parent, max_dump_mb << 20, keep, load_catalog(folders), bool(gate.conditions)
-        )
         status = launch.run_job(command, settings, finish, console.complain)
     except launch.CannotStartError as error:
         console.complain(str(error))
@@ -140,7 +138,7 @@ def _finish(
     redact: bool,
     everything: bool,
     quick: bool,
-    parsers: list[str],
+    catalog: Catalog,
     keep: bool,
     gate: ReportGate,
 ) -> bool:
@@ -153,7 +151,7 @@ def _finish(
         list(evidence.logs),
         dump=evidence.dumps,
         quick=quick,
-        parsers=parsers,
+        parsers=catalog,
         excerpts=form.quotes or redact,
         on_head=heads.add if redact else None,
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from logwatch.model.errors import InputError
 from logwatch.model.report import Report
-from logwatch.parse.catalog import load_catalog
+from logwatch.parse.catalog import Catalog, load_catalog
 from logwatch.pipeline.analysis import Analysis
 from logwatch.pipeline.reading import Progress, read_logs
 from logwatch.read.sources import is_special
@@ -22,7 +22,7 @@ def explain(
     dump: PathLike | Iterable[PathLike] = (),
     quick: bool = False,
     replay: bool | ReplayOptions = False,
-    parsers: PathLike | Iterable[PathLike] = (),
+    parsers: PathLike | Iterable[PathLike] | Catalog = (),
     progress: Progress | None = None,
     search_progress: Progress | None = None,
     excerpts: bool = True,
@@ -38,7 +38,7 @@ def explain(
         dump: ``--xla_dump_to`` folders, HLO text files or autotune logs.
         quick: keep to the evidence ``log``: no search, no HLO and no replay.
         replay: run the failing GEMM fusions again on a GPU. What prevents that gives a notice.
-        parsers: folders with further format files.
+        parsers: folders with further format files, or the catalog that was loaded from them.
         progress: called while reading, with the bytes read and the bytes in all (None if unknown).
         search_progress: called while matmuls are searched for, with the work done and in all.
         excerpts: record each kernel's lines, which only Markdown and HTML show.
@@ -49,7 +49,7 @@ def explain(
         InputError: a path in ``dump`` does not exist.
     """
     dumps = _existing(_listed(dump))
-    catalog = load_catalog(_listed(parsers))
+    catalog = parsers if isinstance(parsers, Catalog) else load_catalog(_listed(parsers))
     autotune_logs = [file for path in dumps for file in autotune_logs_in(path)]
     hlo = [path for path in dumps if path not in autotune_logs]
     logs = read_logs(
