@@ -25,22 +25,31 @@ from logwatch.xla.hlo.shapes import Shape
 
 #: The most values that are computed for one set of kernels: about half a minute's worth.
 MAX_WORK = 3_000_000_000
-#: Each call of ``Target.fit`` counts as this many values, besides four for each term.
-_FIT_WORK = 50_000
+#: Each call of ``Target.fit`` counts as this many values, and this many more for each term.
+_FIT_WORK, _FIT_TERM_WORK = 50_000, 4
 #: How many blocks of a kernel are tried, and how many candidates of a block.
 _BLOCKS, _TRIALS = 3, 3
 #: From this many sides up, it pays to learn the size of an operation's values first.
 _MANY = 24
 #: Values within this share are of one size, so the operation counts as one that was tried.
 _NEAR = 0.15
-#: No rounding of a correct side, not even to fp8, goes this far.
-_FAR = 0.4
+#: No rounding of a correct side, not even to fp8, exceeds this share plus this absolute error.
+_FAR_SHARE, _FAR_ABSOLUTE = 0.4, 0.1
+#: An operation's values are all of one size if the largest is under this many times the smallest.
+#: A side is then dropped if it is so many times smaller or larger. The three are empirical. The
+#: second leaves room for a narrow accumulator's shortfall.
+_ONE_SIZE_RATIO, _TIMES_SMALLER, _TIMES_LARGER = 1.6, 4, 2.5
+#: The screen must pass whatever ``Target.fit`` would, so its tolerance is a little wider: a share
+#: of the value, which is larger where terms cancel, plus some units in the last place.
+_SHARE, _ILL_CONDITIONED_SHARE, _ULPS = 2.5e-3, 0.1, 1.5
 #: A narrow accumulator takes this many terms to fall short.
 _LONG = 256
 #: Ratios to the truth that differ by less than this are a steady shortfall.
 _STEADY = 0.1
 #: A list of shortfalls is cut to its best entries whenever it passes the second length.
 _KEPT_SHORTFALLS, _MAX_SHORTFALLS = 16, 64
+#: ``scattered`` takes this many indices, with Knuth's multiplier (2 ** 32 over the golden ratio).
+_SCATTERED, _HASH_MULTIPLIER = 8, 2654435761
 #: Indices must fit 64 bits, with room for arithmetic.
 _MAX_INDEX = 1 << 62
 
@@ -104,10 +113,8 @@ class Screen:
                 if buffer.terms >= _LONG and buffer.root.shape.dtype != "f32":
                     self._note_shortfalls(program, rows, ratios)
                 # Nearly all operations end here.
-                if (
-                    buffer.is_well_conditioned
-                    and (np.abs(values - truth) > _FAR * truth + 0.1).any(1).all()
-                ):
+                is_far = np.abs(values - truth) > _FAR_SHARE * truth + _FAR_ABSOLUTE
+                if buffer.is_well_conditioned and is_far.any(1).all():
                     continue
                 close = (np.abs(values - truth) <= _allowed(buffer, truth)).all(axis=1)
             # The true value itself may be NaN or infinite.
@@ -132,12 +139,11 @@ class Screen:
         if len(rows) < _MANY or not buffer.is_well_conditioned:
             return rows
         typical = self._evaluate(buffer, scattered(shape.size))
-        # Where the values are all of one size, sides far from it are dropped. The factors are
-        # empirical, and leave room for a narrow accumulator's shortfall.
-        if not 0 < typical.max() < 1.6 * typical.min():
+        if not 0 < typical.max() < _ONE_SIZE_RATIO * typical.min():
             return rows
         first = self._values[rows, 0]
-        return np.compress((first > typical.min() / 4) & (first < typical.max() * 2.5), rows)
+        least, most = typical.min() / _TIMES_SMALLER, typical.max() * _TIMES_LARGER
+        return np.compress((first > least) & (first < most), rows)
 
     def _truth(self, buffer: ComparedBuffer, rows: NDArray[np.intp]) -> Values:
         """Return the true values for some sides. An element that they share is computed once."""
@@ -158,7 +164,7 @@ class Screen:
     def _measure(self, program: Program, buffer: ComparedBuffer, side: _Side) -> None:
         if not can_hold(buffer, side.block):
             return
-        self.work += 4 * len(side.values) * buffer.terms + _FIT_WORK
+        self.work += _FIT_TERM_WORK * len(side.values) * buffer.terms + _FIT_WORK
         if fit := Target(buffer, side.block.indices).fit(side.values):
             self.shortlists[side.kernel].fits.append(SideFit(program, side.is_reference, fit[0]))
             self._entries += 1
@@ -176,7 +182,7 @@ class Screen:
 
 def scattered(size: int) -> NDArray[np.int64]:
     """Return a few indices from all over a buffer, by multiplicative hashing."""
-    return np.arange(1, 9) * 2654435761 % size
+    return np.arange(1, _SCATTERED + 1) * _HASH_MULTIPLIER % size
 
 
 def _sides(number: int, kernel: Kernel) -> Iterator[_Side]:
@@ -195,8 +201,8 @@ def _allowed(buffer: ComparedBuffer, truth: Values) -> Values:
     """Return a tolerance that is a little wider than that of ``Target.fit``."""
     size = np.abs(truth)
     share = (
-        2.5e-3 * size + intermediate_error(buffer) * size
+        _SHARE * size + intermediate_error(buffer) * size
         if buffer.is_well_conditioned
-        else 0.1 * (size + 1)
+        else _ILL_CONDITIONED_SHARE * (size + 1)
     )
-    return np.asarray(share + 1.5 * spacing(buffer.root.shape.dtype, truth))
+    return np.asarray(share + _ULPS * spacing(buffer.root.shape.dtype, truth))

@@ -19,10 +19,15 @@ from logwatch.xla.inputs import RING_SIZE, ring
 _DEVIATIONS = 4.5
 #: The standard deviation of the sums in one row, over their size, is about this / sqrt(k).
 _SPREAD = 2 / 3
+#: A sum of two parameters, or a tanh, varies less than a parameter does, so a form with a step is
+#: credited with only this share of that spread.
+_FUSED_SPREAD_SHARE = 0.5
 #: A sum of one term would match a buffer that still holds the ring, given any factor near 1.
 _SHORTEST = 2
 #: The number of values of ``y`` at which the statistics of a term are tabulated.
 _GRID = 17
+#: The quantiles of the sorted ring that stand for ``x``, and for a ``y`` that varies in a sum.
+_X_QUANTILES, _Y_QUANTILES = slice(20, None, 40), slice(50, None, 100)
 #: The lengths at which the range of a sum is tabulated, about 2.5% apart.
 _LENGTHS = np.unique(np.geomspace(1, ALL_SIZES[-1], 600).round())
 
@@ -45,11 +50,11 @@ def _term(form: FusionForm) -> _Term:
     """Estimate the statistics from evenly spaced quantiles of the ring."""
     x, other = (np.sort(ring(form.types[side])) for side in (form.operand, 1 - form.operand))
     y = np.linspace(0, ring(form.float_type).max(), _GRID)
-    values = x[None, 20::40]
+    values = x[None, _X_QUANTILES]
     if form.before and has_shared_factor(form):
         values = compute(form.before.expression, x=values, y=y[:, None])
     elif form.before:
-        free = np.sort(ring(form.float_type))[50::100, None]
+        free = np.sort(ring(form.float_type))[_Y_QUANTILES, None]
         values = compute(form.before.expression, x=values, y=free).reshape(1, -1)
     mean = values.mean(axis=1) * other.mean()
     variance = (values**2).mean(axis=1) * (other**2).mean() - mean**2
@@ -103,7 +108,7 @@ def _range_by_length(form: FusionForm) -> tuple[Floats, Floats]:
     """Return the least and the greatest element at each of ``_LENGTHS``, both ascending."""
     term = _term(form)
     # A scale is taken to be over an eighth of its range for at least one sample.
-    first = 2 if is_scaled(form) else 0
+    first = _GRID // 8 if is_scaled(form) else 0
     mean, deviation = term.mean[first:, None], term.deviation[first:, None]
     low, high = _bounds(form, _LENGTHS, mean, deviation, (term.y[first], term.y[-1]))
     return np.minimum.accumulate(low.min(axis=0)[::-1])[::-1], np.maximum.accumulate(high.max(0))
@@ -125,8 +130,7 @@ def lengths(form: FusionForm, least: float, most: float) -> tuple[int, int]:
 
 def spread(form: FusionForm, k: int) -> float:
     """Return the least standard deviation of an element among wrong shapes, over its size."""
-    # A sum of two parameters, or a tanh, varies less than a parameter does.
-    return float(_SPREAD / k**0.5 * (0.5 if form.before or form.after else 1.0))
+    return float(_SPREAD / k**0.5 * (_FUSED_SPREAD_SHARE if form.before or form.after else 1.0))
 
 
 def extremes(form: FusionForm, k: int) -> tuple[float, float]:

@@ -26,14 +26,18 @@ _FUSED_WORK = 1e8
 _WIDE_SHARE = 0.25
 _HINT_SHARE = 0.25
 _NEARBY_WORK = 2e8
-#: The work of making a plan, for one form and for all.
-_SMALL_PLAN, _FULL_PLAN = 5e5, 5e7
+#: Estimates of the work of making a plan: for one form, for those in the usual types, for all, and
+#: for similar matmuls. The last is the work of deciding not to search.
+_SMALL_PLAN, _FUSED_PLAN, _FULL_PLAN, _NEARBY_PLAN, _NO_PLAN = 5e5, 1.25e7, 5e7, 5e6, 5e4
 #: No shape costs fewer bits, so a series that cannot carry this many more is not searched.
 _LEAST_COST = 8.0
-#: It bounds the memory of a watcher, which lives long.
-_CACHE_SIZE = 1 << 16
+#: The results that are cached of the passes, and of the rarer searches. This bounds the memory of a
+#: watcher, which lives long.
+_CACHE_SIZE, _SMALL_CACHE_SIZE = 1 << 16, 1 << 13
 #: A fit within this many halves of the log's last place is as good as exact.
 _MAX_EXACT_LOOSENESS = 1.5
+#: A similar matmul replaces a loose fit if it matches this many bits more: 1,000 to 1.
+_BETTER_BITS = 10.0
 #: Tensor cores stay this close to the exact sum. A looser fit may lack a small term, like a bias.
 _TIGHT = 5e-5
 
@@ -42,31 +46,31 @@ _TIGHT = 5e-5
 def search(series: SampleSeries, depth: int, budget: float) -> PassResult:
     """Run one pass."""
     if most_bits(series) < _LEAST_COST + (PROVISIONAL_BITS if depth <= PLAIN else ACCEPT_BITS):
-        return None, _SMALL_PLAN / 10
+        return None, _NO_PLAN
     if depth <= PLAIN:
         jobs, planning = plan(series, min(_PLAIN_WORK[depth], budget), "plain"), _SMALL_PLAN
     elif depth == FUSED:
-        jobs, planning = plan(series, min(_FUSED_WORK, budget), "usual_types"), _FULL_PLAN / 4
+        jobs, planning = plan(series, min(_FUSED_WORK, budget), "usual_types"), _FUSED_PLAN
     else:
         jobs, planning = plan_in_two(series, budget * _WIDE_SHARE, budget)[depth - WIDE], _FULL_PLAN
     return _refined(run(jobs, series), series, planning)
 
 
-@lru_cache(maxsize=_CACHE_SIZE // 8)
+@lru_cache(maxsize=_SMALL_CACHE_SIZE)
 def search_with_hints(series: SampleSeries, hints: tuple[int, ...], budget: float) -> PassResult:
     """Try sizes that other kernels of the log have."""
     if most_bits(series) < _LEAST_COST + ACCEPT_BITS:
-        return None, _SMALL_PLAN / 10
+        return None, _NO_PLAN
     jobs = plan_with_hints(series, hints, budget * _HINT_SHARE)
     return _refined(run(jobs, series), series, _FULL_PLAN)
 
 
-@lru_cache(maxsize=_CACHE_SIZE // 8)
+@lru_cache(maxsize=_SMALL_CACHE_SIZE)
 def search_nearby(series: SampleSeries, form: FusionForm, shape: tuple[int, ...]) -> PassResult:
     """Try all the matmuls that differ little from one, without stopping at the first match."""
     k, _, _, m, n = shape
     fit, work = run(plan_nearby(series, form, k, m, n, _NEARBY_WORK), series, enough=math.inf)
-    return fit, work + _FULL_PLAN / 10
+    return fit, work + _NEARBY_PLAN
 
 
 def forget_searches() -> None:
@@ -80,7 +84,7 @@ def _refined(outcome: PassResult, series: SampleSeries, planning: float) -> Pass
     if not fit or not _is_loose(fit, series):
         return fit, work + planning
     better, more = search_nearby(series, fit.form, fit.shape)
-    if better and better.agreement.bits.sum() > fit.agreement.bits.sum() + ACCEPT_BITS / 2:
+    if better and better.agreement.bits.sum() > fit.agreement.bits.sum() + _BETTER_BITS:
         fit = better._replace(bits_searched=fit.bits_searched + better.bits_searched)
     return fit, work + more + planning
 

@@ -30,8 +30,21 @@ _SHAPE_WORK = 90.0
 _TERM_WORK = 0.7
 #: A stride for which no reordered ring is kept costs this much more a term.
 _RARE_TERM_WORK = 1.2
+#: A step on an operand makes a shape this many times dearer, where every shape is summed.
+_OPERAND_STEP_FACTOR = 1.3
+#: Long sums are alike, so more of them pass the first sample: the root of the length over this.
+_SECOND_SAMPLE_DIVISOR = 300
+#: The work for each length counts in full once one shape in this many is summed.
+_FULL_LENGTH_WORK_FROM = 10
+#: The share of shapes that pass the test of magnitude is about this over the root of the length.
+#: Samples of different sizes test it again, which raises the share to this power.
+_MAGNITUDE_WIDTH, _MAGNITUDE_TESTS = 5, 2.5
 #: The work of one FFT sweep.
 _SWEEP_WORK = 200_000
+#: Pairs of very rare sizes are too many to search: their tiers' numbers add up to this at most.
+_MAX_TIER_SUM = 6
+#: A sweep or a square operand is tried with the other size from this many of the first tiers.
+_SWEEP_TIERS = 4
 #: The cost of a size that a sweep finds: it tries every size, but only the rare tiers need it.
 _SWEEP_BITS = math.log2(RING_SIZE / sum(tier.share for tier in TIERS[3:]))
 #: These bits move jobs up the order, without changing their cost. A plain matmul is worth trying
@@ -112,10 +125,10 @@ def _is_rare(tier: Tier) -> int:
 
 @cache
 def _usual_outers(with_squares: bool) -> list[_Outer]:
-    """Return the choices without hints. Pairs of very rare sizes are too many to search."""
+    """Return the choices of m and n to try without hints."""
     numbers = product(range(len(TIERS)), repeat=2)
-    found = _outers(((TIERS[i], TIERS[j]) for i, j in numbers if i + j <= 6), TIERS)
-    for tier in TIERS[:4]:
+    found = _outers(((TIERS[i], TIERS[j]) for i, j in numbers if i + j <= _MAX_TIER_SUM), TIERS)
+    for tier in TIERS[:_SWEEP_TIERS]:
         found.append(_Outer("sweep", _ONE, tier.sizes, tier.bits + _SWEEP_BITS, 0))
         if with_squares:
             bits, rare = _SQUARE_BITS + tier.bits, 1 + _is_rare(tier)
@@ -267,7 +280,7 @@ def _jobs(
         return
     arranged = {"": layouts(form), "m": layouts_without(form, "m"), "n": layouts_without(form, "n")}
     summed = _share_summed(form, k, series)
-    fixed = _JOB_WORK + _LENGTH_WORK * len(k) * min(1.0, 10 * summed)
+    fixed = _JOB_WORK + _LENGTH_WORK * len(k) * min(1.0, _FULL_LENGTH_WORK_FROM * summed)
     each = [len(k) * len(batch) * _shape_work(form, k, rare, summed) for rare in range(3)]
     for kind, m, n, outer_bits, rare, free in _stated(series.elements) or outers:
         if outer_bits > affordable or (kind == "sweep" and not form.is_plain):
@@ -286,17 +299,17 @@ def _share_summed(form: FusionForm, k: Ints, series: SampleSeries) -> float:
     """Estimate the share of shapes that pass the test of magnitude, and so have to be summed."""
     if not has_magnitude_test(form) or k[-1] < LONG:
         return 1.0
-    width = min(1.0, 5 / math.sqrt(float(k[0] + k[-1]) / 2))
+    width = min(1.0, _MAGNITUDE_WIDTH / math.sqrt(float(k[0] + k[-1]) / 2))
     # Samples of very different sizes have different values of y, so each rules out more shapes.
-    return width**2.5 if max(series.values) > (1 + 2 * width) * min(series.values) else width
+    sizes_differ = max(series.values) > (1 + 2 * width) * min(series.values)
+    return width**_MAGNITUDE_TESTS if sizes_differ else width
 
 
 def _shape_work(form: FusionForm, k: Ints, rare_strides: int, summed: float) -> float:
-    """Estimate the work for one shape, on average over some lengths. The factors are empirical."""
+    """Estimate the work for one shape, on average over some lengths."""
     terms = min(float(k[0] + k[-1]) / 2, RING_SIZE)
     each = _TERM_WORK + rare_strides * _RARE_TERM_WORK
     if form.before:
         each += _TERM_WORK * (1 + form.before.words("", "").count("tanh"))
-    # The longer the sums, the more alike they are, and the more pass the first sample.
-    each *= summed * (1 + math.sqrt(terms) / 300)
-    return _SHAPE_WORK * (1.3 if form.before and summed == 1 else 1) + terms * each
+    each *= summed * (1 + math.sqrt(terms) / _SECOND_SAMPLE_DIVISOR)
+    return _SHAPE_WORK * (_OPERAND_STEP_FACTOR if form.before and summed == 1 else 1) + terms * each

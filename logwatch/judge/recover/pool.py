@@ -35,6 +35,10 @@ _MAX_HINTS = 8
 _SAME_VALUE = 2e-5
 #: The fixed work of screening a grid, or of checking a series in full.
 _CALL_WORK = 1e6
+#: Estimates of the work for one element: fixed where it is compared or screened, and for each term.
+_COMPARE_WORK, _SCREEN_WORK, _TERM_WORK = 200, 100, 2
+#: Checking a series in full takes about as long as comparing this many elements.
+_FULL_CHECK_ELEMENTS = 100
 
 
 class _ShapeMatch(NamedTuple):
@@ -90,9 +94,10 @@ class MatmulPool:
             self.explained.update(best.members)
             k, _, _, m, n = best.shape
             self._sizes.update({k, m, n} - {ANY_SIZE, *TIERS[0].sizes.tolist()})
-        each = 200 + 2 * min(fit.shape[0], RING_SIZE)
+        each = _COMPARE_WORK + _TERM_WORK * min(fit.shape[0], RING_SIZE)
         joined = sum(len(option.members) for option in options)
-        return work + len(shapes) * len(shortlist) * each + joined * (_CALL_WORK + 100 * each)
+        full_check = _CALL_WORK + _FULL_CHECK_ELEMENTS * each
+        return work + len(shapes) * len(shortlist) * each + joined * full_check
 
     def hints(self) -> tuple[int, ...]:
         """Return the less common sizes of the matmuls found."""
@@ -205,5 +210,5 @@ def _equivalent_shapes(
         and (not indices[-1] < one[4] < ANY_SIZE or (*one[:4], ANY_SIZE) not in same)
     ]
     count = sum(grid.total for grid in grids) + 2 * passed.total * len(indices)
-    work = 4 * _CALL_WORK + count * (100 + 2 * min(k, RING_SIZE))
+    work = 4 * _CALL_WORK + count * (_SCREEN_WORK + _TERM_WORK * min(k, RING_SIZE))
     return sorted(kept, key=lambda one: (round(_cost(one), 6), one))[:_MAX_EQUIVALENTS], work

@@ -39,8 +39,7 @@ class Schedule:
         self.unsearched: set[KernelSeries] = set()
         self.cut_short: set[KernelSeries] = set()
         self._hinted: dict[SampleSeries, tuple[int, ...]] = {}
-        #: The other sides of a match that no further series supports. They get a wider search
-        #: later.
+        #: The other sides of a match that no further series supports. A later pass searches them.
         self._deferred: set[SampleSeries] = set()
         self._kernels_of: dict[SampleSeries, list[KernelSeries]] = {}
         for one in self.sides:

@@ -17,6 +17,12 @@ MAX_CANDIDATES = 2
 _MAX_INDEX = 1 << 32
 #: No sum that is searched gives a value outside this range.
 _RANGE = (1e-9, 1e7)
+#: XLA prints six significant digits, which make an integer of every value from 100,000 up.
+_DIGITS = 6
+_ALWAYS_INTEGER = 10.0 ** (_DIGITS - 1)
+#: Repeats are no further evidence, and a stalled or saturated output is full of them. A series is
+#: searched only if its values occur fewer than this many times on average: an empirical choice.
+_MAX_REPEATS = 3
 
 
 class SampleSeries(NamedTuple):
@@ -46,7 +52,7 @@ class SampleSeries(NamedTuple):
 @lru_cache(maxsize=4096)
 def _grid(values: tuple[float, ...]) -> tuple[tuple[str, ...], tuple[float, ...]]:
     """Return the possible output types, and the resolution of each value."""
-    steps = [10.0 ** (math.floor(math.log10(value)) - 5) for value in values]
+    steps = [10.0 ** (math.floor(math.log10(value)) + 1 - _DIGITS) for value in values]
     outputs = []
     for grid in (F16, BF16, F8E4M3FN):
         if all(map(grid.holds, values)):
@@ -57,8 +63,7 @@ def _grid(values: tuple[float, ...]) -> tuple[tuple[str, ...], tuple[float, ...]
     if all(value.is_integer() for value in values):
         steps = [max(step, 1.0) for step in steps]
         outputs.append("s32")
-    # From 100,000 up, six digits make an integer of every value.
-    if not outputs or (outputs == ["s32"] and min(values) >= 1e5):
+    if not outputs or (outputs == ["s32"] and min(values) >= _ALWAYS_INTEGER):
         outputs.insert(0, "f32")
     return tuple(outputs), tuple(steps)
 
@@ -74,8 +79,7 @@ def _series(samples: dict[int, float], elements: int) -> SampleSeries | None:
         # From both ends, as the high indices fix sizes that the first row does not.
         indices = indices[: MAX_SAMPLES // 2] + indices[-MAX_SAMPLES // 2 :]
     values = tuple(float(samples[index]) for index in indices)
-    # Repeats are no further evidence, and a stalled or saturated output is full of them.
-    is_varied = 3 * len(set(values)) > len(values)
+    is_varied = _MAX_REPEATS * len(set(values)) > len(values)
     return SampleSeries(tuple(indices), values, elements) if is_varied else None
 
 

@@ -131,6 +131,7 @@ def reads(form: FusionForm, shapes: Shapes, index: int | Ints) -> Reads:
 @cache
 def layouts_without(form: FusionForm, size: str) -> Ints:
     """Return the layouts in which no element depends on "m", or none of the first row on "n"."""
+    # Try one arbitrary shape, and again with that size changed. Index 5 lies in its first row.
     grid = Shapes.grid(7, layouts(form), 2, 11, 13)
     index = 50 if size == "m" else 5
     a, b, y, z = reads(form, grid, index)
