@@ -22,7 +22,7 @@ from logwatch.group.subject import subject_of
 from logwatch.group.warning_signs import warning_sign
 from logwatch.model.comparison import Comparison
 from logwatch.model.failure import AssertionFailure
-from logwatch.model.fields import Fields
+from logwatch.model.fields import BLOCK_FIELDS, RISK_FIELDS, Fields
 from logwatch.model.kernel import AssertionBlock, Block, Origin
 from logwatch.model.source import Process
 from logwatch.numerics.measures import largest_errors, relative_error
@@ -40,13 +40,7 @@ RESERVED_BLOCKS = 250
 DRAWN = 16
 #: A block keeps this many values of a field, those that sort first. Reports show only a few.
 MAX_FIELD_VALUES = 32
-#: A block has attributes for these fields, so it does not merge them.
-_NOT_MERGED = frozenset(
-    {"source", "check", "name", "hlo", "sides", "failing", "elements", "kept_without_samples"}
-)
-_NOT_MERGED_OF_ASSERTION = _NOT_MERGED | failures.FIGURES
-#: Short fields that the risk depends on. They are kept however much text the blocks hold.
-_ALWAYS_MERGED = frozenset({"kept", "component", "reference_trusted", "nan_count", "inf_count"})
+_NOT_MERGED_OF_ASSERTION = BLOCK_FIELDS | failures.FIGURES
 #: Values are compared as bytes, since NaN does not equal itself.
 _PACKERS = [Struct(f"{count}d").pack for count in range(PRINTED_FAILURES + 1)]
 
@@ -130,7 +124,7 @@ class Tally:
         self._count(block, comparison, locate)
         if self._merged.get(id(block)) is not fields:
             self._merged[id(block)] = fields
-            self._merge_fields(block, fields, _NOT_MERGED)
+            self._merge_fields(block, fields, BLOCK_FIELDS)
         if candidate:
             _measure(block, comparison, candidate)
         if comparison.extremes:
@@ -221,7 +215,8 @@ class Tally:
             values = merged.get(name, ())
             if name in without or value in values:
                 continue
-            if not values or self._text < MAX_TEXT or name in _ALWAYS_MERGED:
+            # What the risk depends on is kept however much text the blocks hold.
+            if not values or self._text < MAX_TEXT or name in RISK_FIELDS:
                 merged[name] = tuple(sorted((*values, value))[:MAX_FIELD_VALUES])
                 self._text += len(value) if 0 < len(values) < MAX_FIELD_VALUES else 0
         if fields.failing is not None and fields.elements is not None:

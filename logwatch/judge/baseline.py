@@ -84,11 +84,9 @@ class BaselineKernel(_Part):
         anonymous = None
         if self.identified_by == "nothing":
             # The watcher's report adds up the comparisons of all its runs.
-            (most, *_) = self.details.get("comparisons_in_one_run") or [""]
+            comparisons = fields.comparisons_in_one_run or self.comparisons
             backends, configs = frozenset(fields.backends), frozenset(fields.configs)
-            anonymous = AnonymousFailures(
-                int(most) if most.isdecimal() else self.comparisons, backends, configs
-            )
+            anonymous = AnonymousFailures(comparisons, backends, configs)
         is_assertion = self.assertion is not None
         return Severity(self.verdict.kind, *figures, is_assertion, self.at_risk, anonymous)
 

@@ -147,6 +147,14 @@ class AssertionFields(Fields):
         self.op_class: Final = get("op_class")
 
 
+#: A block has attributes for these fields, so it does not merge them.
+BLOCK_FIELDS = frozenset(
+    {"source", "check", "name", "hlo", "sides", "failing", "elements", "kept_without_samples"}
+)
+#: Short fields that the risk depends on, through the properties of ``MergedFields``.
+RISK_FIELDS = frozenset({"kept", "component", "reference_trusted", "nan_count", "inf_count"})
+
+
 def parse_fields(printed: Mapping[str, str]) -> Fields:
     """Convert captured text to ``AssertionFields`` for a failed assertion, or else ``Fields``."""
     source = printed.get("source")
@@ -211,6 +219,11 @@ class MergedFields:
     @property
     def autotune_entries(self) -> tuple[str, ...]:
         return self.printed.get("autotune_entry", ())
+
+    @property
+    def comparisons_in_one_run(self) -> int | None:
+        """The most that any one run had. Only the details in a watcher's report state it."""
+        return _count(next(iter(self.printed.get("comparisons_in_one_run", ())), None))
 
     @property
     def is_mixed(self) -> bool:

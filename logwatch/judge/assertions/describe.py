@@ -52,12 +52,7 @@ def describe_assertion(kernel: Kernel, first_seen: Location) -> KernelReport:
     kept: KeptSide = "reference" if kernel.fields.kept == ("reference",) else "unknown"
     assertion = _assertion(kernel, measured)
     at_risk, why = _risk(kernel, lead, assertion, kept, is_cleared=is_cleared)
-    details = kernel.fields.details(without=_NOT_DETAILS)
-    if gates := sorted(
-        {name for one in failures for name in verifier_rows.failed_gates(one.fields)}
-    ):
-        details["failed_gates"] = [", ".join(gates)]
-    return KernelReport(
+    report = KernelReport(
         id=kernel.id,
         source=measured.fields.source or kernel.blocks[0].source,
         aliases=[*kernel.aliases, *unseeded_ids(kernel.blocks[0])],
@@ -77,11 +72,14 @@ def describe_assertion(kernel: Kernel, first_seen: Location) -> KernelReport:
         components=kernel.components,
         dtype=measured.dtype,
         hlo=None,
-        details=details,
+        details=kernel.fields.details(without=_NOT_DETAILS),
         samples=[Sample(*element) for element in measured.failure.samples],
         assertion=assertion,
         suggested_tolerance=wanted,
     )
+    if gates := {name for one in failures for name in verifier_rows.failed_gates(one.fields)}:
+        report.set_detail("failed_gates", [", ".join(sorted(gates))])
+    return report
 
 
 def _name_of_check(kernel: Kernel, assertion: Assertion, measured: Measurements) -> str:

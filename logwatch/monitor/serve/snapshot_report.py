@@ -16,7 +16,7 @@ from logwatch.model.report import (
     Totals,
     UnparsedLine,
 )
-from logwatch.model.words import KIND_ORDER
+from logwatch.model.words import KIND_ORDER, DetailName
 from logwatch.monitor.records import RunFacts, unpack_report
 from logwatch.monitor.serve.gaps import DOUBTS, watcher_gaps
 from logwatch.monitor.serve.series import OTHER, OTHERS_AT_RISK, ReportedKernel, severity
@@ -29,6 +29,8 @@ MAX_KERNELS = 2000
 #: A view finds these through a kernel's file. Here the inputs are runs, so they are copied into
 #: the kernel's details.
 _ENVIRONMENT = ("device", "cudnn", "jaxlib")
+#: The details that a baseline compares. A kernel's report holds those of all its runs.
+_COMPARED_DETAILS: tuple[DetailName, ...] = ("backend", "config")
 #: How many runs a notice names.
 _RUNS_NAMED = 3
 
@@ -160,8 +162,9 @@ def _joined(rows: list[ReportedKernel], environments: dict[str, dict[str, str]])
         error.non_finite = max(error.non_finite, other.error.non_finite)
         if KIND_ORDER[other.verdict.kind] < KIND_ORDER[report.verdict.kind]:
             report.verdict = other.verdict
-        for name in {"backend", "config"} & other.details.keys():
-            report.details[name] = sorted({*report.details.get(name, ()), *other.details[name]})
+        for detail in _COMPARED_DETAILS:
+            if values := other.detail(detail):
+                report.set_detail(detail, sorted({*report.detail(detail), *values}))
     report.comparisons = sum(row.comparisons for row in rows)
     if report.identified_by == "nothing" and rows[1:]:
         report.set_detail("comparisons_in_one_run", [str(max(row.comparisons for row in rows))])
