@@ -140,7 +140,7 @@ def essence(report, *, lines=False):
 
 
 def parse(data, cuts=(), catalog=None):
-    """Feed the parser in pieces. Return the comparisons by line, and the remarks."""
+    """Feed the parser in pieces. Return the comparisons by line, and the diagnostics."""
     found = []
     parser = Parser(catalog or load_catalog(), found.append)
     for start, end in itertools.pairwise([0, *sorted(cuts), len(data)]):

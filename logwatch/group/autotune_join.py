@@ -15,12 +15,12 @@ from logwatch.group.merge import group
 from logwatch.group.tally import DRAWN
 from logwatch.model.comparison import Comparison
 from logwatch.model.kernel import Block, Kernel
-from logwatch.parse.xla.autotune_entries import Tuned
+from logwatch.parse.xla.autotune_entries import ParsedEntry
 from logwatch.xla.autotune_log.records import AutotuneEntry
 from logwatch.xla.instruction import parse_instruction, result_shape
 
 #: The entries of autotune logs, by the number of their input.
-Entries = Mapping[int, Sequence[Tuned]]
+Entries = Mapping[int, Sequence[ParsedEntry]]
 
 MAYBE_TWICE = (
     "Some failures in the autotune log may be those that the job's log reports too, and are then "
@@ -44,7 +44,7 @@ class BlockMatches(NamedTuple):
 class KernelMatches(NamedTuple):
     #: Each kernel's entries, with the number of their input, by the kernel's id. There are several
     #: where several processes or modules tuned it. Kernels that only repeat another are left out.
-    entries: dict[str, list[tuple[int, Tuned]]]
+    entries: dict[str, list[tuple[int, ParsedEntry]]]
     #: The failures behind the kernels left out, each as the number of its input and its key.
     repeated_failures: set[tuple[int, str]]
     #: What stays in doubt: the text of a notice, and the input and line of each entry it is about.
@@ -55,10 +55,10 @@ def match_blocks(blocks: Sequence[Block], entries: Entries) -> BlockMatches:
     """Find the entries' failures among the blocks of the jobs' logs, which are not changed."""
     logged = _LoggedBlocks(blocks, entries)
     unlogged = {
-        (number, key): tuned.comparisons[key]
+        (number, key): parsed.comparisons[key]
         for number, file in entries.items()
-        for tuned in file
-        for key in logged.claim(tuned)
+        for parsed in file
+        for key in logged.claim(parsed)
     }
     return BlockMatches(logged.blocks, unlogged)
 
@@ -78,16 +78,16 @@ class _LoggedBlocks:
                     self._by_name[name].append(at)
         self._namesakes: defaultdict[str | None, dict[str, AutotuneEntry]] = defaultdict(dict)
         for file in entries.values():
-            for tuned in file:
-                self._namesakes[tuned.entry.name][tuned.entry.identity] = tuned.entry
+            for parsed in file:
+                self._namesakes[parsed.entry.name][parsed.entry.identity] = parsed.entry
 
-    def claim(self, tuned: Tuned) -> list[str]:
+    def claim(self, parsed: ParsedEntry) -> list[str]:
         """Mark the blocks that an entry repeats, and return the keys of its other comparisons."""
-        comparisons = tuned.comparisons.values()
-        named = self._claim_by_name(tuned.entry) if any(not c.indices for c in comparisons) else ()
+        comparisons = parsed.comparisons.values()
+        named = self._claim_by_name(parsed.entry) if any(not c.indices for c in comparisons) else ()
         return [
             key
-            for key, one in tuned.comparisons.items()
+            for key, one in parsed.comparisons.items()
             if not (self._claim_by_values(one) if one.indices else one.fields.check in named)
         ]
 
@@ -128,10 +128,10 @@ def match_kernels(
 
     ``fusion_names`` holds the names that HLO evidence has given to each kernel, by its id.
     """
-    by_identity: defaultdict[str, list[tuple[int, Tuned]]] = defaultdict(list)
+    by_identity: defaultdict[str, list[tuple[int, ParsedEntry]]] = defaultdict(list)
     for number, file in entries.items():
-        for tuned in file:
-            by_identity[tuned.entry.identity].append((number, tuned))
+        for parsed in file:
+            by_identity[parsed.entry.identity].append((number, parsed))
     owned = {
         kernel.id: [
             found
@@ -149,26 +149,26 @@ def match_kernels(
     repeated = {
         (number, key)
         for repeat in originals
-        for number, tuned in owned[repeat]
-        for key, comparison in tuned.comparisons.items()
+        for number, parsed in owned[repeat]
+        for key, comparison in parsed.comparisons.items()
         if not comparison.indices
     }
     for repeat, original in originals.items():
         owned[original] += owned.pop(repeat)
     kept = [kernel for kernel in kernels if kernel.id not in originals]
-    placed = {id(tuned) for found in owned.values() for _, tuned in found}
+    placed = {id(parsed) for found in owned.values() for _, parsed in found}
     known = set[str]().union(*names.values())
     unplaced = [
-        (number, tuned.entry.line)
+        (number, parsed.entry.line)
         for number, file in entries.items()
-        for tuned in file
-        if id(tuned) not in placed and tuned.entry.name in known
+        for parsed in file
+        if id(parsed) not in placed and parsed.entry.name in known
     ]
     doubts = {MAYBE_TWICE: _maybe_twice(kept, owned, names, entries), UNPLACED: unplaced}
     return KernelMatches(owned, repeated, {text: at for text, at in doubts.items() if at})
 
 
-_Owned = Mapping[str, Sequence[tuple[int, Tuned]]]
+_Owned = Mapping[str, Sequence[tuple[int, ParsedEntry]]]
 
 
 def _repeats(
@@ -233,9 +233,9 @@ def _maybe_twice(
     )
 
 
-def _could_own(kernel: Kernel, tuned: Tuned) -> bool:
+def _could_own(kernel: Kernel, parsed: ParsedEntry) -> bool:
     """Say whether an entry's values, if it has any, are a kernel's. Identities can repeat."""
-    stated = {_values(one) for one in tuned.comparisons.values() if one.indices}
+    stated = {_values(one) for one in parsed.comparisons.values() if one.indices}
     return not stated or any(_values(block) in stated for block in kernel.blocks)
 
 

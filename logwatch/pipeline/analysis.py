@@ -101,7 +101,9 @@ class Analysis:
     def report(self, parsed: ParsedLogs) -> Report:
         """Analyse some logs. This takes the blocks out of their tally."""
         logs, tally = parsed.logs, parsed.tally
-        entries = {number: log.tuned for number, log in enumerate(logs) if log.tuned}
+        entries = {
+            number: log.autotune_entries for number, log in enumerate(logs) if log.autotune_entries
+        }
         result = self.run(tally.take_blocks(), entries, tally, parsed.locate)
         judged = [(one.kernel, one.report) for one in result.kernels]
         inputs = [log.entry for log in logs]
@@ -217,8 +219,8 @@ def _add_tunings(result: AnalysisResult, entries: "Entries", locate: Locate) -> 
     for one in result.kernels:
         report = one.report
         report.tunings = [
-            tuning_of(tuned.entry, locate(number, tuned.entry.line))
-            for number, tuned in matched.entries[one.kernel.id]
+            tuning_of(parsed.entry, locate(number, parsed.entry.line))
+            for number, parsed in matched.entries[one.kernel.id]
         ]
         report.next_steps = [step for step in report.next_steps if step != NAME_THE_FUSION]
     result.join_notices = [

@@ -26,10 +26,10 @@ from logwatch.read.documents import Document, Parts
 from logwatch.read.log import open_log
 from logwatch.read.sources import STDIN, Source, expand, total_size
 from logwatch.xla.autotune_log.find import HEAD, opens_autotune_log
-from logwatch.xla.reporting import is_heard
+from logwatch.xla.reporting import note_comparison
 
 if TYPE_CHECKING:
-    from logwatch.parse.xla.autotune_entries import Tuned
+    from logwatch.parse.xla.autotune_entries import ParsedEntry
 
 #: Is called with the bytes read so far, and the bytes in all, or None for a pipe.
 Progress = Callable[[int, int | None], None]
@@ -45,7 +45,7 @@ class ParsedLog:
     parts: Parts = field(default_factory=Parts)
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
     #: Of an autotune log: its entries with a mismatch, and whether none was damaged or cut off.
-    tuned: list["Tuned"] = field(default_factory=list)
+    autotune_entries: list["ParsedEntry"] = field(default_factory=list)
     is_whole: bool = True
     #: A checksum of its start, if it has a mismatch. It shows logs that may be copies.
     head_sum: int | None = None
@@ -180,8 +180,7 @@ def _read_lines(
     log.parts, locate = document.parts, log.locate
 
     def count(comparison: Comparison) -> None:
-        if "heard" not in log.entry.environment and is_heard(comparison.fields):
-            log.entry.environment["heard"] = "yes"
+        note_comparison(log.entry.environment, comparison.fields)
         tally.add(comparison, locate)
 
     parser = Parser(catalog, count, collector)
@@ -201,7 +200,7 @@ def _read_entries(log: ParsedLog, document: Document, catalog: Catalog) -> None:
     from logwatch.xla.autotune_log.reader import read_autotune_log
 
     found = read_autotune_log(document.chunks)
-    log.tuned = parse_entries(found, catalog, log.diagnostics)
+    log.autotune_entries = parse_entries(found, catalog, log.diagnostics)
     log.entry.error, log.is_whole = found.error, found.complete
     if found.total:
         log.entry.environment["autotune_log"] = "yes"

@@ -12,7 +12,7 @@ from logwatch.model.errors import InputError
 from logwatch.model.kernel import Trial
 from logwatch.parse.catalog import load_catalog
 from logwatch.parse.diagnostics import Diagnostics
-from logwatch.parse.xla.autotune_entries import Tuned, parse_entries
+from logwatch.parse.xla.autotune_entries import ParsedEntry, parse_entries
 from logwatch.read.log import open_log
 from logwatch.replay.options import ReplayError
 from logwatch.replay.sides import tile_of
@@ -69,11 +69,11 @@ class FusionIndex:
     def with_tuning(self, operation: Operation) -> ReplayTarget:
         """Add the fastest Triton configuration that mismatched, and the values that were logged."""
         namesakes = self._entries.get(operation.name, ())
-        own = [tuned for tuned in namesakes if _has_shape(operation, tuned.entry.shape)]
-        configs = [config for tuned in own for config in tuned.entry.mismatches]
+        own = [parsed for parsed in namesakes if _has_shape(operation, parsed.entry.shape)]
+        configs = [config for parsed in own for config in parsed.entry.mismatches]
         configs.sort(key=lambda config: config.nanoseconds or math.inf)
         tile = next(filter(None, (tile_of(config.settings) for config in configs)), None)
-        compared = (one for tuned in own for one in tuned.comparisons.values())
+        compared = (one for parsed in own for one in parsed.comparisons.values())
         logged = [Trial(one.indices, one.candidate, one.reference) for one in compared]
         return ReplayTarget(operation, tile, logged)
 
@@ -82,7 +82,7 @@ class FusionIndex:
         return [file for path in self._paths for file in autotune_logs_in(path)]
 
     @cached_property
-    def _entries(self) -> dict[str | None, list[Tuned]]:
+    def _entries(self) -> dict[str | None, list[ParsedEntry]]:
         by_name = defaultdict(list)
         for file in self._tuning_files:
             try:
@@ -93,8 +93,8 @@ class FusionIndex:
                 continue
             if not log.complete:
                 self.skipped.append(f"part of {file}: it is damaged, cut off or too large")
-            for tuned in parse_entries(log, load_catalog([]), Diagnostics()):
-                by_name[tuned.entry.name].append(tuned)
+            for parsed in parse_entries(log, load_catalog([]), Diagnostics()):
+                by_name[parsed.entry.name].append(parsed)
         return by_name
 
 

@@ -1,4 +1,4 @@
-"""Add to a report what the run shows of whether XLA's check ran, and could have been heard."""
+"""Add to a report whether XLA's check ran in the job, and whether it could print a mismatch."""
 
 from logwatch.judge.build_report import overall_risk
 from logwatch.judge.gaps import is_about_silence, silent_jobs

@@ -22,9 +22,17 @@ _MODULES = ("autotuner", "tuner", "config_assigner")
 _NEEDED_VERBOSITY = 2
 #: This value of TF_CPP_MIN_LOG_LEVEL hides errors too.
 _FATAL_ONLY = "3"
+#: The environment's key for a job that has printed a mismatch. Reports and states hold this text.
+_PRINTED_MISMATCH = "heard"
 
 
-def is_heard(fields: Fields) -> bool:
+def note_comparison(environment: dict[str, str], fields: Fields) -> None:
+    """Record in a log's environment if a comparison proves that its job prints mismatches."""
+    if _PRINTED_MISMATCH not in environment and _proves_reporting(fields):
+        environment[_PRINTED_MISMATCH] = "yes"
+
+
+def _proves_reporting(fields: Fields) -> bool:
     """Say whether a comparison proves that the job prints mismatches.
 
     An out-of-bounds write, the verifier's failure and the exception for having no configuration
@@ -47,14 +55,14 @@ def why_silent(environment: Environment) -> str | None:
     has_whole_log = "autotune_log" in environment and not () < release(version) < WHOLE_LOG_FROM
     if "verbose" in environment or has_whole_log:
         return None
-    if level and level >= _FATAL_ONLY and "heard" not in environment:
+    if level and level >= _FATAL_ONLY and _PRINTED_MISMATCH not in environment:
         return f"TF_CPP_MIN_LOG_LEVEL={level} hides XLA's errors"
     # Unless told otherwise, jax sets the level to 1, which hides what the modules print.
     if _verbose_modules(environment) and level in (None, "0"):
         return None
     if _PARTLY_SILENT_FROM <= release(version) < _SILENT_FROM:
         return f"jax {version} prints no mismatch of a convolution or a cuBLAS call by default"
-    if release(version) >= _SILENT_FROM and "heard" not in environment:
+    if release(version) >= _SILENT_FROM and _PRINTED_MISMATCH not in environment:
         return f"jax {version} prints no mismatch by default"
     return None
 
@@ -65,7 +73,7 @@ def weakening_flag(environment: Environment) -> str | None:
         return flag
     flag, version = environment.get("check_depends_on", ""), environment.get("jaxlib", "")
     # With no version to go by, a mismatch shows that XLA still compares.
-    is_cleared = not version and "heard" in environment
+    is_cleared = not version and _PRINTED_MISMATCH in environment
     return flag if not is_cleared and check_skippers(parsed(flag), version) else None
 
 
@@ -80,7 +88,7 @@ def would_report(environment: Environment) -> Literal["yes", "no", "unknown"]:
 
 def shows_check(environment: Environment) -> bool:
     """Say whether the log holds a trace of XLA's check: a mismatch, or a record of the tuning."""
-    return any(name in environment for name in ("heard", "verbose", "autotune_log"))
+    return any(name in environment for name in (_PRINTED_MISMATCH, "verbose", "autotune_log"))
 
 
 def _verbose_modules(environment: Environment) -> set[str]:

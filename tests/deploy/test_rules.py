@@ -1,8 +1,8 @@
 """The shipped rules under ``promtool test rules``.
 
-Each story gives synthetic series with a sample a minute, and the minutes in which each alert fires.
-Every minute is checked, so an alert that comes late, lapses, doubles or does not end fails it, as
-does any alert that the story leaves out.
+Each scenario gives synthetic series with a sample a minute, and the minutes in which each alert
+fires. Every minute is checked, so an alert that comes late, lapses, doubles or does not end fails
+it, as does any alert that the scenario leaves out.
 """
 
 import json
@@ -94,7 +94,7 @@ def during(first, last, value, otherwise=0):
     return lambda minute: value if first <= minute <= last else otherwise
 
 
-class Story(NamedTuple):
+class Scenario(NamedTuple):
     series: list
     #: The minutes in which each alert fires, by its name without "Logwatch".
     firing: dict
@@ -110,24 +110,24 @@ GAP = span(10) - span(14, 24)
 BLIP = span(0) - span(31, 33)
 LATE = span(20)
 
-STORIES = {
-    "a healthy watcher": Story(series("up", A, 1) + run("yes"), {}),
-    "the reference was wrong": Story(kernel() + info("yes"), PAGED),
-    "the candidate was dropped": Story(kernel() + info("no"), {"NewMismatch": ONCE}),
-    "the risk is unknown": Story(kernel() + info("unknown"), {"NewMismatch": ONCE}),
-    "a regression": Story(
+SCENARIOS = {
+    "a healthy watcher": Scenario(series("up", A, 1) + run("yes"), {}),
+    "the reference was wrong": Scenario(kernel() + info("yes"), PAGED),
+    "the candidate was dropped": Scenario(kernel() + info("no"), {"NewMismatch": ONCE}),
+    "the risk is unknown": Scenario(kernel() + info("unknown"), {"NewMismatch": ONCE}),
+    "a regression": Scenario(
         kernel(regressed=1) + info("no"), {"NewMismatch": ONCE, "PrecisionRegression": ONCE}
     ),
-    "NaN": Story(
+    "NaN": Scenario(
         kernel(non_finite_samples=4) + info("no"), {"NewMismatch": ONCE, "NonFiniteValues": ONCE}
     ),
-    "a write out of bounds": Story(
+    "a write out of bounds": Scenario(
         kernel(out_of_bounds=1) + info("no"), {"NewMismatch": ONCE, "OutOfBoundsWrite": ONCE}
     ),
-    "a second mismatch": Story(
+    "a second mismatch": Scenario(
         kernel(at=during(55, END, 55 * 60, 600)) + info("no"), {"NewMismatch": ONCE | span(55)}
     ),
-    "old logs": Story(
+    "old logs": Scenario(
         watcher(judge_queue_kernels=900)
         + kernel(at=-DAY, **EVERYTHING)
         + info("yes")
@@ -136,59 +136,59 @@ STORIES = {
         {},
         watched=False,
     ),
-    "an accepted kernel": Story(kernel(accepted=1, **EVERYTHING) + info("yes"), {}),
-    "accepted while it fires, by a new pod": Story(
+    "an accepted kernel": Scenario(kernel(accepted=1, **EVERYTHING) + info("yes"), {}),
+    "accepted while it fires, by a new pod": Scenario(
         kernel(A, span(10, 18))
         + info("yes", A, span(10, 18))
         + kernel(B, LATE, accepted=1)
         + info("yes", B, LATE),
         dict.fromkeys(PAGED, span(10, 19)),
     ),
-    "a restart": Story(kernel(A, GAP, **EVERYTHING) + info("yes", A, GAP), ALL),
-    "a restart of a watcher that accepts": Story(
+    "a restart": Scenario(kernel(A, GAP, **EVERYTHING) + info("yes", A, GAP), ALL),
+    "a restart of a watcher that accepts": Scenario(
         kernel(A, GAP, accepted=1) + info("yes", A, GAP), {}
     ),
-    "a restart under another instance": Story(
+    "a restart under another instance": Scenario(
         kernel(A, span(10, 13), **EVERYTHING)
         + info("yes", A, span(10, 13))
         + kernel(B, LATE, **EVERYTHING)
         + info("yes", B, LATE),
         ALL,
     ),
-    "a restart after the alert has ended": Story(
+    "a restart after the alert has ended": Scenario(
         kernel(A, span(10, 45))
         + info("yes", A, span(10, 45))
         + kernel(B, span(50))
         + info("yes", B, span(50)),
         PAGED,
     ),
-    "a sidecar that is scraped once": Story(kernel(A, {10}) + info("yes", A, {10}), PAGED),
-    "a verdict that improves twice": Story(
+    "a sidecar that is scraped once": Scenario(kernel(A, {10}) + info("yes", A, {10}), PAGED),
+    "a verdict that improves twice": Scenario(
         kernel()
         + info("unknown", A, span(10, 11), verdict="undetermined")
         + info("yes", A, span(12, 15), evidence="recovered")
         + info("yes", A, span(16), evidence="hlo", name="gemm_fusion_dot.1"),
         {"NewMismatch": ONCE, "JobAtRisk": span(12, 39)},
     ),
-    "two watchers that differ": Story(
+    "two watchers that differ": Scenario(
         kernel(A) + info("yes", A) + kernel(B) + info("no", B), PAGED
     ),
-    "one watcher's old verdict and another's new mismatch": Story(
+    "one watcher's old verdict and another's new mismatch": Scenario(
         kernel(A, at=-DAY, **EVERYTHING) + info("yes", A) + kernel(B) + info("no", B),
         {"NewMismatch": ONCE},
     ),
-    "an old mismatch of a job that goes on writing": Story(
+    "an old mismatch of a job that goes on writing": Scenario(
         kernel(at=-DAY) + info("yes") + run("yes"), {"JobAtRisk": span(10, 49)}
     ),
-    "the same, if it is harmless": Story(kernel(at=-DAY) + info("no") + run("yes"), {}),
-    "the same, if it is accepted": Story(
+    "the same, if it is harmless": Scenario(kernel(at=-DAY) + info("no") + run("yes"), {}),
+    "the same, if it is accepted": Scenario(
         kernel(at=-DAY, accepted=1) + info("yes") + run("yes"), {}
     ),
-    "a job that does its writing on another host": Story(
+    "a job that does its writing on another host": Scenario(
         kernel(B, at=-DAY) + info("yes", B) + run("yes", B, active=-DAY) + run("yes", A),
         {"JobAtRisk": span(10, 49)},
     ),
-    "a finished job's last push, and a new job of that name": Story(
+    "a finished job's last push, and a new job of that name": Scenario(
         watcher(B, finished=1)
         + kernel(B, at=-DAY)
         + info("yes", B)
@@ -196,64 +196,64 @@ STORIES = {
         + run("yes", A),
         {},
     ),
-    "a watcher that runs once, while the job writes": Story(
+    "a watcher that runs once, while the job writes": Scenario(
         watcher(B, finished=1) + kernel(B, at=-DAY) + info("yes", B) + run("yes", B),
         {"JobAtRisk": span(10, 49)},
     ),
-    "accepted where it is harmless, but at risk on another host": Story(
+    "accepted where it is harmless, but at risk on another host": Scenario(
         kernel(A, accepted=1) + info("no", A) + kernel(B) + info("yes", B), PAGED
     ),
-    "accepted where it is at risk, and harmless on another host": Story(
+    "accepted where it is at risk, and harmless on another host": Scenario(
         kernel(A, accepted=1) + info("yes", A) + kernel(B) + info("no", B), {"NewMismatch": ONCE}
     ),
-    "an acceptance that lapses in a new pod": Story(
+    "an acceptance that lapses in a new pod": Scenario(
         kernel(A, span(10, 18), accepted=1)
         + info("no", A, span(10, 18))
         + kernel(B, LATE)
         + info("yes", B, LATE),
         dict.fromkeys(PAGED, span(20, 39)),
     ),
-    "a silent run, until its log stops": Story(run("no"), {"RunCannotReport": span(15, 49)}),
-    "a silent run across a restart": Story(
+    "a silent run, until its log stops": Scenario(run("no"), {"RunCannotReport": span(15, 49)}),
+    "a silent run across a restart": Scenario(
         run("no", A, span(10, 20)) + run("no", B, span(25)), {"RunCannotReport": span(15, 49)}
     ),
-    "a run whose verbose lines follow its version": Story(
+    "a run whose verbose lines follow its version": Scenario(
         run("no", A, span(10, 12)) + run("yes", B, span(13)), {}
     ),
-    "a run that shows no version": Story(run("unknown"), {}),
-    "unparsed lines, across a restart": Story(
+    "a run that shows no version": Scenario(run("unknown"), {}),
+    "unparsed lines, across a restart": Scenario(
         unparsed(600, A, span(10, 13)) + unparsed(600, B, LATE), {"UnparsedLines": ONCE}
     ),
-    "a watcher that is down": Story(
+    "a watcher that is down": Scenario(
         series("up", A, during(10, 29, 0, 1)), {"WatcherDown": span(15, 29)}
     ),
-    "a short outage, and another job's long one": Story(
+    "a short outage, and another job's long one": Scenario(
         series("up", A, during(10, 13, 0, 1)) + series("up", B | {"job": "node"}, 0), {}
     ),
-    "a watcher that hangs": Story(
+    "a watcher that hangs": Scenario(
         watcher(A, BLIP, last_poll_timestamp_seconds=lambda m: 60 * (m if m > 49 else min(m, 10))),
         {"WatcherStalled": span(21, 49)},
         watched=False,
     ),
-    "a pod that went away": Story(watcher(B, span(0, 8), behind_bytes=1e9), {}),
-    "a push from a job that ended": Story(
+    "a pod that went away": Scenario(watcher(B, span(0, 8), behind_bytes=1e9), {}),
+    "a push from a job that ended": Scenario(
         watcher(B, last_poll_timestamp_seconds=0, finished=1, watched_files=0, state_unsaved=1), {}
     ),
-    "a push from a job that was killed, six hours ago by minute 30": Story(
+    "a push from a job that was killed, six hours ago by minute 30": Scenario(
         watcher(last_poll_timestamp_seconds=-330 * 60, behind_bytes=1e9)
         + series("push_time_seconds", A, -330 * 60),
         {"WatcherStalled": span(0, 30)},
         watched=False,
     ),
-    "no watcher at first": Story(watcher(A, LATE), {"NoWatchers": span(15, 19)}, watched=False),
-    "a short backlog": Story(watcher(B, behind_bytes=during(10, 20, 1e9)), {}),
-    "a queue of kernels": Story(
+    "no watcher at first": Scenario(watcher(A, LATE), {"NoWatchers": span(15, 19)}, watched=False),
+    "a short backlog": Scenario(watcher(B, behind_bytes=during(10, 20, 1e9)), {}),
+    "a queue of kernels": Scenario(
         watcher(judge_queue_kernels=during(10, 35, 7)) + kernel() + info("unknown"),
         {"NewMismatch": ONCE, "JudgingBehind": span(30, 35)},
         watched=False,
     ),
     **{
-        f"{gauge}, with missed scrapes": Story(
+        f"{gauge}, with missed scrapes": Scenario(
             watcher(A, BLIP, **{gauge: during(10, 49, bad, good)}),
             {alert: span(10 + pending, 49)},
             watched=False,
@@ -286,23 +286,26 @@ def promtool_test(folder, **test):
     check(tool("promtool"), "test", "rules", dump(folder / "test.yml", suite))
 
 
-@pytest.mark.parametrize("story", STORIES.values(), ids=STORIES)
-def test_alerts_fire_in_exactly_these_minutes(story, tmp_path):
+@pytest.mark.parametrize("scenario", SCENARIOS.values(), ids=SCENARIOS)
+def test_alerts_fire_in_exactly_these_minutes(scenario, tmp_path):
     minutes = [
         {
             "expr": 'ALERTS{alertstate="firing"}',
             "eval_time": f"{minute}m",
-            "exp_samples": [expected(name) for name, on in story.firing.items() if minute in on],
+            "exp_samples": [expected(name) for name, on in scenario.firing.items() if minute in on],
         }
         for minute in range(END + 1)
     ]
-    inputs = story.series + (watcher() if story.watched else [])
+    inputs = scenario.series + (watcher() if scenario.watched else [])
     promtool_test(tmp_path, input_series=inputs, promql_expr_test=minutes)
 
 
-def test_every_alert_fires_and_ends_in_some_story():
+def test_every_alert_fires_and_ends_in_some_scenario():
     ended = {
-        name for story in STORIES.values() for name, on in story.firing.items() if END not in on
+        name
+        for scenario in SCENARIOS.values()
+        for name, on in scenario.firing.items()
+        if END not in on
     }
     assert {f"Logwatch{name}" for name in ended} == set(RULES)
 

@@ -91,8 +91,8 @@ def test_only_mismatches_are_comparisons(form):
 @pytest.mark.parametrize("form", FORMS[1:])
 def test_values_are_read_and_judged_as_in_a_log(form):
     [logged], _ = parse(encode(Thread().unified(zeros(1))))
-    [tuned], _ = entries_of(with_values(zeros(1), form=form))
-    [ours] = tuned.comparisons.values()
+    [parsed], _ = entries_of(with_values(zeros(1), form=form))
+    [ours] = parsed.comparisons.values()
     for part in ("indices", "candidate", "reference", "extremes"):
         assert getattr(ours, part) == getattr(logged, part)
     assert logged.fields.printed.keys() <= ours.fields.printed.keys()
@@ -105,8 +105,8 @@ def test_values_are_read_and_judged_as_in_a_log(form):
 
 def test_a_value_report_in_an_unknown_form_counts_as_unparsed():
     message = f"{CLUSTER}\n [1] (linear index 1): got 2, wanted 3"
-    tuned, diagnostics = entries_of(entry("profiles", tries=[Try(16, 0, "wrong", message)]))
-    assert (len(tuned[0].comparisons), diagnostics.unparsed) == (1, 1)
+    parsed, diagnostics = entries_of(entry("profiles", tries=[Try(16, 0, "wrong", message)]))
+    assert (len(parsed[0].comparisons), diagnostics.unparsed) == (1, 1)
 
 
 def test_when_everything_fails_nothing_is_kept():
@@ -130,9 +130,9 @@ def test_when_everything_fails_nothing_is_kept():
     ids=["healthy", "all", "some", "cut", "damaged"],
 )
 def test_what_becomes_no_kernel_is_noted(content, words):
-    tuned, diagnostics = entries_of(content)
+    parsed, diagnostics = entries_of(content)
     [(message, place)] = diagnostics.notices.items()
-    assert (tuned, place) == ([], (1, 1))
+    assert (parsed, place) == ([], (1, 1))
     assert words in message
 
 
@@ -161,7 +161,7 @@ def test_values_tell_apart_what_nothing_else_does():
 @each_form
 def test_keys_outlast_times_and_places(form):
     def keys(content):
-        return [key for tuned in entries_of(content)[0] for key in tuned.comparisons]
+        return [key for parsed in entries_of(content)[0] for key in parsed.comparisons]
 
     retimed = [one._replace(nanoseconds=one.nanoseconds + 70) for one in reversed(USUAL)]
     assert len(first := keys(entry(form))) == 2

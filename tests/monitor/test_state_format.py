@@ -44,7 +44,7 @@ def schema():
     def bare(part):
         return {key: value for key, value in part.items() if key not in ("title", "description")}
 
-    models = rows.TABLES | {"stories": stream_rows.SavedStates}
+    models = rows.TABLES | {"python_state": stream_rows.SavedStates}
     inputs = [(name, "validation", TypeAdapter(model)) for name, model in models.items()]
     tops, shared = TypeAdapter.json_schemas(inputs)
     whole = {"properties": {name: top for (name, _), top in tops.items()}} | shared
@@ -238,8 +238,8 @@ def test_every_field_of_every_record_is_stored(rig):
     assert codec.tuning_from(tuning.id, through_json(codec.tuning_row(tuning))) == tuning
     file = make(Position), make(FeedState)
     assert as_lists(codec.file_from(through_json(codec.file_row(*file)))) == as_lists(file)
-    stories = "latest", {"key": make(StreamState)}
-    assert stream_rows.load_states(stream_rows.dump_states(*stories)) == stories
+    states = "latest", {"key": make(StreamState)}
+    assert stream_rows.load_states(stream_rows.dump_states(*states)) == states
 
     kernel = Filler(run=run, report=report, packed=packed).make(TrackedKernel)
     spilled = SpilledKernel(kernel, [*kernel.blocks.values(), make(AssertionBlock)])
@@ -285,16 +285,16 @@ def test_a_row_that_is_not_in_the_format_is_damage(rig, table, edit):
     assert f" of {table}: " in refused(rig)
 
 
-def with_another_story(row):
-    stories = row["checkpoint"]["transcripts"].replace('"summarised"', '"renamed"')
-    return row | {"checkpoint": row["checkpoint"] | {"transcripts": stories}}
+def with_an_unknown_field(row):
+    states = row["checkpoint"]["transcripts"].replace('"summarised"', '"renamed"')
+    return row | {"checkpoint": row["checkpoint"] | {"transcripts": states}}
 
 
 @pytest.mark.parametrize("dump", ["state-1-half-read.sql", "state-2.sql"])
 @pytest.mark.parametrize(
     ("table", "edit", "cause"),
     [
-        ("files", with_another_story, "renamed|summarised"),
+        ("files", with_an_unknown_field, "renamed|summarised"),
         ("files", lambda row: row | {"place": "secret"}, ""),
         ("reports", lambda row: row | {"at_risk": "yes", "report": "AAAA"}, "decompressing"),
         ("kernels", lambda row: row | {"run": 999}, "999 is missing"),

@@ -16,7 +16,7 @@ from logwatch.pipeline.reading import read_autotune_file
 from logwatch.read.copies import copies_among
 
 if TYPE_CHECKING:
-    from logwatch.parse.xla.autotune_entries import Tuned
+    from logwatch.parse.xla.autotune_entries import ParsedEntry
 
 #: Only counts are wanted here, and the search for matmuls changes none.
 _LOG_ONLY, _WITH_HLO = Analysis(quick=True), Analysis(search=False)
@@ -60,7 +60,7 @@ class JoinJob(NamedTuple):
     def run(self) -> JobResult:
         copies, catalog = copies_among(self.paths), load_catalog(self.parsers)
         read = {p: read_autotune_file(p, catalog) for p in self.paths if p not in copies}
-        entries = {input_of(path): log.tuned for path, log in read.items()}
+        entries = {input_of(path): log.autotune_entries for path, log in read.items()}
         dumps = tuple(path for path in self.dumps if os.path.exists(path) and path not in read)
         failures = (c for file in entries.values() for t in file for c in t.comparisons.values())
         # Only a failure without values needs the names that HLO gives to the logs' kernels.
@@ -71,7 +71,7 @@ class JoinJob(NamedTuple):
         result = JoinResult(doubts=joined.join_notices)
         for path, log in read.items():
             found = {}
-            for one in log.tuned:
+            for one in log.autotune_entries:
                 timing = _timing(one)
                 for key, comparison in one.comparisons.items():
                     is_logged = (input_of(path), key) not in joined.counted
@@ -81,7 +81,7 @@ class JoinJob(NamedTuple):
         return result
 
 
-def _timing(tuned: "Tuned") -> str:
+def _timing(parsed: "ParsedEntry") -> str:
     from logwatch.xla.autotune_log.records import digest
 
-    return digest(*(config.nanoseconds for config in tuned.entry.configs))[:8]
+    return digest(*(config.nanoseconds for config in parsed.entry.configs))[:8]

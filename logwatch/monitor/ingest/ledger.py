@@ -21,7 +21,7 @@ from logwatch.monitor.ingest.naming import RunNames
 from logwatch.monitor.records import AutotuneFile, Run, RunFacts, TrackedKernel, WatcherTotals
 from logwatch.monitor.serve.cap import SeriesCap
 from logwatch.numerics.measures import largest_errors
-from logwatch.xla.reporting import is_heard
+from logwatch.xla.reporting import note_comparison
 
 #: The limits on what stays in memory: a minimum, or so many for each of ``--max-series``. Past
 #: them kernels are evicted, and their counts move to their run's overflow series.
@@ -378,7 +378,6 @@ def _risk_order(kernel: TrackedKernel, block: Block) -> int:
 
 def _note_origin(facts: RunFacts, fields: Fields) -> None:
     """Note if a comparison shows that XLA's messages reach this run's log, or that it has tests."""
-    if "heard" not in facts.environment and is_heard(fields):
-        facts.environment["heard"] = "yes"
+    note_comparison(facts.environment, fields)
     if fields.runner is not None:
         facts.environment["runner"] = fields.runner

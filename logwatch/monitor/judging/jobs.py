@@ -53,7 +53,7 @@ class JudgeJob(NamedTuple):
             input_of(path): read_autotune_file(path, load_catalog(self.parsers))
             for path in self.autotune_logs
         }
-        entries = {number: log.tuned for number, log in logs.items()}
+        entries = {number: log.autotune_entries for number, log in logs.items()}
 
         def locate(number: int, line: int) -> Location:
             return logs[number].locate(line) if number in logs else Location("", line)

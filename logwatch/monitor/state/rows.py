@@ -268,7 +268,8 @@ class CheckpointRow(StoredRow):
     lines: Lines
     pieces: Lines
     holds_message: bool
-    #: Empty, or JSON in the format of ``logwatch.parse.python.stream_rows``.
+    #: The state of the parser of Python's output, under its name in version 1. It is empty, or
+    #: JSON in the format of ``logwatch.parse.python.stream_rows``.
     transcripts: str
     only_unsent: bool
 

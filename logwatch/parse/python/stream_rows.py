@@ -60,6 +60,7 @@ class SessionRow(_Row):
     part: str
     until: int
     had_failures: bool
+    #: ``PytestRun.reported`` and ``PytestRun.unnamed``, under their names in version 1.
     told: dict[str, bool]
     headless: list[dict[str, str]]
     crashes: list[CrashRow]

@@ -22,7 +22,7 @@ _Reading = tuple[Comparison, Diagnostics]
 
 
 @dataclass(slots=True)
-class Tuned:
+class ParsedEntry:
     """An entry with a mismatch, and a comparison for each configuration that had one."""
 
     entry: AutotuneEntry
@@ -30,12 +30,14 @@ class Tuned:
     comparisons: dict[str, Comparison]
 
 
-def parse_entries(log: AutotuneLog, catalog: Catalog, diagnostics: Diagnostics) -> list[Tuned]:
+def parse_entries(
+    log: AutotuneLog, catalog: Catalog, diagnostics: Diagnostics
+) -> list[ParsedEntry]:
     """Return the entries with a mismatch, and tell ``diagnostics`` what else the file holds."""
     # The configurations of one fusion mostly fail with the same words.
     read = lru_cache(maxsize=256)(partial(_read_message, catalog))
     seen: Counter[str] = Counter()
-    tuned = []
+    parsed = []
     for entry in log.entries:
         comparisons = {}
         for config, comparison in _comparisons(entry, read, diagnostics, catalog):
@@ -45,10 +47,10 @@ def parse_entries(log: AutotuneLog, catalog: Catalog, diagnostics: Diagnostics) 
             seen[key] += 1
             comparisons[f"{key}-{seen[key]}"] = comparison
         if comparisons:
-            tuned.append(Tuned(entry, comparisons))
+            parsed.append(ParsedEntry(entry, comparisons))
     _note_gaps(log, diagnostics)
     _note_other_failures(log, diagnostics)
-    return tuned
+    return parsed
 
 
 def _comparisons(
