@@ -133,7 +133,10 @@ class Target:
 
     @cached_property
     def sensitivity(self) -> Sensitivity:
-        """A subtraction or an exponential can magnify a correct kernel's rounding a hundredfold."""
+        """How far each element moves with an error in its sum.
+
+        A subtraction or an exponential can magnify a correct kernel's rounding a hundredfold.
+        """
         if self.buffer.is_well_conditioned or not self.buffer.sums:
             return Sensitivity(self.truth, np.abs(self.truth))
         node = self.buffer.sums[0]

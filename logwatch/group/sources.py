@@ -68,6 +68,9 @@ def first_span(blocks: Iterable[Block], first_seen: Location) -> SourceSpan | No
 
 
 def _shown_number(place: Location) -> int:
-    """In a JSON export every message is line 1 of its entry, so the entry's number says more."""
+    """Return the number to show beside a quoted line.
+
+    In a JSON export every message is line 1 of its entry, so the entry's number says more.
+    """
     kind, _, number = (place.part or "").partition(" ")
     return int(number) if kind == "entry" else place.line

@@ -113,7 +113,7 @@ class Watcher:
         return self._verdicts.examines and bool(self._ledger.spilled)
 
     def step(self, *, thorough: bool = False) -> None:
-        """Do a moment's work. A ``thorough`` step looks at every file, and always commits."""
+        """Do a short turn of work. A ``thorough`` step looks at every file, and always commits."""
         now, swept = self._clock(), self.totals.last_sweep
         self.intake.look(now, everywhere=thorough)
         self.intake.read(now)

@@ -47,7 +47,7 @@ def lay_out_text(view: ReportView, *, width: int = WIDTH, colour: bool = False) 
 
 
 def _printed(line: _Line, colour: bool) -> str:
-    """Every line passes through here, so that no control character reaches a terminal."""
+    """Return a line as it is printed, with its control characters spelled out."""
     text = printable(line.text).rstrip()
     return f"\x1b[{_ANSI_CODES[line.tone]}m{text}\x1b[0m\n" if line.tone and colour else f"{text}\n"
 

@@ -65,7 +65,7 @@ def counts_against_reference(operation: MatmulModel, found: Explanation) -> bool
 
 
 def _is_tail(off: Indices, is_blank: Floats) -> bool:
-    """Output that was never written is many elements, and ends with the last."""
+    """Say whether many elements are off and the last is blank, as in output never written."""
     return bool(off.size >= fault_fit.ENOUGH_VALUES and is_blank[-1])
 
 

@@ -58,7 +58,10 @@ _LINES: WeakKeyDictionary[Target, list[_Line]] = WeakKeyDictionary()
 
 
 def left_as_filled(target: Target) -> Iterator[FaultHypothesis]:
-    """The legacy pickers fill the output too, with the numbers that follow the last input's."""
+    """Yield the hypothesis that the output still holds what XLA filled it with.
+
+    The legacy pickers fill the output too, with the numbers that follow the last input's.
+    """
     if (offset := target.input_elements) is not None:
         yield FaultHypothesis(
             target,
@@ -89,7 +92,10 @@ def misplaced(target: Target, values: Sequence[float]) -> Iterator[FaultHypothes
 
 
 def _axes(target: Target) -> list[_Axis]:
-    """The minor dimension holds the columns. Each other one, and all of them together, are rows."""
+    """Return the axes along which results can be misplaced.
+
+    The minor dimension holds the columns. Each other one, and all of them together, are rows.
+    """
     dims = [size for size in target.buffer.root.shape.physical_dims if size > 1]
     if not dims:
         return []
@@ -142,7 +148,10 @@ def _hypothesis(target: Target, axis: _Axis, mappings: list[_Mapping]) -> FaultH
         return np.asarray(target.evaluate({}, distinct)[0][inverse].reshape(sources.shape))
 
     def looks_like_a_slice(variant: int) -> bool:
-        """Values from further on are the true result of a slice, whose offset the other ignored."""
+        """Say whether a variant shifts the values forward by a little.
+
+        Such values may be the true result of a slice, whose offset the other side ignored.
+        """
         here = axis.coordinate(target.indices[:1])
         shift = (mappings[variant].source(here) % axis.extent - here)[0]
         return bool(0 < shift <= axis.extent * _MAX_FORWARD_SHIFT)

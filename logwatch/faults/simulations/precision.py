@@ -73,17 +73,20 @@ def tf32_inputs(target: Target) -> Iterator[FaultHypothesis]:
 
 
 def narrow_accumulators(target: Target) -> Iterator[FaultHypothesis]:
-    """One narrow accumulator takes all of K."""
+    """Yield the hypotheses that one narrow accumulator takes all of K."""
     return _hypotheses(target, (1,))
 
 
 def split_narrow_accumulators(target: Target) -> Iterator[FaultHypothesis]:
-    """Each part of a split K has a narrow accumulator."""
+    """Yield the hypotheses that K is split, and each part has a narrow accumulator."""
     return _hypotheses(target, _SPLITS)
 
 
 def could_be_narrow(target: Target, values: Sequence[float]) -> bool:
-    """An output that comes straight from a narrow accumulator holds 16-bit values."""
+    """Say whether the values can have come from a narrow accumulator.
+
+    An output that comes straight from a narrow accumulator holds 16-bit values.
+    """
     node = target.buffer.root
     while node.opcode in MOVES or node.opcode == "convert":
         node = node.operands[0]
@@ -106,7 +109,7 @@ def narrow_sums(node: Node) -> tuple[list[str], Override]:
 
 
 def _accumulators(node: Node, splits: Sequence[int]) -> list[_Accumulator]:
-    """The order is that of the rows of ``_add_up``."""
+    """Return the narrow accumulators to try, in the order of the rows of ``_add_up``."""
     every = map(_Accumulator._make, product(splits, _STEPS, (False, True), _FORMATS))
     return [one for one in every if one.splits * one.step < node.terms]
 

@@ -62,7 +62,10 @@ def fused_steps(target: Target) -> Iterator[FaultHypothesis]:
 
 
 def _single_step(target: Target, node: Node, position: int) -> Iterator[FaultHypothesis]:
-    """``position`` is that of the operand which comes from the sum."""
+    """Yield the hypotheses that one step after the sum was left out, or applied twice.
+
+    ``position`` is that of the operand which comes from the sum.
+    """
 
     def twice(evaluator: Evaluator, place: Place) -> Values:
         operands = [evaluator.at(operand, place) for operand in node.operands]

@@ -149,7 +149,10 @@ def _stalled_sum(measured: Measurements) -> Observation | None:
 
 
 def _divisor_by_row(measured: Measurements) -> Observation | None:
-    """Outputs of both signs come near zero, where only a factor leaves a small relative error."""
+    """Recognise errors that grow with the values, as a wrong divisor in each row gives.
+
+    Outputs of both signs come near zero, where only a factor leaves a small relative error.
+    """
     if any(pair.least_error and not pair.reference for pair in measured.pairs):
         return None  # NumPy's relative error leaves these out, and no factor explains them
     is_widespread = (measured.failing_share or 0.0) > LOCAL_SHARE

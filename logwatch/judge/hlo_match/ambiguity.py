@@ -83,7 +83,10 @@ def has_extra_step(target: Target, values: Sequence[float]) -> bool:
 
 
 def _is_function_of_truth(target: Target, values: Sequence[float]) -> bool:
-    """Any agreement counts, however few its bits: a saturated tanh is 1 throughout."""
+    """Say whether the values are tanh, sigmoid, exp, log or sqrt of the true ones.
+
+    Any agreement counts, however few its bits: a saturated tanh is 1 throughout.
+    """
     x = target.truth
     with np.errstate(all="ignore"):
         results = np.array([np.tanh(x), 1 / (1 + np.exp(-x)), np.exp(x), np.log(x), np.sqrt(x)])

@@ -161,7 +161,7 @@ class BlockJudge:
     def _unexplained(
         self, values: Sequence[float], off: Side, patterns: list[Observation]
     ) -> Explanation:
-        """Where no fault matches, the size of the error or the log's rules may give the kind."""
+        """Classify a side that no fault matches, by the size of its error or by the log's rules."""
         explanation = unexplained(self.target, values)
         if explanation.kind != "undetermined":
             return explanation

@@ -87,7 +87,10 @@ def is_sparse(target: Target) -> bool:
 
 
 def _has_gaps_of_a_mask(target: Target) -> bool:
-    """The zeros of a mask or a ReLU have many gaps. Unwritten output is a few stretches."""
+    """Say whether the failing elements are scattered as the zeros of a mask or a ReLU are.
+
+    Output that was never written lies in a few stretches instead.
+    """
     indices = target.indices
     passed = indices[:-1][np.diff(indices) > 1] + 1
     if len(passed) <= 1 or (len(passed) <= MAX_BREAKS and not indices[0] % _SMALLEST_TILE):

@@ -76,7 +76,10 @@ def _ulps(element: Element, dtype: str | None) -> float:
 
 
 def _failing(block: Block) -> Failing | None:
-    """Failures are printed in order, so every index below the last that is not listed passed."""
+    """Return how many elements failed, as stated or else among those up to the last sample.
+
+    Failures are printed in order, so every index below the last that is not listed passed.
+    """
     first = block.indices[0] if block.indices else None
     if block.stated and block.stated[1]:
         count, among = block.stated

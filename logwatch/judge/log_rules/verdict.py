@@ -80,7 +80,10 @@ def judge(kernel: Kernel, dtype: str | None) -> KernelJudgement:
 
 
 def _may_be_swapped(kernel: Kernel) -> bool:
-    """The convolution picker prints the reference first, which only its summary reveals."""
+    """Say whether the samples lack a summary, so that their sides may be the other way round.
+
+    The convolution picker prints the reference first, which only its summary reveals.
+    """
     has_samples = any(block.indices and block.source == "xla" for block in kernel.blocks)
     return has_samples and not kernel.components
 

@@ -181,14 +181,15 @@ class FailureCollector:
         message, state.message = state.message, None
         if message is None:
             return
+        decoder = self._decoder(message)
         try:
-            failures = self._decoder(message).decode(message)
+            failures = decoder.decode(message)
         except (KeyError, ValueError):  # a user's patterns may not give what the decoder needs
             fields = message.parts[0].fields
             self._unparsed(message.line, max(fields.values(), key=len))
             return
         for failure in failures:
-            if not self._decoder(message).gathers:
+            if not decoder.gathers:
                 failure.raw = [raw for part in message.parts for raw in part.raw]
             is_printout = failure.fields["source"] == "script"
             if is_printout and not message.raised and self._is_incidental(failure):

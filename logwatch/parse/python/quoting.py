@@ -46,8 +46,6 @@ _CHECK_CALL = re.compile(
     r"(?:assert |self\.assertTrue\()?(?:bool\()?(?:(?:np|numpy|jnp|mx|torch|testing|self)\.)*"
     r"\b(?:allclose|array_equal|equal|assert_close|assertEqualArray)\("
 )
-#: Every such call holds one of these. The test spares most lines the pattern.
-_CALL_ENDINGS = ("close(", "equal(", "EqualArray(")
 #: The text of an exception that has no message of its own.
 _BARE_EXCEPTION = re.compile(
     rf"(?:{EXCEPTION}:? ?|assert (?=False|array))+"
@@ -68,7 +66,9 @@ def quote_failure(failure: DecodedFailure, matcher: Matcher) -> list[SourceLine]
 
 def quote_check_call(number: int, text: str) -> SourceLine | None:
     """Return the call of a check such as ``allclose``, if a line holds one."""
-    call = any(map(text.__contains__, _CALL_ENDINGS)) and _CHECK_CALL.search(text)
+    # This runs on every line, and the plain tests spare most of them the pattern.
+    may_hold_call = "close(" in text or "equal(" in text or "EqualArray(" in text
+    call = may_hold_call and _CHECK_CALL.search(text)
     if not call:
         return None
     return SourceLine(number, message_in(text, [(call.start(), _call_end(text, call.start()))]))

@@ -152,7 +152,7 @@ def _scaled(node: Node, factor: float) -> Node:
 
 
 def _gelu(x: Node) -> Node:
-    """cuBLASLt uses the approximation by tanh."""
+    """Build GELU in its approximation by tanh, which cuBLASLt uses."""
     cubic = _apply("add", x, _scaled(_apply("power", x, _like(3, x)), 0.044715))
     gate = _apply("add", _apply("tanh", _scaled(cubic, math.sqrt(2 / math.pi))), _like(1, x))
     return _apply("multiply", x, _scaled(gate, 0.5))
