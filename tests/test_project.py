@@ -26,6 +26,7 @@ LAYERS = [
     "checks",
     "replay",
     "verification",
+    "step",
     "run",
     "report",
     "pipeline",
