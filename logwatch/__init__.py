@@ -8,9 +8,11 @@ from logwatch.version import VERSION
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from logwatch.checker import StepChecker, check_step
     from logwatch.judge.baseline import compare
     from logwatch.model.errors import FormatError, LogwatchError
     from logwatch.model.report import Report
+    from logwatch.model.step import StepCheck
     from logwatch.model.verification import Verification
     from logwatch.pipeline.explain import explain
     from logwatch.testing import assert_verified, verify
@@ -20,9 +22,12 @@ __all__ = [
     "FormatError",
     "LogwatchError",
     "Report",
+    "StepCheck",
+    "StepChecker",
     "Verification",
     "__version__",
     "assert_verified",
+    "check_step",
     "compare",
     "explain",
     "verify",
@@ -33,8 +38,11 @@ _HOMES = {
     "FormatError": "logwatch.model.errors",
     "LogwatchError": "logwatch.model.errors",
     "Report": "logwatch.model.report",
+    "StepCheck": "logwatch.model.step",
+    "StepChecker": "logwatch.checker",
     "Verification": "logwatch.model.verification",
     "assert_verified": "logwatch.testing",
+    "check_step": "logwatch.checker",
     "compare": "logwatch.judge.baseline",
     "explain": "logwatch.pipeline.explain",
     "verify": "logwatch.testing",

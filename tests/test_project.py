@@ -30,6 +30,7 @@ LAYERS = [
     "run",
     "report",
     "pipeline",
+    "checker",
     "testing",
     "monitor",
     "cli",
