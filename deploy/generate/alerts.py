@@ -122,7 +122,8 @@ def kernel_alerts() -> list[Alert]:
             kernels(f"and ignoring ({VERDICT_LABELS}) {at_risk}", current=while_the_job_writes()),
             "A job may be running a kernel that gives wrong results.",
             f"XLA may have kept the wrong side of kernel {KERNEL} in run {RUN}. "
-            "Compare one step on a CPU with the GPU's before trusting the run.",
+            "Before trusting the run, check its step: logwatch check-step MODULE:NAME. "
+            "Outside JAX, compare one step with a CPU's.",
             severity="critical",
         ),
         Alert(

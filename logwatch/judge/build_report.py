@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from logwatch.judge.describe import worst_first
-from logwatch.judge.next_steps import fit_to_versions
+from logwatch.judge.next_steps import fit_to_jobs
 from logwatch.judge.risk import wrote_no_result
 from logwatch.model.report import (
     SCHEMA_VERSION,
@@ -50,7 +50,7 @@ def build_report(
         unparsed=list(islice(unparsed, MAX_SHOWN)),
         notices=notices,
     )
-    fit_to_versions(report)
+    fit_to_jobs(report)
     risk = overall_risk(report)
     report.at_risk = "unknown" if risk == "no" and not is_whole else risk
     return report

@@ -10,10 +10,17 @@ from logwatch.model.report import Report, Verdict
 from logwatch.xla.flags import release
 from logwatch.xla.remedies import AUTOTUNER_VERSIONS, Symptom, Versions, narrowed, steps_for
 
-CHECK_ON_CPU = (
-    "Settle it: run one step with JAX_PLATFORMS=cpu (TensorFlow: CUDA_VISIBLE_DEVICES=) and "
-    "compare its outputs and gradients with the GPU's."
+#: How to check a whole step. Most logs do not show their framework, and those get both ways.
+_IN_JAX = (
+    "run logwatch check-step MODULE:NAME, where NAME() returns your jitted step and its arguments, "
+    "or in Python print(logwatch.check_step(step, *args))."
 )
+_IN_TENSORFLOW = (
+    "run one step with CUDA_VISIBLE_DEVICES= and compare its outputs and gradients with the GPU's."
+)
+_IN_ANY_FRAMEWORK = f"{_IN_JAX} Outside JAX, compare one step with a CPU's."
+
+SETTLE_IT = f"Settle it: {_IN_ANY_FRAMEWORK}"
 NAME_THE_FUSION = (
     "Name the kernel: rerun under logwatch run, or with jax 0.9.1 and later set "
     "XLA_FLAGS=--xla_gpu_dump_autotune_logs_to=autotune.txt, which lists each fusion's failed "
@@ -37,14 +44,8 @@ GET_A_WHOLE_DUMP = (
     "give --dump the whole folder of a rerun with XLA_FLAGS='--xla_dump_to=DIR "
     "--xla_dump_hlo_pass_re=triton-gemm-rewriter'."
 )
-MEASURE_THE_HARM = (
-    "Measure the harm: run one step with JAX_PLATFORMS=cpu (TensorFlow: CUDA_VISIBLE_DEVICES=) and "
-    "compare its outputs and gradients with the GPU's."
-)
-CHECK_THE_JOB = (
-    "Check the rest of the job, as a candidate wrote NaN or nothing: run one step with "
-    "JAX_PLATFORMS=cpu (TensorFlow: CUDA_VISIBLE_DEVICES=) and compare it with the GPU's."
-)
+MEASURE_THE_HARM = f"Measure the harm: {_IN_ANY_FRAMEWORK}"
+CHECK_THE_JOB = f"Check the whole job, as a candidate wrote NaN or nothing: {_IN_ANY_FRAMEWORK}"
 
 
 def next_steps(
@@ -71,7 +72,7 @@ def _steps(
     if "verifier" in components or kernel.fields.gave_up:
         return [UPGRADE]
     if not components and verdict.fault == OUT_OF_BOUNDS_WRITE.name:
-        return [GET_THE_HEADING, CHECK_ON_CPU, UPDATE_LIBRARIES]
+        return [GET_THE_HEADING, SETTLE_IT, UPDATE_LIBRARIES]
     steps = _remedies(kernel, verdict, found)
     has_values = any(block.indices for block in kernel.blocks)
     autotuned_fusion = not {"gemm_fusion", "unified"}.isdisjoint(components)
@@ -86,7 +87,7 @@ def _steps(
         and len(found.details.get("could_be", ())) == 1
     ):
         steps.append(GET_A_WHOLE_DUMP)
-    steps.append(MEASURE_THE_HARM if found.truth and assessment.at_risk == "yes" else CHECK_ON_CPU)
+    steps.append(MEASURE_THE_HARM if found.truth and assessment.at_risk == "yes" else SETTLE_IT)
     if "conv" in components and not kernel.hlo and not found.hlo:
         steps.append(FIND_THE_HLO)
     if not components:
@@ -102,13 +103,26 @@ def _steps(
     return steps
 
 
-def fit_to_versions(report: Report) -> None:
-    """Keep only the advice for the versions of jax that the jobs have, if all are known."""
+def fit_to_jobs(report: Report) -> None:
+    """Keep only the advice for the jobs' framework and versions of jax, where those are known."""
+    _fit_to_tensorflow(report)
     stated = [job.get("jaxlib", "") for job in jobs_in(report.inputs).values()]
     known = [(*release(one), 0, 0)[:3] for text in stated for one in text.split(", ")]
     if known and (0, 0) not in known:
         for kernel in report.kernels:
-            kernel.next_steps = narrowed(kernel.next_steps, known)
+            kernel.next_steps = narrowed(_checking_by(_IN_JAX, kernel.next_steps), known)
+
+
+def _fit_to_tensorflow(report: Report) -> None:
+    logs = {one.file for one in report.inputs if one.environment.get("framework") == "tensorflow"}
+    for kernel in report.kernels if logs else ():
+        # A watcher's inputs are runs, and not files.
+        if logs.issuperset(kernel.detail("run") or [kernel.first_seen.file]):
+            kernel.next_steps = _checking_by(_IN_TENSORFLOW, kernel.next_steps)
+
+
+def _checking_by(way: str, steps: list[str]) -> list[str]:
+    return [step.replace(_IN_ANY_FRAMEWORK, way) for step in steps]
 
 
 def _remedies(kernel: Kernel, verdict: Verdict, found: KernelEvidence) -> list[str]:

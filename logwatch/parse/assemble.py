@@ -182,6 +182,8 @@ class Assembler:
                 if match.rule.role == "sample":
                     self._count_sample(number, record.writer, match)
                 self.diagnostics.add_match(number, match)
+                if match.anchored:
+                    self.diagnostics.add_framework(record.text[: record.prefix_length])
                 self._add_to_stream(self._label_for(number, record, match), record, message)
             self._messages += len(record.matches)
         if unparsed:

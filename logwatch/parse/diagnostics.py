@@ -1,5 +1,6 @@
 """Collect what the parser finds besides comparisons: unparsed lines, notices, the environment."""
 
+import re
 from dataclasses import dataclass, field
 
 from logwatch.parse.catalog import LineMatch
@@ -8,6 +9,8 @@ from logwatch.parse.message_ends import unparsed_text
 #: Unparsed lines are all counted, but only this many are kept for show, cut to this length.
 MAX_SHOWN = 20
 MAX_SHOWN_LENGTH = 300
+#: The source paths of TensorFlow's own build. Old versions of jax have "org_tensorflow/tensorflow".
+_TENSORFLOW_PATH = re.compile(r" (?:external/local_xla|tensorflow)/")
 
 
 @dataclass
@@ -36,3 +39,11 @@ class Diagnostics:
         if spec.scope == "file":
             for name, value in match.fields.items():
                 self.environment.setdefault(name, value)
+
+    def add_framework(self, log_prefix: str) -> None:
+        """Record that TensorFlow printed a mismatch, if the message's log prefix shows it.
+
+        Its other messages prove nothing, as many JAX jobs load their data with TensorFlow.
+        """
+        if _TENSORFLOW_PATH.search(log_prefix):
+            self.environment["framework"] = "tensorflow"

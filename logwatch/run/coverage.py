@@ -2,7 +2,7 @@
 
 from logwatch.judge.build_report import overall_risk
 from logwatch.judge.gaps import is_about_silence, silent_jobs
-from logwatch.judge.next_steps import fit_to_versions
+from logwatch.judge.next_steps import fit_to_jobs
 from logwatch.model.report import Input, Notice, Report
 from logwatch.run.evidence import RunEvidence
 from logwatch.xla.flags import WHOLE_LOG_FROM, release
@@ -33,7 +33,7 @@ def annotate(report: Report, evidence: RunEvidence) -> None:
             if evidence.versions:
                 entry.environment["jaxlib"] = ", ".join(evidence.versions)
     report.at_risk = overall_risk(report)
-    fit_to_versions(report)
+    fit_to_jobs(report)
 
 
 def _with_hook_settings(report: Report, evidence: RunEvidence) -> list[Input]:

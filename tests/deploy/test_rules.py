@@ -320,7 +320,8 @@ def test_a_run_name_stays_text_in_annotations_queries_and_links(tmp_path):
     annotations = {
         "summary": "A job may be running a kernel that gives wrong results.",
         "description": r'XLA may have kept the wrong side of kernel k1 in run "a\"} or {{ 1 }}\\\n'
-        "&b=#%s\". Compare one step on a CPU with the GPU's before trusting the run.",
+        '&b=#%s". Before trusting the run, check its step: logwatch check-step MODULE:NAME. '
+        "Outside JAX, compare one step with a CPU's.",
         "verdict": '"dot.1": bug, wrong side reference, at risk yes, evidence log, '
         "error up to 24.9%",
         "runbook_url": "docs/runbooks.md#logwatchjobatrisk",

@@ -209,7 +209,7 @@ def test_failures_without_a_name_go_by_configuration_and_back_end(failures, toda
 def test_a_dropped_nan_clears_its_kernel_but_not_the_job(explain_log):
     report = explain_log(nan_in("candidate"), quick=True)
     assert (report.kernels[0].at_risk, report.at_risk) == ("no", "unknown")
-    assert report.kernels[0].next_steps[0].startswith("Check the rest of the job")
+    assert report.kernels[0].next_steps[0].startswith("Check the whole job")
     assert "wrote NaN or nothing" in " ".join(render_text(report).split())
 
 

@@ -40,7 +40,8 @@ _VALUE = r"""(?:'[^']*'|[^\s)]*[^\s).,:;])?"""
 _TO_TYPE = re.compile(
     rf"((?<![\w-])(?:[A-Z][A-Z_0-9]{{3,}}={_VALUE}(?: [A-Z][A-Z_0-9]{{3,}}={_VALUE})*"
     rf"|[a-z_]{{4,}}=[\w.+-]*\w(?:, [a-z_]{{4,}}=[\w.+-]*\w)*"
-    r"|logwatch verify [A-Z]+:[A-Z]+|(?:np|torch)\.[\w.]+\([^()]*\)|--[a-z-]+ [A-Z]{3,}\b))"
+    r"|logwatch (?:verify|check-step) [A-Z]+:[A-Z]+|print\(logwatch\.\w+\([^()]*\)\)"
+    r"|(?:np|torch)\.[\w.]+\([^()]*\)|--[a-z-]+ [A-Z]{3,}\b))"
 )
 _QUOTED_COMMAND = re.compile(r"`(logwatch [\w :]+)`")
 
