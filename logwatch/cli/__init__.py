@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from logwatch.cli.check_format import check_format_command
+from logwatch.cli.check_step import check_step_command
 from logwatch.cli.explain import explain_command
 from logwatch.cli.replay import replay_command
 from logwatch.cli.run import CONTEXT, run_command
@@ -25,6 +26,7 @@ app.command("watch")(watch_command)
 app.command("run", context_settings=CONTEXT)(run_command)
 app.command("replay")(replay_command)
 app.command("verify")(verify_command)
+app.command("check-step")(check_step_command)
 app.command("check-format")(check_format_command)
 app.command("schema")(schema_command)
 

@@ -1,5 +1,6 @@
 """What every command does with the terminal: results, errors, colour and progress."""
 
+import atexit
 import os
 import shutil
 import sys
@@ -90,3 +91,13 @@ def stdout_to_stderr() -> Iterator[None]:
             ctypes.CDLL(None).fflush(None)
         os.dup2(kept, 1)
         os.close(kept)
+
+
+def stdout_to_stderr_at_exit() -> None:
+    """Do likewise for the exit handlers that the user's code has registered by now."""
+
+    @atexit.register  # the latest handler runs first
+    def redirect() -> None:
+        with suppress(OSError, ValueError):
+            sys.stdout.flush()
+            os.dup2(2, 1)

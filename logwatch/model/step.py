@@ -5,6 +5,7 @@ primitive at a time in the same types, and shows what rounding alone costs. The 
 in float64, and stands for the truth. Every error here is a distance from the wide run.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -58,6 +59,17 @@ class LeafResult:
     #: How many elements are NaN or infinite in the compiled run and not in the others, or the
     #: reverse.
     non_finite: int = 0
+
+    @property
+    def worst_ratio(self) -> float:
+        """The larger of the two ratios, and infinite if either is NaN or an element wrongly is."""
+        is_lost = self.non_finite or math.isnan(self.rms_ratio + self.max_ratio)
+        return math.inf if is_lost else max(self.rms_ratio, self.max_ratio)
+
+    @property
+    def is_measured(self) -> bool:
+        """False for an output that could not be compared, whose zeros do not mean "exact"."""
+        return self.status != "unknown" or self.worst_ratio > 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,7 +155,7 @@ class StepCheck(BaseModel):
     def off_leaves(self) -> list[LeafResult]:
         """The outputs that are wrong, the worst first."""
         off = [leaf for leaf in self.leaves if leaf.status == "off"]
-        return sorted(off, key=lambda leaf: -max(leaf.rms_ratio, leaf.max_ratio))
+        return sorted(off, key=lambda leaf: -leaf.worst_ratio)
 
     def reproducer(self, *, with_data: bool = False) -> str:
         """Return the reduced program as a stand-alone script, by default with made-up inputs."""

@@ -83,7 +83,8 @@ def _web_address(value: str, example: str) -> str:
     return value
 
 
-def _gateway(value: str) -> str:
+def gateway_address(value: str) -> str:
+    """Return a Pushgateway's URL with its scheme, or raise ``ValueError``."""
     return _web_address(value, "http://localhost:9091")
 
 
@@ -129,7 +130,7 @@ class Settings(BaseModel):
     replay_timeout: Duration = TIMEOUT
     judge_cpu: Annotated[float, Field(gt=0, le=1)] = 0.5
     textfile: str | None = None
-    push: Annotated[str, AfterValidator(_gateway)] | None = None
+    push: Annotated[str, AfterValidator(gateway_address)] | None = None
     push_instance: str | None = None
     max_series: Annotated[int, Field(ge=1)] = 2000
     parsers: Paths = []

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
+from logwatch.report.terminal import printable
+
 if TYPE_CHECKING:
     import rich.progress
 
@@ -36,6 +38,26 @@ def stages() -> Iterator[Callable[[str, int, int | None], None] | None]:
                 bar.update(bar.task_ids[0], completed=done, total=total)
 
         yield update
+
+
+@contextmanager
+def activity() -> Iterator[Callable[[str], None] | None]:
+    """Yield a callback that shows what is being done, for work of unknown length.
+
+    Yield None if standard error is not a terminal.
+    """
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = progress.TimeElapsedColumn(), progress.TextColumn("{task.description}", markup=False)
+    with progress.Progress(
+        progress.SpinnerColumn(), *columns, console=Console(stderr=True), transient=True
+    ) as line:
+        task = line.add_task("", total=None)
+        yield lambda text: line.update(task, description=printable(text), refresh=True)
 
 
 def _new_bar(*, in_bytes: bool) -> "rich.progress.Progress":

@@ -64,6 +64,11 @@ def load(
     return VerifyRequest(**fields)
 
 
+def load_name(where: str, name: str) -> Any:
+    """Import a file or a dotted module, and return what it defines under a name."""
+    return _attribute(_module(where), where, name)
+
+
 def _is_factory(function: Any) -> bool:
     """Say whether a function takes no arguments. A wrapper that takes any number is a kernel."""
     return takes(function) and not takes(function, *range(32))

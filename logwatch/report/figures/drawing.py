@@ -7,6 +7,8 @@ from typing import NamedTuple
 WIDTH = 360
 #: The width of a digit at the labels' size.
 DIGIT_WIDTH = 6.4
+#: The round marks that are not of the usual size.
+_RADII = {"truth": 7.5, "within": 3}
 
 
 class Label(NamedTuple):
@@ -38,10 +40,10 @@ class Figure:
 
     def mark(self, style: str, x: float, y: float) -> None:
         """Add a point. Each side has its own shape, so that colour is not the only difference."""
-        if style == "reference":
+        if style in ("reference", "wrong"):
             self._add(style, f"M{x:.4g} {y - 5:.4g}l5 5-5 5-5-5z")
         else:
-            r = 7.5 if style == "truth" else 4
+            r = _RADII.get(style, 4)
             self._add(style, f"M{x - r:.4g} {y:.4g}a{r} {r} 0 1 0 0-.01z")
 
     def label(self, x: float, y: float, text: str, style: str = "middle") -> None:

@@ -14,7 +14,7 @@ const view = {
   fetchDetails: null,
 };
 const TEXT_KEYS = ["name", "verdict", "seen"];
-const LARGEST_FIRST = ["error", "failed", "evidence"];
+const LARGEST_FIRST = ["error", "failed", "evidence", "rounding", "ratio", "elements"];
 // Printing opens every kernel that the filter shows, if they are no more than this.
 const MAX_PRINTED = 50;
 const collator = new Intl.Collator("en", { numeric: true });

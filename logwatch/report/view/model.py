@@ -224,6 +224,7 @@ class PageFrame(NamedTuple):
     flags: Sequence[Text] = ()
     next_steps: Fold | None = None
     table_label: str = ""
+    filter_hint: str = "Filter by name, id, verdict or file"
     #: The titles of the table's columns, by key. The first two are "risk" and "name".
     columns: Mapping[str, str] = {"risk": "At risk", "name": "Name"}
     #: The buttons that filter the table: a risk, its name and how many rows have it.
