@@ -1,4 +1,4 @@
-"""``logwatch.verify`` and the assertion for test suites."""
+"""``logwatch.verify``, and the assertions for test suites."""
 
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext

@@ -26,11 +26,18 @@ STALLED_MINUTES = 10
 #: Pushgateway keeps a killed job's last push for ever, but its alert has to end.
 ABANDONED_HOURS = 6
 BEHIND_MIB = 16
+#: A check-step that has been running for this long was probably killed, or hangs.
+UNFINISHED_MINUTES = 60
+#: A nightly check-step is overdue after a day, and two hours for its job to wait in a queue.
+STALE_HOURS = 26
+#: A check whose metrics vanished, as when a Pushgateway restarts, is remembered for this long.
+REMEMBERED_DAYS = 3
 
 LAST_MISMATCH = "logwatch_kernel_last_mismatch_timestamp_seconds"
 LAST_ACTIVITY = "logwatch_run_last_activity_timestamp_seconds"
 ACCEPTED = "logwatch_kernel_accepted"
 LAST_POLL = "logwatch_last_poll_timestamp_seconds"
+STEP_CHANGED = "logwatch_step_status_timestamp_seconds"
 VERDICT_LABELS = "name, verdict, wrong_side, evidence, at_risk"
 
 # Quoted, since a run is named after a file and can hold anything. These say `.Labels` because
@@ -38,8 +45,9 @@ VERDICT_LABELS = "name, verdict, wrong_side, evidence, at_risk"
 RUN = '{{ printf "%q" .Labels.run }}'
 KERNEL = "{{ .Labels.kernel }}"
 WATCHER = '{{ printf "%q" .Labels.instance }}'
+STEP = '{{ printf "%q" .Labels.step }}'
 
-Topic = Literal["kernel", "run", "watcher"]
+Topic = Literal["kernel", "run", "step", "watcher"]
 
 
 @dataclass(frozen=True)
@@ -109,8 +117,31 @@ def running_watchers(*conditions: str) -> str:
     )
 
 
+def step_status(pattern: str) -> str:
+    return f'logwatch_step_status{{status=~"{pattern}"}}'
+
+
+def steps_that_ended(pattern: str, until: str) -> list[str]:
+    """Select the steps whose check ended in a status, also while the next check is running."""
+    return [
+        f"max_over_time({step_status(pattern)}[{UNFINISHED_MINUTES}m]) == 1",
+        f"unless ignoring (status) {latest(step_status(until))} == 1",
+    ]
+
+
+def stale_steps() -> str:
+    newest = f"max by (step) (max_over_time({STEP_CHANGED}[{REMEMBERED_DAYS}d]))"
+    return f"time() - {newest} > {STALE_HOURS} * 3600"
+
+
 def alerts(site: Site) -> list[Alert]:
-    return [*kernel_alerts(), *run_alerts(), *liveness_alerts(site), *health_alerts()]
+    return [
+        *kernel_alerts(),
+        *run_alerts(),
+        *step_alerts(),
+        *liveness_alerts(site),
+        *health_alerts(),
+    ]
 
 
 def kernel_alerts() -> list[Alert]:
@@ -182,6 +213,43 @@ def run_alerts() -> list[Alert]:
             "Lines look like mismatches but fit no known format.",
             f"Mismatches in run {RUN} may be going uncounted. "
             "Run logwatch explain on its log to see the lines.",
+        ),
+    ]
+
+
+def step_alerts() -> list[Alert]:
+    running = step_status("running")
+    return [
+        Alert(
+            "LogwatchStepAffected",
+            "step",
+            grouped("step", *steps_that_ended("affected", until="passed")),
+            "A compiled step gives results that rounding does not explain.",
+            f"logwatch check-step found wrong outputs in {STEP}. "
+            "Its report gives the line and the cures.",
+        ),
+        Alert(
+            "LogwatchStepUnchecked",
+            "step",
+            grouped(
+                "step",
+                *steps_that_ended("unknown|error", until="passed|affected"),
+                # Not by the time of its start, which a job that crashes and restarts keeps fresh.
+                f"or min_over_time({running}[{UNFINISHED_MINUTES}m]) == 1",
+                f"  and {latest(running)} == 1",
+                f"  and {running} offset {UNFINISHED_MINUTES}m == 1",
+            ),
+            "The check of a step gave no answer.",
+            f"The check of {STEP} ended in unknown or an error, or has not ended after "
+            f"{UNFINISHED_MINUTES} minutes. Read its job's output.",
+        ),
+        Alert(
+            "LogwatchStepCheckStale",
+            "step",
+            grouped("step", stale_steps()),
+            "A step is no longer being checked.",
+            f"No check of {STEP} has reported for {STALE_HOURS} hours, so its last result says "
+            "nothing about today. See whether its job runs, and can publish.",
         ),
     ]
 

@@ -4,13 +4,30 @@ It shows whatever a watcher reported within the chosen time range, since a job's
 away with the job, and a job stays at risk long after it compiled.
 """
 
-from deploy.generate.alerts import LAST_MISMATCH, LAST_POLL, VERDICT_LABELS, WINDOW_MINUTES
+from deploy.generate.alerts import (
+    LAST_MISMATCH,
+    LAST_POLL,
+    REMEMBERED_DAYS,
+    STALE_HOURS,
+    STEP_CHANGED,
+    VERDICT_LABELS,
+    WINDOW_MINUTES,
+    stale_steps,
+)
 from deploy.generate.panels import SOURCE, Column, Json, Panel, buckets, graph, lay_out, stat, table
 from deploy.generate.site import DASHBOARD_UID, Site
 
 CHOSEN = 'run=~"$run"'
 KERNEL = "run, kernel"
 RISK_COLOURS = {"yes": "red", "unknown": "orange", "no": "green"}
+STEP_COLOURS = {
+    "passed": "green",
+    "affected": "red",
+    "running": "yellow",
+    **dict.fromkeys(["unknown", "error", "stale", "missing"], "orange"),
+}
+#: An infinite ratio is drawn at this height, as Grafana would leave it out.
+MAX_RATIO = "1e9"
 #: How a link reads the cells of its row.
 WATCHER = "${__data.fields.Watcher:raw}"
 OF_RUN = "?run=${__data.fields.Run:percentencode}"
@@ -203,6 +220,64 @@ def run_panels(site: Site) -> list[Panel]:
     return [table("Runs", about + "version and TF_CPP variables.", runs(), columns, "Last output")]
 
 
+def step_statuses() -> str:
+    """Select each step's status. An old one reads "stale", and one that has vanished "missing"."""
+
+    def called(status: str, steps: str) -> str:
+        return f'label_replace(group by (step) ({steps}), "status", "{status}", "", "")'
+
+    remembered = f"last_over_time({STEP_CHANGED}[{REMEMBERED_DAYS}d])"
+    return (
+        f"{called('stale', stale_steps())}"
+        " or on (step) group by (step, status) (logwatch_step_status == 1)"
+        f" or on (step) {called('missing', remembered)}"
+    )
+
+
+def step_panels() -> list[Panel]:
+    def worst(metric: str) -> str:
+        return f"max by (step) ({metric})"
+
+    facts = "group by (step, worst_output, source_line, jax_version) (logwatch_step_info)"
+    ratio = f"clamp_max({worst('logwatch_step_max_error_ratio')}, {MAX_RATIO})"
+    error = worst("logwatch_step_max_relative_error")
+    columns = [
+        Column("Step", "step"),
+        Column("Status", "status", colours=STEP_COLOURS),
+        Column("Since", query=f"{worst(STEP_CHANGED)} * 1000", unit="dateTimeFromNow"),
+        Column("Wrong outputs", query=worst('logwatch_step_outputs{finding="wrong"}')),
+        Column("Error over rounding", query=ratio),
+        Column("Worst output", "worst_output", facts),
+        Column("Line", "source_line"),
+        Column("jax", "jax_version"),
+    ]
+    return [
+        table(
+            "Step checks",
+            f"The latest logwatch check-step of each step. It is stale after {STALE_HOURS} hours.",
+            step_statuses(),
+            columns,
+            "Error over rounding",
+        ),
+        graph(
+            "Step error over rounding",
+            "The worst output's error, over what rounding alone costs. Near 1 is healthy.",
+            {"{{step}}": ratio},
+            "short",
+            width=12,
+            logarithmic=True,
+        ),
+        graph(
+            "Step error",
+            "The worst output's relative error. It also rises if the step's types get narrower.",
+            {"{{step}}": error},
+            "sci",
+            width=12,
+            logarithmic=True,
+        ),
+    ]
+
+
 def watcher_panels(site: Site) -> list[Panel]:
     def gauge(title: str, metric: str, unit: str = "") -> Column:
         return Column(title, query=f"max by (instance) ({metric})", unit=unit)
@@ -259,6 +334,7 @@ def dashboard(site: Site) -> Json:
         "Is a job at risk?": headline(),
         "Kernels": kernel_panels(site),
         "Runs": run_panels(site),
+        "Whole steps": step_panels(),
         "Watcher health": watcher_panels(site),
     }
     return {

@@ -61,11 +61,20 @@ def stat(title: str, description: str, expression: str, *, zero: str, more: str)
 
 
 def graph(
-    title: str, description: str, series: dict[str, str], unit: str, width: int, bars: bool = False
+    title: str,
+    description: str,
+    series: dict[str, str],
+    unit: str,
+    width: int,
+    bars: bool = False,
+    logarithmic: bool = False,
 ) -> Panel:
     """Values over time. ``series`` maps each legend to its query."""
     custom = {"drawStyle": "bars", "fillOpacity": 80, "stacking": {"mode": "normal"}}
     defaults = {"unit": unit, "min": 0, "custom": custom if bars else {"drawStyle": "line"}}
+    if logarithmic:
+        scale = {"scaleDistribution": {"type": "log", "log": 10}}
+        defaults = {"unit": unit, "custom": {"drawStyle": "line", **scale}}
     settings = {
         "interval": "1m",
         "fieldConfig": {"defaults": defaults, "overrides": []},

@@ -10,6 +10,8 @@ Document = dict[str, Any]
 
 GROUP = "logwatch"
 INTERVAL = "30s"
+#: The topics whose alerts have the label ``run``.
+_ABOUT_A_RUN = ("kernel", "run")
 
 
 def _lookup(query: str, template: str) -> str:
@@ -41,7 +43,7 @@ def _report_url(alert: Alert, site: Site, *, can_query: bool) -> dict[str, str]:
 
     An alert on a kernel or a run has no instance, so a watcher that reports it is looked up.
     """
-    if alert.topic == "watcher":
+    if alert.topic not in _ABOUT_A_RUN:
         return {}
     query, series, labels = "?run={{ urlquery .Labels.run }}", "logwatch_run_info", ["run"]
     if alert.topic == "kernel":
@@ -60,7 +62,7 @@ def _report_url(alert: Alert, site: Site, *, can_query: bool) -> dict[str, str]:
 
 
 def _annotations(alert: Alert, site: Site) -> dict[str, str]:
-    run = "" if alert.topic == "watcher" else "?var-run={{ urlquery .Labels.run }}"
+    run = "?var-run={{ urlquery .Labels.run }}" if alert.topic in _ABOUT_A_RUN else ""
     return {
         "summary": alert.summary,
         "description": alert.description,

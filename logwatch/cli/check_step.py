@@ -29,7 +29,9 @@ def check_step_command(
     output: files.OutputOption = None,
     repro: Annotated[
         str | None,
-        typer.Option(metavar="FILE.py", help="Write the faulty operations as a script of their own."),
+        typer.Option(
+            metavar="FILE.py", help="Write the faulty operations as a script of their own."
+        ),
     ] = None,
     repro_data: Annotated[
         bool, typer.Option("--repro-data", help="Put your own values in it, and not made-up ones.")

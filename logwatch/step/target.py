@@ -23,7 +23,9 @@ def load_step(target: str) -> tuple[Callable[..., Any], tuple[Any, ...], dict[st
     if not callable(make):
         raise LogwatchError(f"{target} is of type {type(make).__name__}. {_FORM}")
     # jax.jit's wrapper takes anything, so the function inside it is asked.
-    if not takes(make) or (hasattr(make, "lower") and not takes(getattr(make, "__wrapped__", make))):
+    if not takes(make) or (
+        hasattr(make, "lower") and not takes(getattr(make, "__wrapped__", make))
+    ):
         raise LogwatchError(f"{target} needs arguments, so it may be the step itself. {_FORM}")
     try:
         with guarded():

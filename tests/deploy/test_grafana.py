@@ -9,9 +9,11 @@ from urllib.parse import quote
 
 import pytest
 
+from logwatch.monitor.serve.step_metrics import StepExporter
 from tests.deploy import logs
 from tests.deploy.servers import Servers
 from tests.deploy.tools import BIN, DEPLOY, check, load
+from tests.step import results
 from tests.support import EXAMPLE
 
 DASHBOARD = json.loads((DEPLOY / "grafana" / "dashboards" / "logwatch.json").read_text())
@@ -35,6 +37,7 @@ FAULTS = {
         "state_unsaved": 1,
     },
 }
+OLD_PASS = 'logwatch_step_status{status="passed"} 1\nlogwatch_step_status_timestamp_seconds 1\n'
 
 
 @pytest.fixture(scope="module")
@@ -67,9 +70,14 @@ def prometheus(tmp_path_factory):
                 text, found = re.subn(f"(?m)^(logwatch_{name}) .*", rf"\1 {value}", text)
                 assert found
             gateway.request(f"/metrics/job/logwatch/instance/{instance}", text)
+        for step, result in {"wrong": results.affected(), "failed": None}.items():
+            assert StepExporter(step, None, gateway.address, pytest.fail).finish(result)
+        gateway.request("/metrics/job/logwatch/step/old", OLD_PASS)
         # Every test asks about this moment, at which no scrape had timed out.
         prometheus.now = prometheus.wait_for(
-            "count(rate(logwatch_build_info[1m]) and logwatch_build_info) == 4", "up == 0"
+            "count(rate(logwatch_build_info[1m]) and logwatch_build_info) == 4",
+            "up == 0",
+            'logwatch_step_status{step="old"}',
         )
         prometheus.watcher = watcher
         yield prometheus
@@ -141,7 +149,14 @@ def test_each_mismatch_is_drawn_once_though_its_series_is_new(prometheus):
 
 
 @pytest.mark.parametrize(
-    ("title", "rows"), [("Kernels at risk", 1), ("Worst kernels", 4), ("Runs", 3), ("Watchers", 4)]
+    ("title", "rows"),
+    [
+        ("Kernels at risk", 1),
+        ("Worst kernels", 4),
+        ("Runs", 3),
+        ("Watchers", 4),
+        ("Step checks", 3),
+    ],
 )
 def test_the_table_has_its_rows_and_columns(prometheus, title, rows):
     panel = PANELS[title]
@@ -177,6 +192,12 @@ def test_each_row_links_to_its_subject_on_the_watchers_page(prometheus, title):
         page = watcher.request(url.removeprefix(f"http://{watcher.address}"))
         assert f"run <b>{row['run']}</b>" in page
         assert title == "Runs" or re.findall(r'<tbody id="(\w+)"', page) == [row["kernel"]]
+
+
+def test_each_step_shows_its_status(prometheus):
+    rows = [one["metric"] for one in ask(prometheus, PANELS["Step checks"]["targets"][0])]
+    statuses = {row["step"]: row["status"] for row in rows}
+    assert statuses == {"wrong": "affected", "failed": "error", "old": "stale"}
 
 
 def test_the_run_filter_offers_every_run(prometheus):

@@ -21,6 +21,8 @@ A = {"job": "logwatch", "instance": "a"}
 B = {"job": "logwatch", "instance": "b"}
 RUN = {"run": "slurm-1"}
 KERNEL = RUN | {"kernel": "k1"}
+STEP = {"step": "nightly"}
+SUBJECTS = {"kernel": KERNEL, "run": RUN, "step": STEP}
 DAY = 86400
 
 
@@ -94,6 +96,25 @@ def during(first, last, value, otherwise=0):
     return lambda minute: value if first <= minute <= last else otherwise
 
 
+def checks(statuses, minutes=None, age=0):
+    """A canary that takes each status in its minute. The first was ``age`` seconds ago."""
+
+    def since(minute):
+        return max(start for start in statuses if start <= minute)
+
+    labels = {"job": "logwatch"} | STEP
+    changed = "logwatch_step_status_timestamp_seconds"
+    found = series(changed, labels, lambda minute: since(minute) * 60 or -age, minutes)
+    for status in ("passed", "affected", "unknown", "error", "running"):
+        found += series(
+            "logwatch_step_status",
+            labels | {"status": status},
+            lambda minute, status=status: int(statuses[since(minute)] == status),
+            minutes,
+        )
+    return found
+
+
 class Story(NamedTuple):
     series: list
     #: The minutes in which each alert fires, by its name without "Logwatch".
@@ -126,6 +147,30 @@ STORIES = {
     ),
     "a second mismatch": Story(
         kernel(at=during(55, END, 55 * 60, 600)) + info("no"), {"NewMismatch": ONCE | span(55)}
+    ),
+    "a step passes twice": Story(checks({0: "passed", 10: "running", 20: "passed"}), {}),
+    "a step is affected until it passes": Story(
+        checks({0: "passed", 10: "affected", 20: "running", 30: "affected", 50: "passed"}),
+        {"StepAffected": span(10, 49)},
+    ),
+    "a failed check does not clear an affected step": Story(
+        checks({0: "passed", 20: "affected", 30: "error"}),
+        {"StepAffected": span(20), "StepUnchecked": span(30)},
+    ),
+    "a step is unknown until it passes": Story(
+        checks({0: "passed", 10: "unknown", 20: "running", 30: "passed"}),
+        {"StepUnchecked": span(10, 29)},
+    ),
+    "a check is killed, again and again": Story(
+        checks({0: "passed", 3: "running", 30: "running", 60: "running", 68: "passed"}),
+        {"StepUnchecked": span(63, 67)},
+    ),
+    "a step's first check is running": Story(checks({0: "running"}, span(30)), {}),
+    "a pass grows old": Story(
+        checks({0: "passed", 50: "running"}, age=26 * 3600 - 570), {"StepCheckStale": span(10, 49)}
+    ),
+    "the gateway loses a pass": Story(
+        checks({0: "passed"}, span(0, 5), age=26 * 3600 - 1170), {"StepCheckStale": span(20)}
     ),
     "old logs": Story(
         watcher(judge_queue_kernels=900)
@@ -271,7 +316,7 @@ STORIES = {
 def expected(name):
     name = f"Logwatch{name}"
     topic = RULES[name]["labels"]["topic"]
-    subject = {} if name == "LogwatchNoWatchers" else {"kernel": KERNEL, "run": RUN}.get(topic, A)
+    subject = {} if name == "LogwatchNoWatchers" else SUBJECTS.get(topic, A)
     severity = "critical" if name == "LogwatchJobAtRisk" else "warning"
     labels = {"alertname": name, "alertstate": "firing", "severity": severity, "topic": topic}
     return {"labels": selector("ALERTS", labels | subject), "value": 1}
@@ -350,4 +395,17 @@ def test_the_dashboard_shows_the_newest_verdict_while_the_watcher_runs_and_after
 
     tests = [gives(dashboard.verdicts(), minute, newest) for minute in (15, 60)]
     tests += [gives(dashboard.at_risk("yes"), minute) for minute in (15, 60)]
+    promtool_test(tmp_path, input_series=inputs, promql_expr_test=tests)
+
+
+def test_the_dashboard_shows_no_pass_that_is_old_or_gone(tmp_path):
+    inputs = checks({0: "passed"}, span(0, 5), age=26 * 3600 - 1170)
+    tests = [
+        {
+            "expr": dashboard.step_statuses(),
+            "eval_time": f"{minute}m",
+            "exp_samples": [{"labels": selector("", STEP | {"status": status}), "value": 1}],
+        }
+        for minute, status in {5: "passed", 10: "missing", 20: "stale"}.items()
+    ]
     promtool_test(tmp_path, input_series=inputs, promql_expr_test=tests)

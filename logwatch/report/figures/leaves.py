@@ -106,7 +106,9 @@ def _ratios_figure(leaves: dict[int, LeafResult], total: int) -> Figure:
     figure.line("worst", _LEFT, up.place(1), _RIGHT, up.place(1))
     points = [_Point(x_of(n), up.place(one.worst_ratio), one.status) for n, one in leaves.items()]
     _draw(figure, points)
-    figure.caption = "The larger of each output's two ratios. A healthy output lies near 1 or below."
+    figure.caption = (
+        "The larger of each output's two ratios. A healthy output lies near 1 or below."
+    )
     if unmeasured := total - len(leaves):
         figure.caption += f" {unmeasured:,} could not be measured, and are in no figure."
     return figure

@@ -71,7 +71,9 @@ def step_view(result: StepCheck, form: Form = Form.TEXT) -> ReportView:
         Answer(_headline(result), result.affected, [Paragraph(_lead(result))]),
         before_entries=[section for section in sections if section.blocks],
         entries=[_entry(n, leaf) for n, leaf in enumerate(leaves, 1)] if is_page else (),
-        footer=[f"Checked on {devices} with jax {result.jax_version}, by logwatch {result.logwatch}."],
+        footer=[
+            f"Checked on {devices} with jax {result.jax_version}, by logwatch {result.logwatch}."
+        ],
         page=_frame(result),
     )
 

@@ -53,7 +53,7 @@ groups:
           topic: kernel
         annotations:
           summary: "A job may be running a kernel that gives wrong results."
-          description: "XLA may have kept the wrong side of kernel {{ .Labels.kernel }} in run {{ printf \"%q\" .Labels.run }}. Compare one step on a CPU with the GPU's before trusting the run."
+          description: "XLA may have kept the wrong side of kernel {{ .Labels.kernel }} in run {{ printf \"%q\" .Labels.run }}. Before trusting the run, check its step: logwatch check-step MODULE:NAME. Outside JAX, compare one step with a CPU's."
           runbook_url: "docs/runbooks.md#logwatchjobatrisk"
           dashboard_url: "http://localhost:3000/d/xla-logwatch?var-run={{ urlquery .Labels.run }}"
       - uid: logwatchoutofboundswrite
@@ -321,6 +321,137 @@ groups:
           description: "Mismatches in run {{ printf \"%q\" .Labels.run }} may be going uncounted. Run logwatch explain on its log to see the lines."
           runbook_url: "docs/runbooks.md#logwatchunparsedlines"
           dashboard_url: "http://localhost:3000/d/xla-logwatch?var-run={{ urlquery .Labels.run }}"
+      - uid: logwatchstepaffected
+        title: LogwatchStepAffected
+        condition: B
+        data:
+          - refId: A
+            datasourceUid: logwatch-prometheus
+            relativeTimeRange:
+              from: 1800
+              to: 0
+            model:
+              refId: A
+              expr: |-
+                group by (step) (
+                  max_over_time(logwatch_step_status{status=~"affected"}[60m]) == 1
+                  unless ignoring (status) last_over_time(logwatch_step_status{status=~"passed"}[5m]) == 1
+                )
+              instant: true
+              range: false
+          - refId: B
+            datasourceUid: "__expr__"
+            relativeTimeRange:
+              from: 0
+              to: 0
+            model:
+              refId: B
+              type: threshold
+              expression: A
+              conditions:
+                - evaluator:
+                    type: gt
+                    params:
+                      - 0
+        for: "0s"
+        noDataState: OK
+        execErrState: KeepLast
+        labels:
+          severity: warning
+          topic: step
+        annotations:
+          summary: "A compiled step gives results that rounding does not explain."
+          description: "logwatch check-step found wrong outputs in {{ printf \"%q\" .Labels.step }}. Its report gives the line and the cures."
+          runbook_url: "docs/runbooks.md#logwatchstepaffected"
+          dashboard_url: "http://localhost:3000/d/xla-logwatch"
+      - uid: logwatchstepunchecked
+        title: LogwatchStepUnchecked
+        condition: B
+        data:
+          - refId: A
+            datasourceUid: logwatch-prometheus
+            relativeTimeRange:
+              from: 1800
+              to: 0
+            model:
+              refId: A
+              expr: |-
+                group by (step) (
+                  max_over_time(logwatch_step_status{status=~"unknown|error"}[60m]) == 1
+                  unless ignoring (status) last_over_time(logwatch_step_status{status=~"passed|affected"}[5m]) == 1
+                  or min_over_time(logwatch_step_status{status=~"running"}[60m]) == 1
+                    and last_over_time(logwatch_step_status{status=~"running"}[5m]) == 1
+                    and logwatch_step_status{status=~"running"} offset 60m == 1
+                )
+              instant: true
+              range: false
+          - refId: B
+            datasourceUid: "__expr__"
+            relativeTimeRange:
+              from: 0
+              to: 0
+            model:
+              refId: B
+              type: threshold
+              expression: A
+              conditions:
+                - evaluator:
+                    type: gt
+                    params:
+                      - 0
+        for: "0s"
+        noDataState: OK
+        execErrState: KeepLast
+        labels:
+          severity: warning
+          topic: step
+        annotations:
+          summary: "The check of a step gave no answer."
+          description: "The check of {{ printf \"%q\" .Labels.step }} ended in unknown or an error, or has not ended after 60 minutes. Read its job's output."
+          runbook_url: "docs/runbooks.md#logwatchstepunchecked"
+          dashboard_url: "http://localhost:3000/d/xla-logwatch"
+      - uid: logwatchstepcheckstale
+        title: LogwatchStepCheckStale
+        condition: B
+        data:
+          - refId: A
+            datasourceUid: logwatch-prometheus
+            relativeTimeRange:
+              from: 1800
+              to: 0
+            model:
+              refId: A
+              expr: |-
+                group by (step) (
+                  time() - max by (step) (max_over_time(logwatch_step_status_timestamp_seconds[3d])) > 26 * 3600
+                )
+              instant: true
+              range: false
+          - refId: B
+            datasourceUid: "__expr__"
+            relativeTimeRange:
+              from: 0
+              to: 0
+            model:
+              refId: B
+              type: threshold
+              expression: A
+              conditions:
+                - evaluator:
+                    type: gt
+                    params:
+                      - 0
+        for: "0s"
+        noDataState: OK
+        execErrState: KeepLast
+        labels:
+          severity: warning
+          topic: step
+        annotations:
+          summary: "A step is no longer being checked."
+          description: "No check of {{ printf \"%q\" .Labels.step }} has reported for 26 hours, so its last result says nothing about today. See whether its job runs, and can publish."
+          runbook_url: "docs/runbooks.md#logwatchstepcheckstale"
+          dashboard_url: "http://localhost:3000/d/xla-logwatch"
       - uid: logwatchwatcherdown
         title: LogwatchWatcherDown
         condition: B
