@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from typing import Any
 
+from logwatch.checker import check_step
+from logwatch.model.step import StepCheck
 from logwatch.model.verification import SEEDS, Verification
 from logwatch.report.progress import stages
 from logwatch.report.text import lay_out_text
@@ -93,4 +95,17 @@ def assert_verified(
         raise AssertionError(f"{result.name} failed verification.\n{result}")
     if result.search.failing and any(options.get(key) is not None for key in ("rtol", "atol")):
         raise AssertionError(f"{result.name} does not meet the tolerance on every seed.\n{result}")
+    return result
+
+
+def assert_step_unaffected(step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> StepCheck:
+    """Like ``check_step``, but raise ``AssertionError`` with the report unless the answer is "no".
+
+    "unknown" fails too, or a test would pass on a step that was not checked.
+    """
+    __tracebackhide__ = True
+    result = check_step(step, *args, **kwargs)
+    if result.affected != "no":
+        failure = "gives wrong results" if result.affected == "yes" else "could not be cleared"
+        raise AssertionError(f"{result.name} {failure}.\n{result}")
     return result

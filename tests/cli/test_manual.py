@@ -31,6 +31,10 @@ fused, unfused = (lambda x: 2 * x + 2), (lambda x: 2 * (x + 1))
 make_inputs = lambda rng: rng.random(8, np.float32)
 case = (fused, unfused, make_inputs)
 """
+CANARY = """
+import jax
+train_step = lambda: (jax.jit(jax.numpy.square), (jax.numpy.arange(8.0),))
+"""
 #: What stands in for the programs that the examples call.
 PROGRAMS = {
     "python": f'exec "{sys.executable}" "$@"',
@@ -81,6 +85,7 @@ def furnish(folder, command):
     )
     files |= dict.fromkeys(["ci.log", "ci-logs/1.log", "ci-logs/2.log"], FAILED_TEST)
     files |= {"kernels/attention.py" if "kernels.attention" in command else "kernels.py": KERNELS}
+    files |= {"canary.py": CANARY}
     files |= {"job.log": short, "autotune.txt": autotune_logs.entry("legacy")}
     files |= {"train.py": f"import sys; sys.stderr.write({short!r})", "scratch/me/.keep": ""}
     formats = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/formats.md").read_text(), re.DOTALL)
@@ -117,6 +122,9 @@ def test_an_example_runs(command, tmp_path, gateway):
     if command.startswith("logwatch replay") and "--device cpu" not in command:
         assert ran.returncode == 2
         assert re.search("no NVIDIA GPU|gemm_fusion_dot.3", ran.stderr), ran.stderr
+    elif "check-step examples/" in command:
+        # Only some versions of jax, on some processors, have the example's fault.
+        assert ran.returncode in (0, 1), ran.stdout + ran.stderr
     else:
         # The stand-in for train.py imports no jax, so nothing checks it.
         fails = ":naive" in command or ("logwatch run" in command and "unchecked" in command)

@@ -106,7 +106,7 @@ def test_the_page_plots_the_outputs_and_opens_each(show):
     expect(page.locator("h1")).to_contain_text("Affected: yes.")
     expect(page.locator("figure svg:visible")).to_have_count(3)
     expect(page.locator(".legend").first).to_have_text("Within rounding (2)Wrong (3)")
-    expect(page.locator("figcaption").last).to_contain_text("1 could not be measured")
+    expect(page.locator("figcaption").last).to_contain_text("1 that could not be measured")
     page.get_by_role("button", name="out[1]['embed']").click()
     expect(page.locator(".open article")).to_contain_text("159")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390

@@ -85,8 +85,8 @@ def _errors_figure(leaves: Sequence[LeafResult], measure: Literal["rms", "max"])
     figure.line("worst", across.start, up.start, across.end, up.end)
     _draw(figure, [_Point(across.place(x), up.place(y), status) for x, y, status in values])
     figure.caption = (
-        "The compiled step's error in each output, against that output's yardstick. Both are "
-        "relative to the size of its values. They are equal on the dashed line."
+        "Each output's error against what rounding alone costs it, both relative to the size of "
+        "its values. They are equal on the dashed line."
     )
     return figure
 
@@ -110,7 +110,7 @@ def _ratios_figure(leaves: dict[int, LeafResult], total: int) -> Figure:
         "The larger of each output's two ratios. A healthy output lies near 1 or below."
     )
     if unmeasured := total - len(leaves):
-        figure.caption += f" {unmeasured:,} could not be measured, and are in no figure."
+        figure.caption += f" The figures leave out {unmeasured:,} that could not be measured."
     return figure
 
 

@@ -162,7 +162,7 @@ def _place(result: StepCheck) -> list[Block]:
         Row("Line", [Span(line, "code") for line in lines[:1]], "bad"),
         Row("Code", [Span(place.code.strip(), "code")] if place and place.code else ""),
         Row("Or", ", ".join(lines[1:])),
-        Row("Within", " > ".join(place.within) if place else ""),
+        Row("Within", ", then ".join(place.within) if place else ""),
     )
     if not place:
         return [rows]
@@ -193,7 +193,7 @@ def _cures(result: StepCheck) -> list[Block]:
         blocks.append(Paragraph("No change that was tried restored the result.", "doubtful"))
     for cure in working:
         cost = _cost(cure, result.step_seconds)
-        blocks += [Bullets([f"{cure.description.rstrip('.')}.{cost}"]), Code(cure.change, "python")]
+        blocks += [Bullets([f"{cure.description.rstrip('.')}.{cost}"]), Code(cure.change)]
     if failed:
         blocks.append(Paragraph(f"Tried without success: {'; '.join(failed)}."))
     return blocks
