@@ -17,9 +17,9 @@ def samples(text):
 
 def statuses(server):
     found = samples(server.request("/metrics"))
-    return [
+    return sorted(
         (s.labels["step"], s.labels["status"]) for s in found if s.value and "status" in s.labels
-    ]
+    )
 
 
 @pytest.mark.parametrize("name", ["jobs/canary.py:train", 'night+ly "é" run?#'])

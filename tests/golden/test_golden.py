@@ -19,9 +19,13 @@ import pytest
 import logwatch
 from logwatch.model.replay import ReplayReport
 from logwatch.model.verification import Verification
+from logwatch.report.forms import Form
+from logwatch.report.render import lay_out
 from logwatch.report.text import lay_out_text
 from logwatch.report.view.replay import replay_view
+from logwatch.report.view.step import step_view
 from logwatch.report.view.verification import verification_view
+from tests.step import results
 from tests.support import EXAMPLE, ROOT, cli
 
 HERE = Path(__file__).parent
@@ -133,6 +137,14 @@ def test_the_text_of_replay(pinned):
 def test_the_text_of_verify(pinned):
     result = Verification.model_validate_json((HERE / "results" / "verify.json").read_text())
     pinned("verify.txt", lay_out_text(verification_view(result)))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "form"), [("txt", Form.TEXT), ("md", Form.MARKDOWN), ("html.txt", Form.HTML)]
+)
+def test_the_report_of_check_step(pinned, suffix, form):
+    text = lay_out(step_view(results.affected(), form), form)
+    pinned(f"check-step.{suffix}", markup_of(text) if form is Form.HTML else text)
 
 
 def test_the_real_log_with_its_hlo(pinned):
