@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from logwatch.model.step import StepCheck
     from logwatch.model.verification import Verification
     from logwatch.pipeline.explain import explain
-    from logwatch.testing import assert_verified, verify
+    from logwatch.testing import assert_step_unaffected, assert_verified, verify
 
 __version__ = VERSION
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "StepChecker",
     "Verification",
     "__version__",
+    "assert_step_unaffected",
     "assert_verified",
     "check_step",
     "compare",
@@ -41,6 +42,7 @@ _HOMES = {
     "StepCheck": "logwatch.model.step",
     "StepChecker": "logwatch.checker",
     "Verification": "logwatch.model.verification",
+    "assert_step_unaffected": "logwatch.testing",
     "assert_verified": "logwatch.testing",
     "check_step": "logwatch.checker",
     "compare": "logwatch.judge.baseline",

@@ -7,6 +7,9 @@ from typing import Any
 
 from logwatch.model.errors import LogwatchError
 from logwatch.model.step import StepCheck
+from logwatch.report.progress import activity
+from logwatch.report.text import lay_out_text
+from logwatch.report.view.step import step_view
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +36,7 @@ class StepChecker:
             program = trace(step, args, kwargs)
             judgement = judge(program, self.progress)
             # The search for the place and the cures goes here.
+        judgement.result._text = lay_out_text(step_view(judgement.result)).rstrip()
         return judgement.result
 
 
@@ -43,7 +47,8 @@ def check_step(step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> StepCh
     They are left as they were, donated ones too. Raises ``LogwatchError`` if jax is missing, or
     if the step cannot be traced, fails, or does not fit in memory.
     """
-    return StepChecker().check(step, *args, **kwargs)
+    with activity() as progress:
+        return StepChecker(progress=progress).check(step, *args, **kwargs)
 
 
 def _require_jax() -> None:

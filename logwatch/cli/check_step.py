@@ -138,11 +138,11 @@ def _check(target: str, budget: int | None, *, cure: bool) -> "StepCheck":
     from logwatch.checker import StepChecker
     from logwatch.step.target import load_step
 
-    limit = {} if budget is None else {"budget": budget}
+    budget = StepChecker.budget if budget is None else budget
     # Loading is outside the progress line, as the user's code may draw bars or ask questions.
     step, args, kwargs = load_step(target)
     with activity() as progress:
-        checker = StepChecker(locate=budget != 0, cure=cure, progress=progress, **limit)
+        checker = StepChecker(locate=budget > 0, cure=cure, budget=budget, progress=progress)
         return checker.check(step, *args, **kwargs)
 
 

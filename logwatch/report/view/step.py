@@ -39,11 +39,6 @@ _MAX_OPERATIONS = 12
 _MAX_REMARKS = 10
 _RISKS: dict[LeafStatus, Risk] = {"off": "yes", "unknown": "unknown", "ok": "no"}
 _STATUS_WORDS: dict[LeafStatus, str] = {"off": "Wrong", "unknown": "Unknown", "ok": "Right"}
-_WRONG_SIDES = {
-    "compiled": "The compiled step is the wrong side.",
-    "plain": "The wrong side is the plain run, which takes one primitive at a time.",
-    "both": "The compiled step and the plain run are both wrong.",
-}
 _ABOUT_FIGURES = (
     "Error is the compiled step's distance from a run in float64. Rounding is what the step's own "
     "types cost. Both are root mean squares, or the largest (max) where that is further off."
@@ -66,9 +61,11 @@ def step_view(result: StepCheck, form: Form = Form.TEXT) -> ReportView:
         Section("Taken on trust", _remarks_on(result.trusted, form), "trusted"),
         Section("Notes", _remarks(result.notes, form), "notes"),
     ]
+    if result.unchecked == [result.reason]:  # the answer has said it
+        sections = [section for section in sections if section.key != "unchecked"]
     devices = f"{result.device_count} x " * (result.device_count > 1) + result.device
     return ReportView(
-        Answer(_headline(result), result.affected, [Paragraph(_lead(result))]),
+        _answer(result),
         before_entries=[section for section in sections if section.blocks],
         entries=[_entry(n, leaf) for n, leaf in enumerate(leaves, 1)] if is_page else (),
         footer=[
@@ -78,16 +75,16 @@ def step_view(result: StepCheck, form: Form = Form.TEXT) -> ReportView:
     )
 
 
-def _headline(result: StepCheck) -> str:
-    return f"Affected: {result.affected}. {result.reason}"
-
-
-def _lead(result: StepCheck) -> str:
+def _answer(result: StepCheck) -> Answer:
     statuses = Counter(leaf.status for leaf in result.leaves)
     words: dict[LeafStatus, str] = {"off": "wrong", "unknown": "unknown", "ok": "within rounding"}
     tally = ", ".join(f"{statuses[key]:,} {word}" for key, word in words.items() if statuses[key])
     outputs = f"{result.name} has {count(len(result.leaves), 'output')}{tally and ': '}{tally}."
-    return f"{outputs} {_WRONG_SIDES.get(result.wrong_side, '')}".rstrip()
+    if result.affected == "unknown":  # its reason can be too long for a headline
+        headline = "Affected: unknown. The step could not be cleared."
+        return Answer(headline, "unknown", [Paragraph(result.reason), Paragraph(outputs)])
+    headline = f"Affected: {result.affected}. {result.reason}"
+    return Answer(headline, result.affected, [Paragraph(outputs)])
 
 
 def _worst_first(leaves: Sequence[LeafResult]) -> list[LeafResult]:
