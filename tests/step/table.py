@@ -153,6 +153,8 @@ def options():
     parser.add_argument("--seeds", type=int, default=5, help="healthy runs of a program in a type")
     parser.add_argument("--first-seed", type=int, default=0, help="this also moves the faults")
     parser.add_argument("--run", nargs="+", type=Run.parse, help="just these, with their results")
+    parser.add_argument("--no-lines", action="store_true", help="skip the search for the line")
+    parser.add_argument("--cures", action="store_true", help="try cures too")
     parser.add_argument("--record", type=Path, metavar="FILE")
     return parser.parse_args()
 
@@ -173,7 +175,7 @@ def main():
     if asked.record and asked.record.exists():
         records = [json.loads(line) for line in asked.record.read_text().splitlines()]
     done = {record["run"] for record in records}
-    checker = logwatch.check_step
+    checker = logwatch.StepChecker(locate=not asked.no_lines, cure=asked.cures).check
     for run in (run for run in chosen if str(run) not in done):
         records.append(record := measure(run, checker))
         line = f", line {record['place'] or 'not given'}" if run.damage else ""
