@@ -47,7 +47,7 @@ def from_results(message: ProtoMessage, line: int) -> AutotuneEntry:
     return AutotuneEntry(
         line=line,
         legacy=legacy,
-        configs=[_result(result, legacy) for result in message.children("results")],
+        configs=[config_of_result(result, legacy) for result in message.children("results")],
         name=message.text("fusion_name") or instruction.name,
         hlo=instruction.hlo,
         shape=instruction.shape,
@@ -80,7 +80,8 @@ def from_profiles(message: ProtoMessage, line: int, device: str | None) -> Autot
     )
 
 
-def _result(result: ProtoMessage, legacy: bool) -> Config:
+def config_of_result(result: ProtoMessage, legacy: bool) -> Config:
+    """Read an ``AutotuneResult``. ``legacy``: an autotuner before the unified one wrote it."""
     settings = ProtoMessage([field for field in result.fields if field[0] not in _NOT_SETTINGS])
     key = settings.fields[0][0] if settings.fields else ""
     backend = _BACKENDS.get(key) or result.child("other").text("name") or None
