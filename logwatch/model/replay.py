@@ -100,6 +100,7 @@ class Replay:
     reference: ReplayedSide | None = None
     conclusion: Conclusion | None = None
     notes: list[str] = field(default_factory=list)
+    library_line: str | None = None
 
     @property
     def sides(self) -> list[ReplayedSide]:

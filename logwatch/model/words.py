@@ -26,6 +26,7 @@ DetailName = Literal[
     "could_be",
     "dump_file",
     "failed_gates",
+    "library_line",
     "matmul",
     "not_reproduced",
     "op_name",

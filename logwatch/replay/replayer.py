@@ -161,7 +161,8 @@ def outline(operation: Operation) -> Replay:
         what = summary(operation)
     except UnsupportedError:
         what = f"fusion -> {operation.result}"
-    return Replay(operation.name, what, operation.file, operation.source_line)
+    source, library = operation.source_line, operation.library_line
+    return Replay(operation.name, what, operation.file, source, library_line=library)
 
 
 def _count_mismatches(one: Array, other: Array, dtype: str) -> int:

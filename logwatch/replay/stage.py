@@ -109,9 +109,12 @@ def _operation(report: KernelReport, index: FusionIndex) -> Operation | None:
     with suppress(HloError):
         for one in operations_in(report.hlo or ""):
             if one.role == "fusion" and one.contracts:
-                files, lines = report.detail("dump_file"), report.detail("source_line")
-                file, line = next(iter(files), None), next(iter(lines), None)
-                return replace(one, file=file, source_line=line)
+                return replace(
+                    one,
+                    file=next(iter(report.detail("dump_file")), None),
+                    source_line=next(iter(report.detail("source_line")), None),
+                    library_line=next(iter(report.detail("library_line")), None),
+                )
     if not report.name:
         return None
     shapes = [result_shape(report.hlo or ""), *(tuning.shape for tuning in report.tunings)]

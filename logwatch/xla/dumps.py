@@ -59,7 +59,7 @@ class Dump:
         self._paths = list(paths)
         self._files: dict[str, _File] = {}
         #: A dump repeats each operation after every pass, and one copy is enough.
-        self._distinct: dict[tuple[str, str | None], Operation] = {}
+        self._distinct: dict[tuple[str, str | None, str | None], Operation] = {}
         self._held = 0
         self.skipped: list[Skipped] = []
         self._is_marked = False
@@ -150,7 +150,7 @@ class Dump:
         """Return the one stored copy of each operation, for as many as fit in ``MAX_TEXT``."""
         kept = []
         for operation in operations:
-            key = operation.text, operation.source_line
+            key = operation.text, operation.source_line, operation.library_line
             if key not in self._distinct:
                 if self._held > (MAX_TEXT if operation.contracts else MAX_TEXT // 2):
                     continue

@@ -41,7 +41,7 @@ FileLocations
 2 {file_name_id=2 function_name_id=1 line=12 end_line=12 column=4 end_column=9}
 
 StackFrames
-1 {file_location_id=1 parent_frame_id=2}
+1 {file_location_id=1 parent_frame_id=1}
 2 {file_location_id=2 parent_frame_id=2}
 
 

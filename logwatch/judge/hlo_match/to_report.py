@@ -44,6 +44,7 @@ def for_one_operation(
         "operation": summary(operation),
         "op_name": operation.op_name,
         "source_line": operation.source_line,
+        "library_line": operation.library_line,
         "dump_file": operation.file,
     }
     found.details = {key: [value] for key, value in stated.items() if value}
@@ -65,6 +66,8 @@ def for_several_operations(fits: list[Diagnosis], odds_bits: float) -> KernelEvi
     )
     if lines := _listed(fit.operation.source_line for fit in fits):
         found.details["source_line"] = lines
+    if lines := _listed(fit.operation.library_line for fit in fits):
+        found.details["library_line"] = lines
     if any(fit.in_doubt for fit in fits):
         # Neither the true values nor the sizes are known.
         found.truth, found.values = None, {}

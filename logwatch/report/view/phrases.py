@@ -22,6 +22,7 @@ Name = TypeVar("Name", bound=str)
 _SOURCE: dict[DetailName, str] = {
     "op_name": "",
     "source_line": "",
+    "library_line": "through ",
     "other_source_lines": "the same kernel at ",
 }
 _DETAILS: dict[DetailName, str] = {

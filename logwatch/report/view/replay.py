@@ -74,7 +74,9 @@ def replay_folds(replay: Replay | None) -> list[Fold]:
 
 def _sections(replay: Replay) -> Iterator[Section]:
     title = f"{replay.name or 'unnamed'}: {replay.operation}"
-    source = Row("Source", replay.source_line or "")
+    source = Row(
+        "Source", "; through ".join(filter(None, (replay.source_line, replay.library_line)))
+    )
     if replay.error:
         why = f"{replay.error[0].upper()}{replay.error[1:]}."
         yield Section(title, [rows_of(source, Row("Not run", why, "bad"))])

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from logwatch.xla.hlo.errors import HloError
+from logwatch.xla.hlo.frames import Source, StackFrames
 from logwatch.xla.hlo.shapes import ARRAY
 from logwatch.xla.instruction import ASSIGNMENT, NAME, origin_of
 
@@ -13,10 +14,7 @@ _OPENS = re.compile(r"\{[ \t]*+\n")
 _CLOSES = re.compile(r"\n([ \t]*+)\}(?:, [^\n]*)?[ \t]*+(?=\n|\Z)")
 _CALLEE = re.compile(rf"(?:calls|to_apply)=%?({NAME})")
 _DEFINITION = re.compile(rf"\n[ \t]*+{ASSIGNMENT}({ARRAY})")
-_FRAME = re.compile(r"stack_frame_id=(\d+)")
-_FRAME_ROW = re.compile(r"file_location_id=(\d+) parent_frame_id=(\d+)")
-_LOCATION_ROW = re.compile(r"file_name_id=(\d+) function_name_id=\d+ line=(\d+)")
-_ROW = re.compile(r"(\d+) (.*)")
+_FRAME = re.compile(r"stack_frame_id=(\d{1,9})")
 
 
 class Computation(NamedTuple):
@@ -75,32 +73,19 @@ class Module:
             return list(found.values())
         return sorted(found.values(), key=lambda computation: self._ranks[computation.name])
 
-    def origin(self, line: str) -> tuple[str | None, str | None]:
-        """Return the JAX operation and the Python line that an instruction came from."""
+    def origin(self, line: str) -> tuple[str | None, Source]:
+        """Return the JAX operation and the Python lines that an instruction came from."""
         metadata = line[max(line.find("metadata={"), 0) :]
-        op_name, source = origin_of(metadata)
-        if source is None and (frame := _FRAME.search(metadata)):
-            source = self._frame_line(frame[1])
-        return op_name, source
-
-    def _frame_line(self, frame: str) -> str | None:
-        """Look up a frame's own line. JAX has left out library frames, so no parent is needed."""
-        row = _FRAME_ROW.search(self._tables.get(("StackFrames", frame), ""))
-        place = row and _LOCATION_ROW.search(self._tables.get(("FileLocations", row[1]), ""))
-        if not place or not (file := self._tables.get(("FileNames", place[1]))):
-            return None
-        return f"{file[1:-1]}:{place[2]}"
+        op_name, stated = origin_of(metadata)
+        frame = _FRAME.search(metadata)
+        source = self._frames.source(int(frame[1])) if frame else Source()
+        # Old releases state one line in place, and print no frames.
+        return op_name, source if source.line else Source(stated)
 
     @cached_property
     def _ranks(self) -> dict[str, int]:
         return {name: rank for rank, name in enumerate(self.computations)}
 
     @cached_property
-    def _tables(self) -> dict[tuple[str, str], str]:
-        rows, table = {}, ""
-        for line in map(str.strip, f"{self._preamble}\n{self.rest}".split("\n")):
-            if row := _ROW.match(line):
-                rows[table, row[1]] = row[2]
-            elif line:
-                table = line
-        return rows
+    def _frames(self) -> StackFrames:
+        return StackFrames(f"{self._preamble}\n{self.rest}")

@@ -42,7 +42,9 @@ class Operation:
     #: Whether it holds a dot or a convolution.
     contracts: bool
     op_name: str | None = None
+    #: The user's own line, and the line in a library that it led to.
     source_line: str | None = None
+    library_line: str | None = None
     file: str | None = None
 
     def program(self) -> Program:
@@ -164,10 +166,10 @@ def _with_shapes(line: str, start: int, shapes: dict[str, str]) -> str:
     return f"{line[:start]}{', '.join(operands)}{line[end:]}"
 
 
-def _origin(module: Module, text: str, line: str) -> tuple[str | None, str | None]:
-    """Return the JAX operation and source line, from the instruction or else from its dot."""
+def _origin(module: Module, text: str, line: str) -> tuple[str | None, str | None, str | None]:
+    """Return the JAX operation and source lines, from the instruction or else from its dot."""
     op_name, source = module.origin(line)
-    if not source and (inner := _SUMS.search(text)):
+    if not source.line and (inner := _SUMS.search(text)):
         inner_name, source = module.origin(text[inner.end() :].partition("\n")[0])
         op_name = op_name or inner_name
-    return op_name, source
+    return op_name, *source
