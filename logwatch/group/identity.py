@@ -68,6 +68,11 @@ def computation_id(block: Block, computation: str) -> str:
     return _digest(block, ["computation", computation])
 
 
+def operation_id(computation: str) -> str:
+    """Return the id that a computation of a dump would get, if XLA reported a mismatch in it."""
+    return _id_of(f"xla\ncomputation\n{computation}")
+
+
 def exact_id(block: Block) -> str:
     """Return an id from all of a block's digits, for kernels whose usual ids are the same."""
     return _digest(block, map(repr, content_order(block)))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from logwatch.xla.coverage import INCOMPLETE_MARKER, Coverage, classify_file, coverage, header_of
 from logwatch.xla.dump_files import READ_ERRORS, decoded, open_dump_file
 from logwatch.xla.hlo import HloError, Operation, operations_in
+from logwatch.xla.results.reader import holds_results
 
 #: These two bound the memory and the time that a dump can take. What is past them is named.
 MAX_FILE_BYTES = 96 << 20
@@ -69,6 +70,14 @@ class Dump:
     @property
     def operations(self) -> list[Operation]:
         return list(self._distinct.values())
+
+    def operations_by_file(self) -> dict[str, tuple[Operation, ...]]:
+        return {path: file.operations for path, file in self._files.items()}
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether no file is known to be missing or unread."""
+        return not (self._is_marked or self.skipped)
 
     def refresh(self) -> bool:
         """Read the changed files. Return whether the operations or the coverage have changed."""
@@ -167,7 +176,8 @@ def _text(path: str, *, named: bool) -> str | None:
         head = stream.read(_HEAD_BYTES)
         start = decoded(head)
         if not (start.startswith("HloModule") if is_report else _HLO_START.match(start)):
-            if (is_report and not named) or _AUTOTUNE_START.match(start):
+            is_tuning = _AUTOTUNE_START.match(start) or holds_results(path, head)
+            if (is_report and not named) or is_tuning:
                 return None
             raise HloError("it is not HLO" if head else "it is empty")
         data = head + stream.read(MAX_FILE_BYTES) if len(head) == _HEAD_BYTES else head

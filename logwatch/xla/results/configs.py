@@ -19,9 +19,10 @@ _TITLES = {
 _INCIDENTAL = frozenset({"autotune_workspace_size", "workspace_size", "is_cudnn_frontend"})
 _DEFAULTS = frozenset({"0", "false", "DEFAULT_MATH"})
 #: For these, 1 and leaving them out mean the same.
-_ONE_BY_DEFAULT = frozenset({"split_k", "num_ctas"})
+_ONE_BY_DEFAULT = frozenset({"split_k", "num_ctas", "group_size"})
 #: How the convolution picker prints an algorithm: ``eng28{k2=4,k3=0}``, or once ``1+TC``.
-_ENGINE = re.compile(r"eng(\d+)\{((?:k\d+=-?\d+,?)*)\}|(\d+)(\+TC|#TC)?")
+_ENGINE = re.compile(r"eng(\d+)\{((?:k\d+=-?\d+,?)*)\}")
+_LEGACY_ALGORITHM = re.compile(r"(-?\d+)([+#]TC)?")
 
 
 def backend_title(name: str | None) -> str | None:
@@ -33,11 +34,11 @@ def config_key(settings: str) -> ConfigKey | None:
     """Return a value that is equal for every spelling of one configuration. None if unreadable."""
     if engine := _ENGINE.fullmatch(settings):
         knobs = [(f"k{k}", value) for k, value in re.findall(r"k(\d+)=(-?\d+)", engine[2] or "")]
-        own = [
-            ("algo_id", engine[1] or engine[3]),
-            ("math_type", "TENSOR_OP_MATH" * bool(engine[4])),
-        ]
-        return "algorithm", tuple(sorted([*knobs, *(p for p in own if p[1] not in ("", "0"))]))
+        number = [("algo_id", engine[1])] if engine[1] != "0" else []
+        return "algorithm", tuple(sorted(number + knobs))
+    if legacy := _LEGACY_ALGORITHM.fullmatch(settings):
+        math = "TENSOR_OP_MATH" if legacy[2] else "DEFAULT_MATH"
+        settings = f"algorithm {{ algo_id: {legacy[1]} math_type: {math} }}"
     try:
         fields = parse_message(settings.encode(errors="replace")).fields
     except MalformedError:
@@ -49,10 +50,12 @@ def config_key(settings: str) -> ConfigKey | None:
 
 def _decisive(settings: ProtoMessage) -> list[tuple[str, str]]:
     pairs = []
+    # An engine's knobs fix its arithmetic, and the picker prints no math type for it.
+    is_engine = settings.get("tuning_knobs") or settings.text("is_cudnn_frontend") == "true"
     for name, value in settings.fields:
         if name == "tuning_knobs" and isinstance(value, ProtoMessage):
             pairs.append((f"k{value.integer('key')}", str(value.integer("value"))))
-        elif name not in _INCIDENTAL:
+        elif name not in _INCIDENTAL and not (is_engine and name == "math_type"):
             text = str(value)
             if text not in _DEFAULTS and not (name in _ONE_BY_DEFAULT and text == "1"):
                 pairs.append((name, text))

@@ -2,6 +2,8 @@
 
 import os
 import re
+from dataclasses import replace
+from typing import TypeAlias
 
 from logwatch.model.autotune import MISMATCHES
 from logwatch.model.errors import InputError
@@ -29,6 +31,12 @@ _BINARY_START = re.compile(
     rb"|\x1a.{1,2}\n.{1,2}\n.\n\x10[0-9a-f]{16}",
     re.DOTALL,
 )
+_ENTRY_START = re.compile(rb"^(?=(?:results|entries) \{)", re.MULTILINE)
+_KERNEL_COMMENT = re.compile(rb"^# kernel: ([\w ]++)\n(?:#[^\n]*+\n)*+\Z", re.MULTILINE)
+
+_Entries: TypeAlias = tuple[Format | None, tuple[StoredResult, ...]]
+#: Entries that were parsed already, by their text. Each module of a dump repeats all earlier ones.
+Known: TypeAlias = dict[bytes, _Entries]
 
 
 def opens_results(head: bytes) -> bool:
@@ -36,7 +44,15 @@ def opens_results(head: bytes) -> bool:
     return bool(_BINARY_START.match(head) or _TEXT_START.match(decoded(head).encode()))
 
 
-def read_results(path: str) -> ResultsFile:
+def holds_results(path: str, head: bytes) -> bool:
+    """Say whether a file is a results file or belongs to a cache folder, by its name and start."""
+    name = os.path.basename(path)
+    return bool(
+        OLD_CACHE_NAME.fullmatch(name) or NEW_CACHE_NAME.fullmatch(name) or opens_results(head)
+    )
+
+
+def read_results(path: str, known: Known | None = None) -> ResultsFile:
     """Read a results file, a dump's ``autotune_results.pbtxt``, or one file of a cache folder.
 
     Raises:
@@ -51,12 +67,12 @@ def read_results(path: str) -> ResultsFile:
     if len(data) > MAX_BYTES:
         raise InputError(f"it is larger than {MAX_BYTES >> 20} MB")
     try:
-        return _parsed(path, data)
+        return _parsed(path, data, {} if known is None else known)
     except MalformedError:
         raise InputError("it is damaged or cut off, or holds no tuning results") from None
 
 
-def _parsed(path: str, data: bytes) -> ResultsFile:
+def _parsed(path: str, data: bytes, known: Known) -> ResultsFile:
     name = os.path.basename(path)
     if NEW_CACHE_NAME.fullmatch(name):
         entry = wire_schemas.decode(data, wire_schemas.NEW_ENTRY)
@@ -64,13 +80,34 @@ def _parsed(path: str, data: bytes) -> ResultsFile:
     if _BINARY_START.match(data):
         schema = wire_schemas.OLD_FILE if data.startswith(b"\x08") else wire_schemas.NEW_FILE
         return ResultsFile(path, *_entries(wire_schemas.decode(data, schema)), is_binary=True)
-    message = parse_message(decoded(data).encode())
+    text = decoded(data).encode()
     if (named := OLD_CACHE_NAME.fullmatch(name)) and not opens_results(data):
-        return ResultsFile(path, "old", (_old(ProtoMessage(), message, named[1]),))
-    return ResultsFile(path, *_entries(message))
+        return ResultsFile(path, "old", (_old(ProtoMessage(), parse_message(text), named[1]),))
+    return ResultsFile(path, *_text_entries(text, known))
 
 
-def _entries(message: ProtoMessage) -> tuple[Format | None, tuple[StoredResult, ...]]:
+def _text_entries(text: bytes, known: Known) -> _Entries:
+    """Read a text entry by entry, and give each the kernels of the comment above it."""
+    formats: set[Format] = set()
+    results: list[StoredResult] = []
+    above = b""
+    for part in _ENTRY_START.split(text):
+        if part not in known:
+            known[part] = _entries(parse_message(part))
+        form, found = known[part]
+        formats.update([form] if form else [])
+        if found and (at := above.rfind(b"# kernel: ")) >= 0:
+            comment = _KERNEL_COMMENT.match(above, at)
+            ids = tuple(comment[1].decode().split()) if comment else ()
+            found = (replace(found[0], kernel_ids=ids), *found[1:])
+        results += found
+        above = part
+    if len(formats) > 1:
+        raise MalformedError
+    return next(iter(formats), None), tuple(results)
+
+
+def _entries(message: ProtoMessage) -> _Entries:
     names = {name for name, _ in message.fields}
     if not names:
         return None, ()

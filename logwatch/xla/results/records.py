@@ -34,6 +34,8 @@ class StoredResult:
     fingerprint: str = ""
     codegen_version: str = ""
     backend_version: str = ""
+    #: The kernels that a ``# kernel: ID ...`` comment above the entry names, as in a file of pins.
+    kernel_ids: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True, slots=True)

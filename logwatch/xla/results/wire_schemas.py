@@ -15,8 +15,8 @@ def _numbers(*names: str) -> Schema:
 
 _SWITCHES = ("is_tma_allowed", "is_warp_specialization_allowed")
 _GEMM = _numbers("algorithm", "autotune_workspace_size")
-_TILE = ("block_m", "block_n", "block_k", "split_k")
-_TRITON = _numbers(*_TILE, "num_stages", "num_warps", "num_ctas", *_SWITCHES, "waves_per_eu")
+_TILE = ("block_m", "block_n", "block_k", "split_k", "num_stages", "num_warps", "num_ctas")
+_TRITON = _numbers(*_TILE, *_SWITCHES, "waves_per_eu", "group_size")
 _CUDNN: Schema = {
     **_numbers("algo_id", "math_type", "", "", "is_cudnn_frontend"),
     4: ("tuning_knobs", _numbers("key", "value")),
