@@ -29,6 +29,12 @@ _MAX_LISTED = 12
 _MAKE_A_DUMP = (
     "Make a dump with XLA_FLAGS='--xla_dump_to=DIR --xla_dump_hlo_pass_re=triton-gemm-rewriter'"
 )
+_ONLY_MATMULS = "replay runs only matmuls, through Triton and cuBLAS"
+_USE_EXPLAIN = "logwatch explain LOG --dump DUMP judges the others from their logged values"
+_LOG_IS_NO_DUMP = (
+    "replay takes a dump folder or an HLO file. To replay the kernels of a job's log, run "
+    "logwatch explain LOG --dump DUMP --replay"
+)
 
 
 class ReplayTarget(NamedTuple):
@@ -48,13 +54,23 @@ class FusionIndex:
         self.skipped: list[str] = []
 
     @cached_property
-    def matmuls(self) -> list[Operation]:
+    def operations(self) -> list[Operation]:
         dump = Dump([path for path in self._paths if path not in self._tuning_files])
         dump.refresh()
         self.skipped += [
             f"{f}: {cause}" for f, cause in dump.skipped if f not in self._tuning_files
         ]
-        return [one for one in dump.operations if one.role == "gemm" or " dot(" in one.text]
+        return dump.operations
+
+    @cached_property
+    def matmuls(self) -> list[Operation]:
+        return [one for one in self.operations if _is_matmul(one)]
+
+    @cached_property
+    def convolutions(self) -> list[Operation]:
+        """The convolutions, which cannot be replayed, as cuDNN's calls where a dump has those."""
+        found = [one for one in self.operations if one.contracts and not _is_matmul(one)]
+        return [one for one in found if one.role == "conv"] or found
 
     def named(self, name: str) -> list[Operation]:
         """Return the distinct computations of one name. Each module may have its own."""
@@ -107,18 +123,42 @@ def find_fusions(paths: Sequence[str], name: str | None) -> tuple[list[ReplayTar
     for path in paths:
         if not os.path.exists(path):
             raise ReplayError(f"{path}: no such dump folder or HLO file")
-    index, where = FusionIndex(paths), ", ".join(paths)
-    if not index.matmuls:
-        raise ReplayError(next(iter(index.skipped), f"{where}: no matmul in it. {_MAKE_A_DUMP}"))
+    index = FusionIndex(paths)
     chosen = index.named(name) if name else _nearest_to_tuning(index.matmuls)
     if not chosen:
-        listed = short_list(one.name for one in _nearest_to_tuning(index.matmuls))
-        raise ReplayError(f"no matmul in {where} is named {name}. There are: {listed}")
+        raise ReplayError(_why_none(index, ", ".join(paths), name))
     # Identical fusions are replayed once, under the name that failed if one did.
     found: dict[str, ReplayTarget] = {}
     for one in sorted(map(index.with_tuning, chosen), key=lambda one: not one.tile):
         found.setdefault(_identity(one.operation), one)
-    return list(found.values()), [f"Skipped {what}." for what in index.skipped[:_MAX_LISTED]]
+    notices = [f"Skipped {what}." for what in index.skipped[:_MAX_LISTED]]
+    if index.convolutions and not name:
+        listed = short_list(one.name for one in index.convolutions)
+        notices.append(f"No convolution was run ({listed}): {_ONLY_MATMULS}. {_USE_EXPLAIN}.")
+    return list(found.values()), notices
+
+
+def _why_none(index: FusionIndex, where: str, name: str | None) -> str:
+    """Say why there is nothing to replay, and what to do instead."""
+    bare_name = (name or "").removeprefix("%")
+    if named := next((one for one in index.operations if one.name == bare_name), None):
+        what = "a convolution" if named.contracts else "a fusion without a matmul"
+        return f"{name} is {what}, and {_ONLY_MATMULS}. {_USE_EXPLAIN}"
+    if index.matmuls:
+        listed = short_list(one.name for one in _nearest_to_tuning(index.matmuls))
+        return f"no matmul in {where} is named {name}. There are: {listed}"
+    if index.convolutions:
+        return f"{where}: it holds convolutions but no matmul, and {_ONLY_MATMULS}. {_USE_EXPLAIN}"
+    if index.skipped:
+        cause = index.skipped[0]
+        return f"{cause}. {_LOG_IS_NO_DUMP}" if cause.endswith("is not HLO") else cause
+    if index.operations:
+        return f"{where}: no matmul in it, and {_ONLY_MATMULS}. {_USE_EXPLAIN}"
+    return f"{where}: no matmul in it. {_MAKE_A_DUMP}"
+
+
+def _is_matmul(operation: Operation) -> bool:
+    return operation.role == "gemm" or " dot(" in operation.text
 
 
 def short_list(names: Iterable[str | None]) -> str:

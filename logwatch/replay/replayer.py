@@ -34,6 +34,10 @@ _ON_CPU = (
     "says nothing about Triton or cuBLAS."
 )
 _OTHER_OUTPUTS = "It has several outputs, and only the first that comes from a matmul was replayed."
+_LIBRARY_CALL = (
+    "In the dump this is a cuBLAS call. It was replayed with the algorithm that XLA picks now, "
+    "which may not be the one that failed: replay cannot force a cuBLAS algorithm."
+)
 
 
 class Replayer:
@@ -126,6 +130,7 @@ class Replayer:
         replay.candidate, replay.reference = sides
         replay.elements, replay.sampled = fusion.root.shape.size, fusion.oracle.sampled
         replay.notes += [_OTHER_OUTPUTS] if fusion.has_other_outputs else []
+        replay.notes += [_LIBRARY_CALL] if fusion.operation.role == "gemm" else []
         if replay.platform == "gpu" and self._options.device == "gpu":
             replay.conclusion = conclude(
                 examined, sides, lambda side: simulated_fault(fusion, kernels[side])

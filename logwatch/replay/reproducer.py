@@ -9,15 +9,25 @@ from logwatch.xla.inputs import RING_SIZE
 
 _HEAD = f'''"""Run one GEMM fusion through Triton and cuBLAS, on the inputs of XLA's autotuner.
 
-Written by logwatch replay. It needs only jax and an NVIDIA GPU.
-The exit status is 1 if the two sides mismatch, and 2 if they could not both be run.
+Written by logwatch replay. It needs only jax and an NVIDIA GPU, and takes no arguments.
+It prints the elements on which the two sides differ, beside the CPU's values.
+The exit status is 0 if the sides agree, 1 if they mismatch, and 2 if they could not both be run.
 """
 
+import argparse
 import os
 import re
 import subprocess
 import sys
 import tempfile
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    # The script starts itself with a side and an output file.
+    parser.add_argument("--side", nargs=2, help=argparse.SUPPRESS)
+    ARGUMENTS = parser.parse_args()
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
@@ -27,7 +37,11 @@ flags = re.findall({FLAG_PATTERN.pattern!r}, os.environ.get("XLA_FLAGS", ""))
 flags = [flag for flag in flags if flag.startswith("--") and not unwanted.match(flag)]
 os.environ["XLA_FLAGS"] = " ".join([*flags, "{NO_SPLIT_K}"])
 
-import jax
+try:
+    import jax
+except ImportError as error:
+    print(f"This needs the job's Python, with jax: {{error}}", file=sys.stderr)
+    sys.exit(2)
 '''
 _TAIL = '''
 
@@ -80,7 +94,8 @@ def output_of(side):
     environment = dict(os.environ, JAX_PLATFORMS="cpu" if side == "cpu" else "")
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "output.npy")
-        status = subprocess.run([sys.executable, __file__, side, path], env=environment).returncode
+        command = [sys.executable, __file__, "--side", side, path]
+        status = subprocess.run(command, env=environment).returncode
         return None if status else np.load(path)
 
 
@@ -107,7 +122,7 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(run(*sys.argv[1:]) if sys.argv[1:] else main())
+    sys.exit(run(*ARGUMENTS.side) if ARGUMENTS.side else main())
 '''
 
 

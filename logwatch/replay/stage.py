@@ -1,5 +1,6 @@
 """The evidence stage ``replay``, which judges kernels by running both sides again on a GPU."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,12 +16,12 @@ from logwatch.model.replay import Accuracy, Replay
 from logwatch.model.report import KernelReport, Notice, Verdict
 from logwatch.model.words import Side
 from logwatch.numerics.arrays import Array
-from logwatch.replay.fusion_index import FusionIndex, ReplayTarget
+from logwatch.replay.fusion_index import FusionIndex, ReplayTarget, short_list
 from logwatch.replay.options import ReplayError, ReplayOptions, UnavailableError
 from logwatch.replay.replayer import Replayer, gave_logged_values
 from logwatch.replay.sides import failed_tile, has_two_sides
 from logwatch.xla.hlo import HloError, Operation, operations_in
-from logwatch.xla.instruction import result_shape
+from logwatch.xla.instruction import call_target, result_shape
 
 #: Each call replays at most this many kernels, as each takes some seconds of a GPU.
 MAX_KERNELS = 16
@@ -29,10 +30,7 @@ _CACHED_REPLAYS, _CACHED_ELEMENTS = 64, 1 << 18
 #: A side is blamed only if it is off by this much: a quarter of what fails XLA's comparison.
 _MIN_BLAMED_ERROR = 0.025
 _KEEPS_VERDICT = "keeps the verdict from lower evidence"
-_NO_FUSION = (
-    "Only GEMM fusions whose HLO is known are replayed, and other kernels keep their verdicts from "
-    "lower evidence. --dump finds a fusion by its logged values or its name."
-)
+_NO_FUSION = "Only GEMM fusions whose HLO is known are replayed."
 
 
 class ReplayStage:
@@ -50,12 +48,17 @@ class ReplayStage:
         judged, dumps = [(one.kernel, one.report) for one in kernels], self.dumps
         index = FusionIndex(dumps)
         ordered = sorted(judged, key=lambda pair: worst_first(pair[1]))
-        cases = [
-            (k, report, found) for k, report in ordered if (found := _target(k, report, index))
+        cases = []
+        left_out: defaultdict[str, list[str]] = defaultdict(list)
+        for kernel, report in ordered:
+            try:
+                cases.append((kernel, report, _target(kernel, report, index)))
+            except ReplayError as error:
+                left_out[str(error)].append(report.name or report.id)
+        messages = [
+            f"{_NO_FUSION} Not replayed: {short_list(names)}, as {why}."
+            for why, names in left_out.items()
         ]
-        messages = []
-        if len(cases) < len(judged):
-            messages.append(_NO_FUSION)
         if cases[MAX_KERNELS:]:
             messages.append(f"Only the worst {MAX_KERNELS} kernels were replayed.")
         with Replayer(self._options) as replayer:
@@ -96,12 +99,20 @@ class ReplayStage:
         return replace(replay, candidate=candidate, reference=reference)
 
 
-def _target(kernel: Kernel, report: KernelReport, index: FusionIndex) -> ReplayTarget | None:
-    """Return the fusion to replay for a kernel, if it is one with two sides and known HLO."""
-    if not has_two_sides(report) or all(block.check != "values" for block in kernel.blocks):
-        return None
-    operation = _operation(report, index)
-    return ReplayTarget(operation, failed_tile(report), kernel.trials()) if operation else None
+def _target(kernel: Kernel, report: KernelReport, index: FusionIndex) -> ReplayTarget:
+    """Return the fusion to replay for a kernel. Raises ``ReplayError`` if there is none."""
+    target = call_target(report.hlo or "") or ""
+    if report.components == ["conv"] or target.startswith("__cudnn$conv"):
+        raise ReplayError("replay cannot run a convolution")
+    if report.components == ["gemm"]:
+        raise ReplayError("replay cannot compare cuBLAS's algorithms with one another")
+    if report.source == "xla" and all(block.check != "values" for block in kernel.blocks):
+        raise ReplayError("no values were compared, and a replay cannot see a write out of bounds")
+    if not has_two_sides(report):
+        raise ReplayError("the two sides are not Triton and cuBLAS in XLA's autotuner")
+    if not (operation := _operation(report, index)):
+        raise ReplayError("no --dump holds one GEMM fusion with the logged values or name")
+    return ReplayTarget(operation, failed_tile(report), kernel.trials())
 
 
 def _operation(report: KernelReport, index: FusionIndex) -> Operation | None:

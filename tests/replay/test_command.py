@@ -13,12 +13,13 @@ from typer.testing import CliRunner
 
 from logwatch.cli import app
 from logwatch.replay.fusion import PreparedFusion
+from logwatch.replay.fusion_index import find_fusions
 from logwatch.replay.options import ReplayError, ReplayOptions, UnavailableError
 from logwatch.replay.process import WORKER_SCRIPT, WorkerProcess
 from logwatch.replay.reproducer import script_of
 from logwatch.xla.hlo.evaluator import Evaluator
 from tests.replay.support import NAME, fusion, matmul
-from tests.support import ROOT, cli
+from tests.support import CONV_HLO, ROOT, cli
 
 A100 = ROOT / "examples" / "a100-gemm.hlo"
 NO_GPU = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
@@ -187,3 +188,33 @@ def test_the_worker_stands_alone():
     assert {name.split(".")[0] for name in names} - sys.stdlib_module_names == {"jax", "numpy"}
     # Its folder comes first on its import path.
     assert not {path.stem for path in WORKER_SCRIPT.parent.glob("*.py")} & sys.stdlib_module_names
+
+
+def test_the_script_has_a_help_that_needs_no_jax(tmp_path):
+    (tmp_path / "bug.py").write_text(script_of(PreparedFusion(fusion(matmul()))))
+
+    def run(*arguments):
+        command = [sys.executable, "-I", "-S", tmp_path / "bug.py", *arguments]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    helped, wrong, without_jax = run("--help"), run("triton"), run()
+    assert (helped.returncode, wrong.returncode, without_jax.returncode) == (0, 2, 2)
+    assert "1 if they mismatch" in helped.stdout
+    assert "unrecognized arguments" in wrong.stderr
+    assert "with jax" in without_jax.stderr
+
+
+def test_what_cannot_be_run_is_named(hlo, tmp_path):
+    conv = tmp_path / "conv.hlo"
+    conv.write_text(
+        f"%conv.1 = {CONV_HLO.format(n=8)}, dim_labels=bf01_oi01->bf01",
+    )
+    for arguments, message in [
+        ([conv], "convolutions but no matmul"),
+        ([tmp_path, "--kernel", "conv.1"], "conv.1 is a convolution"),
+        ([A100.with_suffix(".log")], "explain LOG --dump DUMP --replay"),
+    ]:
+        result = invoke(*arguments)
+        assert (result.exit_code, message in " ".join(result.stderr.split())) == (2, True)
+    (notice,) = find_fusions([str(tmp_path)], None)[1]
+    assert notice.startswith("No convolution was run (conv.1)")
