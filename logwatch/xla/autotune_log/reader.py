@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from logwatch.model.errors import InputError
 from logwatch.xla.autotune_log.entries import MISMATCH_SIGNS, from_profiles, from_results
 from logwatch.xla.autotune_log.find import HEAD
-from logwatch.xla.autotune_log.records import AutotuneEntry, AutotuneLog, digest
+from logwatch.xla.autotune_log.records import AutotuneEntry, AutotuneLog, Header, digest
 from logwatch.xla.autotune_log.split import (
     BOM,
     ENTRY_FIELDS,
@@ -16,7 +17,13 @@ from logwatch.xla.autotune_log.split import (
     cleaned,
     top_level_fields,
 )
-from logwatch.xla.autotune_log.textproto import GAP, STRING, MalformedError, parse_message
+from logwatch.xla.autotune_log.textproto import (
+    GAP,
+    STRING,
+    MalformedError,
+    ProtoMessage,
+    parse_message,
+)
 
 #: The bytes of entries that are kept: of those with a mismatch, and of those with only other
 #: failures. The second kind is common, as XLA rejects configurations that spill registers.
@@ -26,6 +33,8 @@ MAX_KEPT_OTHERS = 8 << 20
 MAX_DAMAGED = 200
 #: What an entry costs in memory, however short it is.
 _ENTRY_COST = 1 << 10
+#: XLA has had 16 back ends in all. A damaged file could list any number.
+_MAX_BACKENDS = 64
 #: A paste may start with a title or a prompt.
 _MAX_TITLE_LINES = 5
 
@@ -85,6 +94,7 @@ class _Reader:
     def __init__(self) -> None:
         self.log = AutotuneLog()
         self._device: str | None = None
+        self._header = Header()
         self._kept = 0
         self._kept_others = 0
         self._first_tried: dict[str, str] = {}
@@ -99,6 +109,9 @@ class _Reader:
     def add_field(self, field: Field) -> None:
         if field.name == b"device":
             self._device = parse_message(field.text).text("device") or None
+            self._header = Header()
+        elif field.name in (b"explicit_version", b"codegen_version", b"per_backend_versions"):
+            self._add_to_header(parse_message(field.text))
         elif field.name in (b"logs", b"instruction_profiles"):
             if b"failure" in field.text or b"failed_configs" in field.text:
                 self._add_entry(field)
@@ -106,6 +119,16 @@ class _Reader:
         elif any(sign in field.text for sign in MISMATCH_SIGNS):
             # An entry whose name is damaged, or in a form to come, must not pass for health.
             raise MalformedError
+
+    def _add_to_header(self, message: ProtoMessage) -> None:
+        known = self._header
+        pairs = message.children("per_backend_versions")
+        added = [(pair.text("key"), pair.text("value")) for pair in pairs]
+        self._header = Header(
+            message.text("explicit_version") or known.explicit_version,
+            message.text("codegen_version") or known.codegen_version,
+            (*known.backend_versions, *added)[-_MAX_BACKENDS:],
+        )
 
     def _add_entry(self, field: Field) -> None:
         has_mismatch = any(sign in field.text for sign in MISMATCH_SIGNS)
@@ -127,7 +150,7 @@ class _Reader:
         message = parse_message(field.text).child(field.name.decode())
         if field.name == b"logs":
             return self._disambiguated(from_results(message, field.line))
-        return from_profiles(message, field.line, self._device)
+        return replace(from_profiles(message, field.line, self._device), header=self._header)
 
     def _disambiguated(self, entry: AutotuneEntry) -> AutotuneEntry:
         """Change the fingerprint of an entry that looks like an earlier one, but is another.

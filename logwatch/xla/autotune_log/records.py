@@ -20,6 +20,15 @@ class Config(NamedTuple):
     scratch_bytes: int = 0
 
 
+class Header(NamedTuple):
+    """The versions that the newest form of log states before its entries. A pin must repeat them."""
+
+    explicit_version: str = ""
+    codegen_version: str = ""
+    #: Each back end's name and version.
+    backend_versions: tuple[tuple[str, str], ...] = ()
+
+
 @dataclass(slots=True)
 class AutotuneEntry:
     """The tuning of one fusion or library call."""
@@ -39,6 +48,7 @@ class AutotuneEntry:
     #: How many identical fusions the module has.
     count: int | None = None
     selected_backend: str | None = None
+    header: Header = field(default_factory=Header)
 
     @property
     def mismatches(self) -> list[Config]:
