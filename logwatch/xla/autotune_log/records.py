@@ -21,7 +21,7 @@ class Config(NamedTuple):
 
 
 class Header(NamedTuple):
-    """The versions that the newest form of log states before its entries. A pin must repeat them."""
+    """The versions that the newest form of log states before its entries, which a pin repeats."""
 
     explicit_version: str = ""
     codegen_version: str = ""
