@@ -155,7 +155,7 @@ def _finish(
         excerpts=form.quotes or redact,
         on_head=heads.add if redact else None,
     )
-    annotate(report, evidence)
+    annotate(report, evidence, is_kept=keep)
     gate.compare(report)
     opening = silent_run_opening(report, evidence)
 

@@ -44,8 +44,8 @@ class Fault:
     advice: str | None = None
     #: Takes the place of ``advice`` where XLA compiled the kernel.
     xla_advice: str | None = None
-    #: What to do if the kernel is a cuDNN convolution, in place of avoiding its algorithm.
-    convolution_advice: str | None = None
+    #: Whether it lies in the steps after the sum, which XLA can take out of a cuDNN convolution.
+    is_in_epilogue: bool = False
     #: Whether its values are the true result of a similar operation that the same model may have,
     #: such as the backward pass's matmul. The other side could then be the faulty one, so this
     #: fault blames a side only if the operation is known.
@@ -132,10 +132,6 @@ UNWRITTEN_FILL = register(
 )
 
 _FUSED_STEPS = (Simulation("logwatch.faults.simulations.structure:fused_steps"),)
-_UNFUSE_CONVOLUTION = (
-    "Take the bias and activation out of cuDNN's hands: "
-    "XLA_FLAGS=--xla_disable_hlo_passes=cudnn-fused-convolution-rewriter."
-)
 
 
 def _epilogue_fault(name: str, description: str, *, omits_step: bool) -> Fault:
@@ -144,7 +140,7 @@ def _epilogue_fault(name: str, description: str, *, omits_step: bool) -> Fault:
         "bug",
         description,
         _FUSED_STEPS,
-        convolution_advice=_UNFUSE_CONVOLUTION,
+        is_in_epilogue=True,
         is_reversible=omits_step,
         omits_step=omits_step,
     )

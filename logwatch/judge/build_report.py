@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from logwatch.judge.describe import worst_first
-from logwatch.judge.next_steps import fit_to_jobs
+from logwatch.judge.next_steps import UserPaths, advise
 from logwatch.judge.risk import wrote_no_result
 from logwatch.model.report import (
     SCHEMA_VERSION,
@@ -29,8 +29,12 @@ def build_report(
     notices: list[Notice],
     *,
     is_whole: bool,
+    paths: UserPaths | None = None,
 ) -> Report:
-    """Return a report in which each group is a finding. ``is_whole``: every input was read."""
+    """Return a report in which each group is a finding.
+
+    ``is_whole`` says that every input was read, and ``paths`` go into the commands it advises.
+    """
     ranked = [sorted(members, key=worst_first) for members in groups]
     ranked.sort(key=lambda members: worst_first(members[0]))
     kernels = sorted((kernel for members in ranked for kernel in members), key=worst_first)
@@ -50,7 +54,7 @@ def build_report(
         unparsed=list(islice(unparsed, MAX_SHOWN)),
         notices=notices,
     )
-    fit_to_jobs(report)
+    advise(report, paths or UserPaths())
     risk = overall_risk(report)
     report.at_risk = "unknown" if risk == "no" and not is_whole else risk
     return report

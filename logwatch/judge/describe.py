@@ -1,4 +1,4 @@
-"""Build the report on one kernel: its error, verdict, risk and next steps."""
+"""Build the report on one kernel: its error, verdict and risk. ``next_steps.advise`` follows."""
 
 import math
 
@@ -6,7 +6,6 @@ from logwatch.judge.evidence import KernelEvidence
 from logwatch.judge.log_rules.estimate import estimate, output_dtype
 from logwatch.judge.log_rules.verdict import judge
 from logwatch.judge.mixed import allowing_for_mixing
-from logwatch.judge.next_steps import next_steps
 from logwatch.judge.risk import assess
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import KernelReport, Location
@@ -44,6 +43,8 @@ def describe(
             "source_line": instruction.source_line,
         }
         details |= {key: [value] for key, value in stated.items() if value}
+    if found.had_dump and judgement.verdict.evidence != "hlo":
+        details["dump_searched"] = ["yes"]
     return KernelReport(
         id=kernel.id,
         source=kernel.blocks[0].source,
@@ -57,7 +58,7 @@ def describe(
         kept_side=assessment.kept_side,
         at_risk=assessment.at_risk,
         risk_reason=assessment.reason,
-        next_steps=next_steps(kernel, judgement, assessment, found),
+        next_steps=[],
         identified_by=kernel.identified_by,
         components=kernel.components,
         dtype=dtype,

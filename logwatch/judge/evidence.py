@@ -20,7 +20,5 @@ class KernelEvidence:
     dtype: str | None = None
     hlo: str | None = None
     details: dict[DetailName, list[str]] = field(default_factory=dict)
-    #: Whether the operation is a convolution, where that is known.
-    is_convolution: bool = False
     #: Whether HLO beyond the log's own was searched.
     had_dump: bool = False

@@ -5,7 +5,7 @@ Any gap keeps a report from saying "no", and fails every ``--fail-on`` condition
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from logwatch.model.report import Input, Location, Notice
 from logwatch.xla.reporting import why_silent
@@ -51,6 +51,13 @@ def jobs_in(inputs: Iterable[Input]) -> dict[str, dict[str, str]]:
     if autotune_logs and len({job["jaxlib"] for job in jobs.values() if "jaxlib" in job}) <= 1:
         jobs = {file: job | {"autotune_log": "yes"} for file, job in jobs.items()}
     return jobs or {entry.file: entry.environment for entry in autotune_logs}
+
+
+def job_environments(inputs: Sequence[Input]) -> dict[str, dict[str, str]]:
+    """Return the environment of each log's job, by the log's name. Autotune logs are left out."""
+    by_job = {_job_of(file): environment for file, environment in jobs_in(inputs).items()}
+    logs = (entry.file for entry in inputs if "autotune_log" not in entry.environment)
+    return {file: by_job[_job_of(file)] for file in logs}
 
 
 def _job_of(file: str) -> tuple[str, str]:

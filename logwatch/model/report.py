@@ -132,6 +132,14 @@ class Verdict:
 
 
 @dataclass(slots=True)
+class SideNames:
+    """The library that computed each side, such as Triton and cuBLAS; null where it is not known."""
+
+    candidate: str | None
+    reference: str | None
+
+
+@dataclass(slots=True)
 class Tolerance:
     """An element passes when |candidate - reference| <= `atol` + `rtol` * |reference|."""
 
@@ -211,6 +219,7 @@ class KernelReport:
     suggested_tolerance: Tolerance | None = None
     outcomes: Outcomes | None = None
     acceptance: Acceptance | None = None
+    sides: SideNames | None = None
     #: The log's lines, for the forms that quote them. They are no part of the JSON.
     source_span: Annotated[SkipJsonSchema[SourceSpan | None], Field(exclude=True)] = field(
         default=None, compare=False, repr=False
@@ -304,6 +313,8 @@ class Report(BaseModel):
     notices: list[Notice]
     changes: Changes | None = None
     flaky: list[Flaky] = []
+    #: What holds for any report on XLA's kernels. The text gives these only with --verbose.
+    caveats: list[str] = []
 
     @property
     def failed_inputs(self) -> list[Input]:

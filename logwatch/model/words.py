@@ -25,6 +25,7 @@ DetailName = Literal[
     # Added by the judge.
     "could_be",
     "dump_file",
+    "dump_searched",
     "failed_gates",
     "library_line",
     "matmul",

@@ -25,7 +25,7 @@ from logwatch.group.tally import Tally
 from logwatch.judge.build_report import build_report
 from logwatch.judge.findings import probable_operations
 from logwatch.judge.gaps import silent_jobs
-from logwatch.judge.next_steps import NAME_THE_FUSION
+from logwatch.judge.next_steps import UserPaths
 from logwatch.judge.stages import JudgedKernel, Stage
 from logwatch.model.kernel import Block, Kernel
 from logwatch.model.report import KernelReport, Location, Notice, Report, Totals
@@ -98,7 +98,7 @@ class Analysis:
         self._progress = progress
         self._hlo_stage = lru_cache(maxsize=_DUMPS_KEPT)(_hlo_stage)
 
-    def report(self, parsed: ParsedLogs) -> Report:
+    def report(self, parsed: ParsedLogs, paths: UserPaths | None = None) -> Report:
         """Analyse some logs. This takes the blocks out of their tally."""
         logs, tally = parsed.logs, parsed.tally
         entries = {
@@ -124,6 +124,7 @@ class Analysis:
             parsed.unparsed_lines(),
             notices,
             is_whole=all(log.is_whole and not log.entry.error for log in logs),
+            paths=paths,
         )
         if len(logs) > 1 and any(k.assertion and k.assertion.test for k in report.kernels):
             from logwatch.judge.assertions.flaky import add_outcomes
@@ -222,7 +223,6 @@ def _add_tunings(result: AnalysisResult, entries: "Entries", locate: Locate) -> 
             tuning_of(parsed.entry, locate(number, parsed.entry.line))
             for number, parsed in matched.entries[one.kernel.id]
         ]
-        report.next_steps = [step for step in report.next_steps if step != NAME_THE_FUSION]
     result.join_notices = [
         Notice(message, len(places), locate(*min(places)))
         for message, places in matched.doubts.items()

@@ -4,6 +4,7 @@ import glob
 import os
 from collections.abc import Callable, Iterable
 
+from logwatch.judge.next_steps import UserPaths
 from logwatch.model.errors import InputError
 from logwatch.model.report import Report
 from logwatch.parse.catalog import Catalog, load_catalog
@@ -48,18 +49,20 @@ def explain(
         FormatError: a format file in ``parsers`` cannot be used.
         InputError: a path in ``dump`` does not exist.
     """
-    dumps = _existing(_listed(dump))
+    given = UserPaths(_listed(paths), _listed(dump))
+    dumps = _existing(given.dumps)
     catalog = parsers if isinstance(parsers, Catalog) else load_catalog(_listed(parsers))
     autotune_logs = [file for path in dumps for file in autotune_logs_in(path)]
     hlo = [path for path in dumps if path not in autotune_logs]
     logs = read_logs(
-        [*_listed(paths), *autotune_logs], catalog, progress, on_head, excerpts=excerpts
+        [*given.logs, *autotune_logs], catalog, progress, on_head, excerpts=excerpts
     )
     options = ReplayOptions() if replay is True else replay or None
-    return Analysis(hlo, quick=quick, replay=options, progress=search_progress).report(logs)
+    analysis = Analysis(hlo, quick=quick, replay=options, progress=search_progress)
+    return analysis.report(logs, given)
 
 
-def _existing(dumps: list[str]) -> list[str]:
+def _existing(dumps: Iterable[str]) -> list[str]:
     """Expand globs, and check that each dump exists, so that a mistake shows before a long read."""
     found = []
     for path in dumps:

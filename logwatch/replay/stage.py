@@ -6,9 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from logwatch.judge.describe import worst_first
-from logwatch.judge.evidence import KernelEvidence
 from logwatch.judge.log_rules.verdict import KernelJudgement
-from logwatch.judge.next_steps import next_steps
 from logwatch.judge.risk import assess
 from logwatch.judge.stages import JudgedKernel, StageResult
 from logwatch.model.kernel import Kernel
@@ -144,10 +142,8 @@ def _apply_verdict(kernel: Kernel, report: KernelReport, replay: Replay) -> None
     if judgement.verdict.kind != "bug" and any(block.check == "bounds" for block in kernel.blocks):
         raise ReplayError("it also wrote out of bounds, which a replay cannot see")
     assessment = assess(kernel, judgement)
-    known = KernelEvidence(truth=report.truth, name=report.name, hlo=report.hlo, had_dump=True)
     report.verdict = judgement.verdict
     report.kept_side, report.at_risk, report.risk_reason = assessment
-    report.next_steps = next_steps(kernel, judgement, assessment, known)
 
 
 def _can_mismatch(measured: Accuracy) -> bool:

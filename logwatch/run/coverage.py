@@ -1,8 +1,10 @@
 """Add to a report whether XLA's check ran in the job, and whether it could print a mismatch."""
 
+import os
+
 from logwatch.judge.build_report import overall_risk
 from logwatch.judge.gaps import is_about_silence, silent_jobs
-from logwatch.judge.next_steps import fit_to_jobs
+from logwatch.judge.next_steps import UserPaths, advise
 from logwatch.model.report import Input, Notice, Report
 from logwatch.run.evidence import RunEvidence
 from logwatch.xla.flags import WHOLE_LOG_FROM, release
@@ -14,8 +16,11 @@ _NO_OUTPUT = (
 )
 
 
-def annotate(report: Report, evidence: RunEvidence) -> None:
-    """Add the run's gaps and limits to the report, and decide its risk again."""
+def annotate(report: Report, evidence: RunEvidence, *, is_kept: bool = False) -> None:
+    """Add the run's gaps and limits to the report, and decide its risk and next steps again.
+
+    ``is_kept`` says that the run's folder, which is the working one, outlives the report.
+    """
     report.notices = [notice for notice in report.notices if not is_about_silence(notice)]
     report.notices += silent_jobs(_with_hook_settings(report, evidence))
     doubts = evidence.doubts
@@ -33,7 +38,8 @@ def annotate(report: Report, evidence: RunEvidence) -> None:
             if evidence.versions:
                 entry.environment["jaxlib"] = ", ".join(evidence.versions)
     report.at_risk = overall_risk(report)
-    fit_to_jobs(report)
+    logs, dumps = ([*map(os.path.abspath, paths)] for paths in (evidence.logs, evidence.dumps))
+    advise(report, UserPaths(logs, dumps, is_run=True) if is_kept else UserPaths(is_run=True))
 
 
 def _with_hook_settings(report: Report, evidence: RunEvidence) -> list[Input]:

@@ -17,11 +17,9 @@ _MAX_LISTED = 16
 
 def evidence_from(diagnosis: Diagnosis, odds_bits: float) -> KernelEvidence:
     """Return the verdict and the true values, which every stage after ``log`` gives."""
-    nodes = diagnosis.operation.program().buffers[0].nodes
     found = KernelEvidence(
         judgement=KernelJudgement(diagnosis.verdict, diagnosis.covers_all),
         dtype=diagnosis.dtype,
-        is_convolution=any(node.opcode == "convolution" for node in nodes),
     )
     if not diagnosis.in_doubt:
         odds = round(odds_bits, 1)

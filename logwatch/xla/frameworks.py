@@ -1,0 +1,85 @@
+"""The frameworks that compile with XLA, and how a user of each changes its settings.
+
+All of them take XLA's flags from the variable XLA_FLAGS. TensorFlow's TF_XLA_FLAGS is another list,
+which decides what gets compiled, and does not take them.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class Framework(NamedTuple):
+    """Each text is the end of a sentence of advice."""
+
+    #: What to upgrade.
+    package: str
+    #: How to get rid of the winners that it has cached, whose keys hold no flags. None: no cache.
+    retune: str | None
+    #: How to compare a whole step with a trustworthy run of it.
+    check_step: str
+    #: How to keep float32 operands from being cut to TF32.
+    full_precision: str
+    #: How to keep a sum in float32.
+    wide_sum: str
+
+
+JAX = Framework(
+    package="jax",
+    retune="JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES=none",
+    check_step=(
+        "run logwatch check-step MODULE:NAME, where NAME() returns your jitted step and its "
+        "arguments"
+    ),
+    full_precision="set JAX_DEFAULT_MATMUL_PRECISION=highest",
+    wide_sum="pass preferred_element_type=jnp.float32 to the matmul or convolution",
+)
+TENSORFLOW = Framework(
+    package="TensorFlow",
+    retune=None,
+    check_step=(
+        "run one step with CUDA_VISIBLE_DEVICES= and compare its outputs and gradients with the "
+        "GPU's"
+    ),
+    full_precision="call tf.config.experimental.enable_tensor_float_32_execution(False)",
+    wide_sum="give this layer the type float32, or tf.cast its operands",
+)
+REACTANT = Framework(
+    package="Reactant",
+    # Its autotune cache is on by default.
+    retune="Reactant's cache cleared by Scratch.clear_scratchspaces!(Reactant)",
+    check_step=(
+        'run one step after Reactant.set_default_backend("cpu") and compare its outputs and '
+        "gradients with the GPU's"
+    ),
+    full_precision=(
+        "compile inside Reactant.with_config(; dot_general_precision=PrecisionConfig.HIGHEST, "
+        "convolution_precision=PrecisionConfig.HIGHEST)"
+    ),
+    wide_sum="convert the operands to Float32",
+)
+#: For a log that does not show its framework. A few lines of XLA's look the same from all three.
+UNKNOWN = Framework(
+    package="the framework",
+    retune="any autotune cache cleared",
+    check_step=(
+        "compare one step's outputs and gradients with a CPU's. If the job is in JAX, "
+        "logwatch check-step MODULE:NAME does that"
+    ),
+    full_precision="set the framework's matmul precision to its highest",
+    wide_sum="convert the operands to float32",
+)
+
+_BY_NAME = {"jax": JAX, "tensorflow": TENSORFLOW, "reactant": REACTANT}
+
+
+def framework_of(environment: Mapping[str, str]) -> Framework:
+    """Return the framework that a log's environment shows.
+
+    ``framework`` comes from the prefix of a mismatch, and so is proof. ``framework_named`` comes
+    from any other line. A JAX job may also run TensorFlow, so its version outranks that name. A
+    Reactant job may have jax installed, so there it does not.
+    """
+    if proven := _BY_NAME.get(environment.get("framework", "")):
+        return proven
+    named = _BY_NAME.get(environment.get("framework_named", ""), UNKNOWN)
+    return JAX if "jaxlib" in environment and named is not REACTANT else named
