@@ -49,6 +49,7 @@ def explain_command(
         float, typer.Option(metavar="SECONDS", min=0.1, help="The limit for each step of a replay.")
     ] = TIMEOUT,
     everything: files.AllOption = False,
+    verbose: files.VerboseOption = False,
     parsers: Annotated[
         list[str] | None, typer.Option(metavar="DIR", help="A folder of further format files.")
     ] = None,
@@ -97,7 +98,14 @@ def explain_command(
         console.fail(str(error))
     width, colour = console.text_layout(output)
     pieces = render(
-        report, form, redact=redact, heads=heads, everything=everything, width=width, colour=colour
+        report,
+        form,
+        redact=redact,
+        heads=heads,
+        everything=everything,
+        verbose=verbose,
+        width=width,
+        colour=colour,
     )
     files.deliver(pieces, output)
     if output:

@@ -35,6 +35,9 @@ RedactOption = Annotated[
     bool, typer.Option("--redact", help="Take home folders and host names out of the report.")
 ]
 AllOption = Annotated[bool, typer.Option("--all", help="Tell every kernel in full, however many.")]
+VerboseOption = Annotated[
+    bool, typer.Option("--verbose", "-v", help="Add every figure and caveat to a text report.")
+]
 
 
 def plain_target(

@@ -67,6 +67,7 @@ def run_command(
         bool, typer.Option("--quick", help="Judge from the printed values alone (evidence: log).")
     ] = False,
     everything: files.AllOption = False,
+    verbose: files.VerboseOption = False,
     parsers: Annotated[
         list[str] | None, typer.Option(metavar="DIR", help="A folder of further format files.")
     ] = None,
@@ -118,7 +119,7 @@ def run_command(
     if file and not files.can_write(file):
         console.complain(f"{report} cannot be written now. If it stays so, the report goes here.")
     finish = partial(_finish, file=file, form=form, redact=redact, everything=everything)
-    finish = partial(finish, quick=quick, catalog=catalog, keep=keep, gate=gate)
+    finish = partial(finish, verbose=verbose, quick=quick, catalog=catalog, keep=keep, gate=gate)
     settings = launch.RunSettings(parent, max_dump_mb << 20, keep, catalog, bool(gate.conditions))
     try:
         status = launch.run_job(command, settings, finish, console.complain)
@@ -137,6 +138,7 @@ def _finish(
     form: Form,
     redact: bool,
     everything: bool,
+    verbose: bool,
     quick: bool,
     catalog: Catalog,
     keep: bool,
@@ -166,6 +168,7 @@ def _finish(
             heads=heads,
             redact=redact,
             everything=everything,
+            verbose=verbose,
             opening=opening,
             colour=colour,
         )

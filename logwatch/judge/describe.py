@@ -43,6 +43,8 @@ def describe(
             "source_line": instruction.source_line,
         }
         details |= {key: [value] for key, value in stated.items() if value}
+    if not all(block.sides_known for block in kernel.blocks):
+        details["sides"] = ["unknown"]
     if found.had_dump and judgement.verdict.evidence != "hlo":
         details["dump_searched"] = ["yes"]
     return KernelReport(

@@ -32,7 +32,9 @@ def kind_of(kernel: KernelReport) -> KernelKind:
     backends = [name.upper() for name in kernel.detail("backend")]
     if any(name == "TRITON" or name.endswith("_FISSION") for name in backends):
         return KernelKind.GEMM_FUSION
-    if kind := next((kind for sign, kind in _HLO_SIGNS.items() if sign in (kernel.hlo or "")), None):
+    if kind := next(
+        (kind for sign, kind in _HLO_SIGNS.items() if sign in (kernel.hlo or "")), None
+    ):
         return kind
     if (kernel.name or "").startswith("gemm_fusion"):
         return KernelKind.GEMM_FUSION
@@ -43,7 +45,7 @@ def kind_of(kernel: KernelReport) -> KernelKind:
 
 def side_names(kernel: KernelReport, job: Job) -> SideNames | None:
     """Name the library of each side, if that is known and tells the two apart."""
-    if kernel.source != "xla" or kernel.details.get("sides") == ["unknown"]:
+    if kernel.source != "xla" or kernel.detail("sides") == ["unknown"]:
         return None
     components = set(kernel.components) - {"redzone"}
     if components == {"verifier"}:

@@ -44,6 +44,7 @@ GET_THE_HEADING = "Look for the line before this one: it says which library wrot
 FIND_THE_HLO = (
     "Name the convolution: the line after its summary holds its HLO, but is missing here."
 )
+_WITHOUT_QUICK = "Find the wrong side, which logwatch fix needs: leave out --quick."
 _ONLY_SAMPLES = (
     "XLA compares at compile time, on test data, and prints only the first ten failures: the "
     "maximum is a lower bound, and the median is not typical of the tensor."
@@ -58,6 +59,8 @@ class UserPaths(NamedTuple):
     dumps: Sequence[str] = ()
     #: Whether ``logwatch run`` started the job, and so has gathered all that a rerun could.
     is_run: bool = False
+    #: Whether --quick kept the analysis from using HLO.
+    is_quick: bool = False
 
 
 def advise(report: Report, paths: UserPaths) -> None:
@@ -78,7 +81,10 @@ def other_remedies(kernel: KernelReport, job: Job) -> list[str]:
     For a job that died because every configuration failed, that is what lets it start again.
     """
     kind, side = kind_of(kernel), kernel.verdict.wrong_side
-    fields, fault = MergedFields.of_details(kernel.details), registry.find_fault(kernel.verdict.fault)
+    fields, fault = (
+        MergedFields.of_details(kernel.details),
+        registry.find_fault(kernel.verdict.fault),
+    )
     if fields.gave_up:
         remedies = restarts_for(kind, side, job.versions)
     elif kind is KernelKind.CONVOLUTION and fault and fault.is_in_epilogue:
@@ -144,15 +150,36 @@ class _Adviser:
         side = self._verdict.wrong_side
         if self._verdict.kind == "rounding":
             yield self._raise_precision()
+        if side == "unknown":
+            yield from self._when_either_may_be_wrong()
+            return
         if side != "both":  # which leaves nothing right to pin
             yield self._pin()
-        # Rounding has its remedy above, and no flag is safe while the wrong side is unknown.
-        if self._verdict.kind != "rounding" and side != "unknown":
+        if self._verdict.kind != "rounding":  # which has its remedy above
             for number, text in enumerate(other_remedies(self._kernel, self._job)):
                 is_first = not number and side == "both"
                 yield text[0].upper() + text[1:] if is_first else f"Or {text}"
         yield self._check("Measure the harm")
         yield from self._missing_lines()
+
+    def _when_either_may_be_wrong(self) -> Iterator[str]:
+        """Yield the steps of a kernel at risk. No pin or flag is safe until a side is blamed."""
+        kernel = self._kernel
+        if self._skipped_hlo():
+            yield _WITHOUT_QUICK
+        elif self._can_replay() or not (kernel.hlo or kernel.detail("dump_searched")):
+            yield self._pin()
+        else:
+            yield self._check("Measure the harm")
+            (change,) = other_remedies(kernel, self._job)
+            yield f"As logwatch fix can pin nothing without the wrong side, {change}"
+            return
+        yield self._check("Measure the harm")
+        yield from self._missing_lines()
+
+    def _skipped_hlo(self) -> bool:
+        has_hlo = self._paths.dumps or self._kernel.hlo
+        return bool(self._paths.is_quick and self._kernel.samples and has_hlo)
 
     def _when_unsettled(self) -> Iterator[str]:
         verdict = self._verdict
@@ -178,6 +205,8 @@ class _Adviser:
         if not kernel.samples:
             if self._verdict.patterns == ["no_values"] and _FUSION_TUNERS & {*kernel.components}:
                 yield self._get_values()
+        elif self._skipped_hlo():
+            yield _WITHOUT_QUICK
         elif self._verdict.evidence == "hlo":
             # One operation fits, but the side that is off may be the result of one that is missing.
             if not kernel.truth and len(kernel.detail("could_be")) == 1:
@@ -210,7 +239,9 @@ class _Adviser:
         return is_fusion and bool(self._paths.dumps) and not self._kernel.replay
 
     def _replay(self) -> str:
-        return f"Measure both sides on a GPU: {self._command('explain', self._paths.dumps)} --replay"
+        return (
+            f"Measure both sides on a GPU: {self._command('explain', self._paths.dumps)} --replay"
+        )
 
     def _rerun(self, *, is_whole: bool = False) -> str:
         if self._framework is not JAX:
@@ -221,14 +252,20 @@ class _Adviser:
         """Return how to gather a dump without ``logwatch run``, whose hook is for jax alone."""
         # A cached winner is neither tuned nor logged. Only a known cache is worth the words.
         retune = self._framework is not UNKNOWN and self._framework.retune
-        setting = f"XLA_FLAGS='{' '.join([_DUMP_FLAGS, *more])}'{f' and {retune}' if retune else ''}"
+        setting = (
+            f"XLA_FLAGS='{' '.join([_DUMP_FLAGS, *more])}'{f' and {retune}' if retune else ''}"
+        )
         return f"rerun with {setting}, then {self._command(command, [_NEW_DUMP])}"
 
     def _pin(self) -> str:
         """Return the way to ``logwatch fix``: its command, or the rerun that gathers its inputs."""
         kernel, paths = self._kernel, self._paths
         is_side_known = self._verdict.wrong_side != "unknown"
-        lead = "Pin a right configuration" if is_side_known else "Find the wrong side and pin the other"
+        lead = (
+            "Pin a right configuration"
+            if is_side_known
+            else "Find the wrong side and pin the other"
+        )
         # Only the autotuners of fusions, and the unified one, list their configurations.
         lacks_log = not kernel.tunings and bool(_FUSION_TUNERS & {*kernel.components})
         if paths.dumps and (paths.is_run or not lacks_log):
@@ -236,7 +273,9 @@ class _Adviser:
             return f"{lead}: {self._command('fix', paths.dumps)}{replay} -o {_PINS}"
         if paths.is_run:
             return f"{lead}, as logwatch fix does: add --fix {_PINS} to this logwatch run."
-        needs = "an autotune log too" if paths.dumps else "a dump" + " and an autotune log" * lacks_log
+        needs = (
+            "an autotune log too" if paths.dumps else "a dump" + " and an autotune log" * lacks_log
+        )
         if self._framework is JAX:
             rerun = f"rerun as logwatch run --fix {_PINS} -- COMMAND"
         else:

@@ -133,7 +133,7 @@ class Verdict:
 
 @dataclass(slots=True)
 class SideNames:
-    """The library that computed each side, such as Triton and cuBLAS; null where it is not known."""
+    """The library that computed each side, such as Triton and cuBLAS; null if not known."""
 
     candidate: str | None
     reference: str | None

@@ -19,6 +19,7 @@ DetailName = Literal[
     "message",
     "reference_algorithm",
     "shape",
+    "sides",
     "test_file",
     "tolerance",
     "trials",

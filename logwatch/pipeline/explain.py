@@ -49,14 +49,12 @@ def explain(
         FormatError: a format file in ``parsers`` cannot be used.
         InputError: a path in ``dump`` does not exist.
     """
-    given = UserPaths(_listed(paths), _listed(dump))
+    given = UserPaths(_listed(paths), _listed(dump), is_quick=quick)
     dumps = _existing(given.dumps)
     catalog = parsers if isinstance(parsers, Catalog) else load_catalog(_listed(parsers))
     autotune_logs = [file for path in dumps for file in autotune_logs_in(path)]
     hlo = [path for path in dumps if path not in autotune_logs]
-    logs = read_logs(
-        [*given.logs, *autotune_logs], catalog, progress, on_head, excerpts=excerpts
-    )
+    logs = read_logs([*given.logs, *autotune_logs], catalog, progress, on_head, excerpts=excerpts)
     options = ReplayOptions() if replay is True else replay or None
     analysis = Analysis(hlo, quick=quick, replay=options, progress=search_progress)
     return analysis.report(logs, given)

@@ -88,8 +88,7 @@ def _block(block: Block) -> str:
         case Bullets(items):
             return bullets(map(_inline, items))
         case Steps(items):
-            # ``prose`` finds what has to be typed by itself, along with all else that needs code.
-            return bullets(prose(plain(item)) for item in items)
+            return bullets(map(_step, items))
         case Rows(rows):
             return bullets(_labelled(row.label, row.text) for row in rows)
         case Table(heading, rows):
@@ -134,3 +133,11 @@ def _span(part: str | Span) -> str:
 
 def _joined(paragraphs: Iterable[str]) -> str:
     return "\n\n".join(filter(None, paragraphs))
+
+
+def _step(step: Text) -> str:
+    """Keep a step's final command in one piece. ``prose`` finds all else that has to be typed."""
+    match step:
+        case [*before, Span(command, "code"), ""] if command.startswith("logwatch "):
+            return f"{prose(plain(before))} {code(command)}"
+    return prose(plain(step))

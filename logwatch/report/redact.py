@@ -112,11 +112,11 @@ _SHARED_ACCOUNTS = frozenset(
 _FIXED = frozenset({
     "id", "aliases", "baseline_ids", "source", "kind", "wrong_side", "evidence", "fault",
     "patterns", "kept_side", "at_risk", "identified_by", "dtype", "basis", "status",
-    "less_precise", "logwatch", "risk",
+    "less_precise", "logwatch", "risk", "sides",
 })  # fmt: skip
 #: Fields with logwatch's own sentences. A free-standing word in them is kept even if it is also a
 #: name, so that a user called "reference" cannot garble a verdict.
-_PROSE = frozenset({"headline", "lead", "reason", "risk_reason", "next_steps"})
+_PROSE = frozenset({"headline", "lead", "reason", "risk_reason", "next_steps", "caveats"})
 _FREE_WORD = re.compile(r"(?<![^ ])[A-Za-z]+(?=[.,:;]?(?: |$))")
 
 

@@ -62,6 +62,7 @@ def render(
     redact: bool = False,
     heads: Iterable[str] = (),
     everything: bool = False,
+    verbose: bool = False,
     opening: Opening | None = None,
     width: int = WIDTH,
     colour: bool = False,
@@ -72,9 +73,10 @@ def render(
         redact: whether to replace home folders, user names and host names.
         heads: the start of each log, from which redaction learns names.
         everything: whether to describe every kernel in full.
+        verbose: whether the text gives every figure and caveat.
         opening: the answer for a job that ``run`` started and that reported no mismatch.
     """
-    options = with_attachments(report, ViewOptions(form, everything, opening))
+    options = with_attachments(report, ViewOptions(form, everything, opening, verbose=verbose))
     if redact:
         report, options = _redacted(report, options, heads)
     if form is Form.JSON:
@@ -84,10 +86,15 @@ def render(
 
 
 def render_text(
-    report: Report, *, everything: bool = False, width: int = WIDTH, colour: bool = False
+    report: Report,
+    *,
+    everything: bool = False,
+    verbose: bool = False,
+    width: int = WIDTH,
+    colour: bool = False,
 ) -> str:
     """Return a report as ``logwatch explain`` prints it."""
-    view = explain_view(report, ViewOptions(Form.TEXT, everything))
+    view = explain_view(report, ViewOptions(Form.TEXT, everything, verbose=verbose))
     return lay_out_text(view, width=width, colour=colour)
 
 

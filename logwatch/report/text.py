@@ -1,12 +1,13 @@
 """Lay out a view as text for a terminal."""
 
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, assert_never
 
 from logwatch.model.words import Risk
 from logwatch.report.terminal import printable
 from logwatch.report.view.model import (
+    LABEL_WIDTH,
     Block,
     Bullets,
     Code,
@@ -31,6 +32,8 @@ from logwatch.report.view.model import (
 #: The width of text that goes to a file or a pipe.
 WIDTH = 88
 _INDENT = "   "
+#: Stands for a space at which no line may end. ``printable`` leaves no such character in a text.
+_GLUE = "\0"
 _ANSI_CODES: dict[Tone, str] = {"strong": "1", "bad": "1;31", "doubtful": "1;33", "good": "1;32"}
 _RISK_TONES: dict[Risk, Tone] = {"yes": "bad", "unknown": "doubtful", "no": "good"}
 
@@ -79,6 +82,8 @@ def _block(block: Block, width: int) -> list[_Line]:
             return [_Line(plain(text), tone)] if has_code else _wrapped(text, width, tone)
         case Notes(label, items, tone):
             return [line for item in items for line in _wrapped(item, width, tone, f"{label}: ")]
+        case Steps(items, label) if label:
+            return _numbered(items, label, width)
         case Bullets(items) | Steps(items):
             return [line for item in items for line in _wrapped(item, width, lead=" - ")]
         case Rows(rows, label_width):
@@ -104,17 +109,32 @@ def _block(block: Block, width: int) -> list[_Line]:
     assert_never(block)
 
 
+def _numbered(items: Sequence[Text], label: str, width: int) -> list[_Line]:
+    """Return steps beside their label. A lone step needs no number."""
+    lines = []
+    for number, item in enumerate(items, 1):
+        lead = _INDENT + (label if number == 1 else "").ljust(LABEL_WIDTH)
+        lines += _wrapped(item, width, lead=f"{lead}{number}. " if items[1:] else lead)
+    return lines
+
+
 def _wrapped(text: Text, width: int, tone: Tone | None = None, lead: str = "") -> list[_Line]:
-    """Wrap a text so that it hangs under ``lead``. Paths and flags stay in one piece."""
+    """Wrap a text so that it hangs under ``lead``. Paths, flags and code stay in one piece."""
+    parts = (
+        printable(part.text).replace(" ", _GLUE)
+        if isinstance(part, Span) and part.style == "code"
+        else printable(plain([part]))
+        for part in ([text] if isinstance(text, str) else text)
+    )
     lines = textwrap.wrap(
-        printable(plain(text)),
+        "".join(parts),
         width,
         initial_indent=lead,
         subsequent_indent=" " * len(lead),
         break_long_words=False,
         break_on_hyphens=False,
     )
-    return [_Line(line, tone) for line in lines]
+    return [_Line(line.replace(_GLUE, " "), tone) for line in lines]
 
 
 def _indented(lines: Iterable[str]) -> list[_Line]:

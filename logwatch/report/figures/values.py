@@ -1,7 +1,7 @@
 """The figure of the candidate, the reference and the true value of each printed element."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from logwatch.model.report import Sample
@@ -25,11 +25,16 @@ class _Axis(NamedTuple):
 
 
 def values_figure(
-    samples: Sequence[Sample], labels: Sequence[str], *, is_guess: bool = False
+    samples: Sequence[Sample],
+    labels: Sequence[str],
+    *,
+    is_guess: bool = False,
+    sides: Mapping[str, str] | None = None,
 ) -> Figure:
     """Plot the samples' values, each over its label.
 
     ``is_guess`` means that the true values belong to an operation that may not be the kernel's.
+    ``sides`` has what the legend calls the candidate and the reference.
     """
     figure = Figure("Values")
     if not samples:
@@ -77,7 +82,8 @@ def values_figure(
             if value is not None:
                 figure.mark(name, left + pitch * (number + 0.5), y_of(value))
     figure.label((left + _RIGHT) / 2, _BOTTOM + 30, "index in the output")
-    figure.legend = {name: text for name, text in _NAMES.items() if name in figure.paths}
+    legend = {**_NAMES, **(sides or {})}
+    figure.legend = {name: text for name, text in legend.items() if name in figure.paths}
     if "truth" in figure.paths and is_guess:
         figure.caption = (
             "The rings belong to the operation that the search found. A side that left out a step "

@@ -3,9 +3,9 @@
 The forms serve different readers, and this module is where they are told apart:
 
 - Text is read in a terminal, so it is short. It describes the worst kernel of each of the worst
-  findings, and pools the next steps.
-- Markdown is pasted into an issue. It adds the versions, and gives each kernel its own next steps,
-  log lines, HLO and reproducer.
+  findings, and keeps most figures and the standing caveats for --verbose.
+- Markdown is pasted into an issue. It adds the versions, and gives each kernel its log lines,
+  HLO and reproducer.
 - The page is browsed. It lists the kernels in a sortable table, and adds figures and the inputs.
 """
 
@@ -54,7 +54,8 @@ def opening_of(report: Report, form: Form) -> Opening:
     """Return the headline, followed by the scope or else by why the log may be silent."""
     headline = overview.headline(report)
     if report.kernels:
-        return Opening(headline, report.at_risk, overview.scope(report))
+        lead = f"{overview.scope(report)} {overview.limit_of_all_clear(report)}"
+        return Opening(headline, report.at_risk, lead.rstrip())
     if len(report.failed_inputs) == len(report.inputs):
         return Opening(headline, report.at_risk, "")
     lead = _SILENCE_IN_TEXT if form is Form.TEXT else _SILENCE
@@ -85,13 +86,12 @@ def _answer(opening: Opening, form: Form) -> Answer:
 def _text_view(report: Report, answer: Answer, options: ViewOptions) -> ReportView:
     entries, table = findings.entries_and_table(report, options)
     return ReportView(
-        answer,
+        answer._replace(blocks=[*answer.blocks, *sections.shared_environment(report, options)]),
         before_entries=_present(sections.flaky_tests(report, options)),
         entries=entries,
         after_entries=_present(
-            table,
-            sections.pooled_next_steps(report, options),
-            sections.caveat(report),
+            *table,
+            sections.caveats(report, options),
             sections.unparsed_lines(report, options),
             sections.notes(report, options),
             changes_section(report.changes, options),

@@ -1,9 +1,22 @@
-"""The findings as the text report gives them: the worst in full, and the others in a table."""
+"""The findings as the text report gives them: the worst in full, and the others in a table.
 
-from logwatch.model.report import KernelReport, Report
+Every kernel that the text shows has its own next steps. Kernels share a list only if theirs are the
+same, and the list then says whose it is.
+"""
+
+from logwatch.model.report import KernelReport, Report, Tolerance
 from logwatch.report.view import phrases
-from logwatch.report.view.kernels import text_rows
-from logwatch.report.view.model import Entry, Omission, Row, Section, Table, rows_of
+from logwatch.report.view.kernels import steps_of, text_rows
+from logwatch.report.view.model import (
+    Block,
+    Entry,
+    Group,
+    Omission,
+    Row,
+    Section,
+    Table,
+    rows_of,
+)
 from logwatch.report.view.options import ViewOptions
 from logwatch.report.view.phrases import count, place
 
@@ -17,48 +30,98 @@ _MAX_KERNEL_NAME, _MAX_TEST_NAME = 32, 40
 _HEADING = ("#", "kernel", "at risk", "verdict", "error", "failed", "first seen")
 
 
-def entries_and_table(report: Report, options: ViewOptions) -> tuple[list[Entry], Section | None]:
-    """Return the findings that are described in full, and a table of the others, if any."""
+def entries_and_table(report: Report, options: ViewOptions) -> tuple[list[Entry], list[Section]]:
+    """Return the findings that are described in full, and a table of the others with its steps."""
     by_id = {kernel.id: kernel for kernel in report.kernels}
     findings = [[by_id[id_] for id_ in finding.kernels] for finding in report.findings]
     is_short = len(findings) <= _MAX_ALL_IN_FULL
     in_full = findings if is_short or options.everything else findings[:_WORST_IN_FULL]
     entries = [_entry(kernels, report, options) for kernels in in_full]
     if not (rest := findings[len(in_full) :]):
-        return entries, None
-    numbered = enumerate(rest[:_MAX_TABLE_ROWS], len(in_full) + 1)
+        return entries, []
+    numbered = list(enumerate(rest[:_MAX_TABLE_ROWS], len(in_full) + 1))
     rows = [_table_row(number, kernels) for number, kernels in numbered]
     advice = "--all tells every kernel in full."
     if hidden := len(rest) - len(rows):
         advice = f"{count(hidden, 'more finding')}, none worse. {advice}"
-    return entries, Section("", [Table(_HEADING, rows), Omission(advice)])
+    table = Section("", [Table(_HEADING, rows), Omission(advice)])
+    return entries, [table, Section("", _steps_of_table(numbered))]
 
 
 def _entry(kernels: list[KernelReport], report: Report, options: ViewOptions) -> Entry:
-    rows = []
-    for kernel in kernels[: options.limit(1)]:
-        if len(kernels) > 1:
-            label = "Kernel" if options.everything else "Worst"
-            which = f"{kernel.name} ({kernel.id})" if kernel.assertion else kernel.id
-            rows.append(Row(label, f"{which} at {place(kernel.first_seen)}", "strong"))
-        rows += text_rows(kernel, report, options)
-    if not options.everything:
-        rows.append(Row("Others", _others(kernels)))
-    return Entry(phrases.title(kernels), [rows_of(*rows)])
+    blocks: list[Block] = []
+    if options.everything:
+        for kernel in kernels:
+            blocks.append(rows_of(*_rows(kernel, "Kernel" * (len(kernels) > 1), report, options)))
+            blocks.append(steps_of(kernel.next_steps, "Next"))
+        return Entry(phrases.title(kernels), blocks)
+    rows = _rows(kernels[0], "Worst" * (len(kernels) > 1), report, options)
+    blocks.append(rows_of(*rows, Row("Others", _others(kernels))))
+    for number, (steps, owners) in enumerate(_by_steps(kernels).items()):
+        if number:
+            blocks.append(rows_of(Row("For", _which(owners) * bool(steps), "strong")))
+        blocks.append(steps_of(steps, "Next"))
+    return Entry(phrases.title(kernels), blocks)
+
+
+def _rows(kernel: KernelReport, label: str, report: Report, options: ViewOptions) -> list[Row]:
+    """Return a kernel's rows, after one that says which kernel it is if there is a ``label``."""
+    which = f"{kernel.name} ({kernel.id})" if kernel.assertion else kernel.id
+    heading = [Row(label, f"{which} at {place(kernel.first_seen)}", "strong")] if label else []
+    return [*heading, *text_rows(kernel, report, options)]
+
+
+def _by_steps(kernels: list[KernelReport]) -> dict[tuple[str, ...], list[KernelReport]]:
+    """Group a finding's kernels by their next steps, the worst kernel's first."""
+    joint = _joint_tolerances(kernels)
+    groups: dict[tuple[str, ...], list[KernelReport]] = {}
+    for kernel in kernels:
+        steps = tuple(joint.get(step, step) for step in kernel.next_steps)
+        groups.setdefault(steps, []).append(kernel)
+    return groups
+
+
+def _joint_tolerances(kernels: list[KernelReport]) -> dict[str, str]:
+    """Map the tolerance steps of a test's variants to one step, with the widest of the tolerances.
+
+    Variants of one test and one type share a line of code, so one tolerance has to suit them all.
+    """
+    alike: dict[str, list[tuple[str, Tolerance]]] = {}
+    for kernel in kernels:
+        if wanted := kernel.suggested_tolerance:
+            for step in kernel.next_steps:
+                if (lead := step.removesuffix(phrases.tolerance(wanted))) != step:
+                    alike.setdefault(lead, []).append((step, wanted))
+    joint: dict[str, str] = {}
+    for lead, members in alike.items():
+        widest = Tolerance(max(t.rtol for _, t in members), max(t.atol for _, t in members))
+        joint |= {step: lead + phrases.tolerance(widest) for step, _ in members}
+    return joint
+
+
+def _which(kernels: list[KernelReport]) -> str:
+    """Name some of a finding's kernels: a test's by their parameters, and others by their lines."""
+    return phrases.variants(kernels) if kernels[0].assertion else _lines(kernels)
+
+
+def _lines(kernels: list[KernelReport]) -> str:
+    """List where some kernels of one file were first seen."""
+    seen = sorted((kernel.first_seen for kernel in kernels), key=lambda where: where.line)
+    places = [
+        f"{where.part} line {where.line}" if where.part else str(where.line) for where in seen
+    ]
+    return ("" if seen[0].part else "line ") + ", ".join(places)
 
 
 def _others(kernels: list[KernelReport]) -> str:
     """List a finding's other kernels by verdict. They are all in the same file as the first."""
     if kernels[0].assertion:
         return phrases.variants(kernels[1:])
-    by_verdict: dict[str, list[str]] = {}
+    by_verdict: dict[str, list[KernelReport]] = {}
     for kernel in sorted(kernels[1:], key=lambda kernel: kernel.first_seen.line):
-        seen, verdict = kernel.first_seen, kernel.verdict
-        where = f"{seen.part} line {seen.line}" if seen.part else str(seen.line)
-        name = f"{phrases.verdict(verdict)} ({phrases.patterns(sorted(verdict.patterns))})"
-        by_verdict.setdefault(name, []).append(where)
-    lead = "" if kernels[0].first_seen.part else "line "
-    return "; ".join(f"{name}: {lead}{', '.join(lines)}" for name, lines in by_verdict.items())
+        name = f"{phrases.verdict(kernel)} ({phrases.patterns(sorted(kernel.verdict.patterns))})"
+        by_verdict.setdefault(name, []).append(kernel)
+    return "; ".join(f"{name}: {_lines(alike)}" for name, alike in by_verdict.items())
 
 
 def _table_row(number: int, kernels: list[KernelReport]) -> list[str]:
@@ -68,8 +131,22 @@ def _table_row(number: int, kernels: list[KernelReport]) -> list[str]:
         str(number),
         f"{name} +{len(kernels) - 1}" if len(kernels) > 1 else name,
         worst.at_risk,
-        phrases.verdict(worst.verdict),
+        phrases.verdict(worst),
         phrases.brief_size(worst.error),
         f"{sum(kernel.comparisons for kernel in kernels):,}",
         place(worst.first_seen),
+    ]
+
+
+def _steps_of_table(numbered: list[tuple[int, list[KernelReport]]]) -> list[Block]:
+    """List the next steps of the table's rows, each list under the numbers that it is for."""
+    owners: dict[tuple[str, ...], list[str]] = {}
+    for number, kernels in numbered:
+        for rank, (steps, members) in enumerate(_by_steps(kernels).items()):
+            owner = f"{number} ({_which(members)})" if rank else str(number)
+            owners.setdefault(steps, []).append(owner)
+    return [
+        Group(f"Next for {', '.join(names)}", [steps_of(steps)])
+        for steps, names in owners.items()
+        if steps
     ]

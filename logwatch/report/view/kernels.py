@@ -1,6 +1,7 @@
 """What the forms say about one kernel: its rows of facts, its next steps and its attachments."""
 
 import re
+from collections.abc import Iterable
 
 from logwatch.model.report import KernelReport, Report
 from logwatch.report.excerpt import Excerpt
@@ -26,7 +27,8 @@ from logwatch.report.view.options import ViewOptions
 from logwatch.report.view.phrases import place
 from logwatch.report.view.replay import replay_folds, replay_summary_rows
 from logwatch.report.view.samples import sample_table
-from logwatch.report.view.tunings import tuning_folds, tuning_rows
+from logwatch.report.view.sides import named
+from logwatch.report.view.tunings import brief_tuning_rows, tuning_folds, tuning_rows
 
 #: Labels in a terminal have at most eight letters.
 _SHORT_LABELS = {"Against truth": "Vs truth", "Tolerance": "Allowed", "Outcomes": "Runs"}
@@ -36,10 +38,12 @@ _ABOUT_REPRODUCER = (
     "needs jax and an NVIDIA GPU. It was written from the HLO, and was not run for this report."
 )
 _VALUE = r"""(?:'[^']*'|[^\s)]*[^\s).,:;])?"""
-#: What a step asks the reader to type: variables, keyword arguments, calls and options.
+#: What a step asks the reader to type: variables, keyword arguments, commands, calls and options.
 _TO_TYPE = re.compile(
     rf"((?<![\w-])(?:[A-Z][A-Z_0-9]{{3,}}={_VALUE}(?: [A-Z][A-Z_0-9]{{3,}}={_VALUE})*"
     rf"|[a-z_]{{4,}}=[\w.+-]*\w(?:, [a-z_]{{4,}}=[\w.+-]*\w)*"
+    r"|logwatch (?:(?:fix|explain) (?!needs|does|can )|run (?=--)).*$"
+    r"|(?:tf|Reactant|Scratch)\.[\w.!]+\([^()]*\)|--fix \S+|--format markdown"
     r"|logwatch (?:verify|check-step) [A-Z]+:[A-Z]+|print\(logwatch\.\w+\([^()]*\)\)"
     r"|(?:np|torch)\.[\w.]+\([^()]*\)|--[a-z-]+ [A-Z]{3,}\b))"
 )
@@ -53,22 +57,33 @@ def leaders_first(report: Report) -> list[KernelReport]:
 
 
 def text_rows(kernel: KernelReport, report: Report, options: ViewOptions) -> list[Row]:
-    """Return all that the text says about a kernel. Some rows may be empty."""
+    """Return what the text says about a kernel, before its steps. Some rows may be empty.
+
+    Without --verbose, an autotuner's error is one row. Nothing that limits a verdict is left out.
+    """
     verdict, why, risk = _verdict_rows(kernel)
-    if also := _other_patterns(kernel):
-        why = Row(why.label, f"{kernel.verdict.reason} Also seen: {also}.")
+    is_brief = not (options.verbose or kernel.assertion)
+    if not is_brief and (also := _other_patterns(kernel)):
+        why = Row(why.label, f"{named(kernel.verdict.reason, kernel)} Also seen: {also}.")
     # The risk of a job says little about a test that ran to its end, so the text leaves it out.
     has_own_risk = not phrases.is_test(kernel) or kernel.detail("aborted")
+    errors = [Row(_SHORT_LABELS.get(row.label, row.label), row.text) for row in _error_rows(kernel)]
+    tunings = tuning_rows(kernel.tunings, options)
+    context = _context_rows(kernel, report)
+    if is_brief:
+        errors = [Row(*phrases.acceptance(kernel)), Row("Error", phrases.plain_size(kernel))]
+        tunings = tunings if options.everything else brief_tuning_rows(kernel.tunings)
+        context = [Row("Details", phrases.details(kernel, is_brief=True))]
     return [
         Row("Op", phrases.operation(kernel)),
         Row("Source", phrases.source(kernel)),
         verdict,
         why,
         *([risk] if has_own_risk else []),
-        *(Row(_SHORT_LABELS.get(row.label, row.label), row.text) for row in _error_rows(kernel)),
-        *tuning_rows(kernel.tunings, options),
+        *errors,
+        *tunings,
         *replay_summary_rows(kernel.replay),
-        *_context_rows(kernel, report),
+        *context,
     ]
 
 
@@ -86,11 +101,11 @@ def fact_rows(kernel: KernelReport, report: Report) -> list[Row]:
 
 def _verdict_rows(kernel: KernelReport) -> tuple[Row, Row, Row]:
     verdict = kernel.verdict
-    summary = f"{phrases.verdict_with_fault(verdict)} (evidence: {verdict.evidence})"
-    risk = f"{kernel.at_risk}. {kernel.risk_reason}"
+    summary = f"{phrases.verdict_with_fault(kernel)} (evidence: {verdict.evidence})"
+    risk = f"{kernel.at_risk}. {named(kernel.risk_reason, kernel)}"
     return (
         Row("Verdict", summary, "strong"),
-        Row("Why", verdict.reason),
+        Row("Why", named(verdict.reason, kernel)),
         Row("At risk", risk, "bad" if kernel.at_risk == "yes" else None),
     )
 
@@ -106,7 +121,7 @@ def _error_rows(kernel: KernelReport) -> list[Row]:
         Row(*phrases.acceptance(kernel)),
         Row("Against truth", phrases.truth(kernel)),
         Row("Error", phrases.size(kernel)),
-        Row("Largest", phrases.worst_element(kernel.error)),
+        Row("Largest", phrases.worst_element(kernel)),
         Row("First", phrases.first_element(kernel)),
         Row("Failing", phrases.failing(kernel.error.failing)),
         Row("Tolerance", phrases.tolerances(kernel)),
@@ -121,13 +136,13 @@ def _context_rows(kernel: KernelReport, report: Report) -> list[Row]:
     ]
 
 
-def steps_of(steps: list[str]) -> Steps:
+def steps_of(steps: Iterable[str], label: str = "") -> Steps:
     """Return next steps in which whatever the reader has to type is marked as code."""
     items: list[Text] = []
     for step in steps:
         parts = _TO_TYPE.split(_QUOTED_COMMAND.sub(r"\1", step))
         items.append([Span(part, "code") if n % 2 else part for n, part in enumerate(parts)])
-    return Steps(items)
+    return Steps(items, label)
 
 
 def summary_table(report: Report) -> Section | None:
@@ -140,7 +155,7 @@ def summary_table(report: Report) -> Section | None:
             str(number),
             kernel.name or kernel.id,
             kernel.at_risk,
-            phrases.verdict_with_fault(kernel.verdict),
+            phrases.verdict_with_fault(kernel),
             kernel.verdict.evidence,
             phrases.brief_size(kernel.error),
             f"{kernel.comparisons:,}",

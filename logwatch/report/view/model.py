@@ -66,6 +66,8 @@ class Steps(NamedTuple):
     """What to do, in order. The page gives each code span a copy button."""
 
     items: Sequence[Text]
+    #: In a terminal, the steps stand beside this label, like the rows above them.
+    label: str = ""
 
 
 class Row(NamedTuple):
@@ -74,12 +76,15 @@ class Row(NamedTuple):
     tone: Tone | None = None
 
 
+#: The usual width of the labels' column in a terminal.
+LABEL_WIDTH = 9
+
+
 class Rows(NamedTuple):
     """Labelled facts."""
 
     rows: Sequence[Row]
-    #: The width of the labels' column in a terminal.
-    label_width: int = 9
+    label_width: int = LABEL_WIDTH
 
 
 def rows_of(*rows: Row) -> Rows:

@@ -51,6 +51,8 @@ class ViewOptions(NamedTuple):
     is_redacted: bool = False
     #: Set if a watcher serves the report. Its inputs are then runs, and not files.
     live: LiveScope | None = None
+    #: Whether the text gives every figure and the standing caveats, as the other forms do.
+    verbose: bool = False
 
     def limit(self, usual: int) -> int | None:
         """Return the end of a slice that keeps the usual number of items, or all of them."""

@@ -1,12 +1,12 @@
-"""The sentences about a whole report: its headline, its scope and its next steps."""
+"""The sentences about a whole report: its headline, its scope and the limit of an all-clear."""
 
 from collections import Counter
 
 from logwatch.judge.gaps import is_about_silence
 from logwatch.judge.risk import wrote_no_result
-from logwatch.model.report import KernelReport, Report, Tolerance
+from logwatch.model.report import KernelReport, Report
 from logwatch.model.words import KIND_ORDER, Risk
-from logwatch.report.view.phrases import count, is_test, tolerance
+from logwatch.report.view.phrases import count, is_test
 from logwatch.xla.autotuners import component_title
 
 RISK_WORDS: dict[Risk, str] = {"yes": "at risk", "unknown": "unsettled", "no": "harmless"}
@@ -20,17 +20,12 @@ _SOURCES = {
     "verifier": "the gate verifier",
     "script": "a script's printout",
 }
-_SAMPLING = (
-    "XLA compares at compile time, on test data, and prints only the first ten failures: the "
-    "maximum is a lower bound, and the median is not typical of the tensor."
-)
 REDACTED = "Home folders and host names were replaced."
 _ONLY_THESE_KERNELS = (
-    "These kernels do no harm. That does not clear the rest of the job: XLA compares only the "
-    "kernels that it tunes, and only on test data."
+    "This does not clear the rest of the job: XLA compares only the kernels that it tunes, and "
+    "only on test data."
 )
 _NOT_ALL_READ = " Not everything was read or checked."
-_NO_FIX = "Turning autotuning down or off is no fix: it only hides this check."
 
 
 def headline(report: Report) -> str:
@@ -134,43 +129,7 @@ def scope(report: Report) -> str:
     return f"{text}."
 
 
-def next_steps(report: Report) -> list[str]:
-    """Return what to do about a whole report, the most useful first."""
-    autotuned = [kernel for kernel in report.kernels if not kernel.assertion]
-    # A harmless kernel's steps can wait until the others are settled. A test's cannot, because the
-    # test fails even if the cause is harmless.
-    pressing = [k for k in report.kernels if k.at_risk != "no" or k.assertion]
-    pressing = pressing or report.kernels
-    joint = _joint_tolerances(pressing)
-    steps = [joint.get(step, step) for kernel in pressing for step in kernel.next_steps]
-    if autotuned and report.at_risk == "no":
-        steps.insert(0, _ONLY_THESE_KERNELS)
-    return list(dict.fromkeys([*steps, *([_NO_FIX] if autotuned else [])]))
-
-
-def is_tolerance_step(step: str) -> bool:
-    return step.startswith("Loosen ")
-
-
-def _joint_tolerances(kernels: list[KernelReport]) -> dict[str, str]:
-    """Map the tolerance steps of a test's variants to one step, with the widest of the tolerances.
-
-    Variants of one test and one type share a line of code, so one tolerance has to suit them all.
-    """
-    alike: dict[str, list[tuple[str, Tolerance]]] = {}
-    for kernel in kernels:
-        if kernel.assertion and kernel.suggested_tolerance:
-            step = kernel.next_steps[0]
-            if (lead := step.removesuffix(tolerance(kernel.suggested_tolerance))) != step:
-                alike.setdefault(lead, []).append((step, kernel.suggested_tolerance))
-    joint: dict[str, str] = {}
-    for lead, members in alike.items():
-        widest = Tolerance(max(t.rtol for _, t in members), max(t.atol for _, t in members))
-        joint |= {step: lead + tolerance(widest) for step, _ in members}
-    return joint
-
-
-def caveat(report: Report) -> str | None:
-    """Say what limits the figures of XLA's kernels, if the report has any."""
-    sampled = any(kernel.samples and not kernel.assertion for kernel in report.kernels)
-    return _SAMPLING if sampled else None
+def limit_of_all_clear(report: Report) -> str:
+    """Say what "no" does not mean. This is never left out, however brief the report."""
+    is_cleared = report.at_risk == "no" and not all(kernel.assertion for kernel in report.kernels)
+    return _ONLY_THESE_KERNELS if is_cleared else ""

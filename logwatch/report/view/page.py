@@ -36,10 +36,10 @@ from logwatch.report.view.options import ViewOptions
 from logwatch.report.view.phrases import count
 from logwatch.report.view.replay import replay_folds
 from logwatch.report.view.samples import label_of, sample_table, shown_samples
+from logwatch.report.view.sides import heading_of_side, named
 from logwatch.report.view.tunings import tuning_folds
 
-# More pooled steps, or links to related kernels, than these would be too many to read.
-_MAX_POOLED_STEPS = 12
+# More links to related kernels than these would be too many to read.
 _MAX_RELATED = 12
 #: From the weakest to the strongest.
 _EVIDENCE_ORDER = get_args(Evidence)
@@ -90,14 +90,11 @@ class PageParts:
     def frame(self) -> PageFrame:
         inputs, is_live = self._report.inputs, self._options.live is not None
         subject = count(len(inputs), "run" if is_live else "log")
-        # Open kernels show their own steps.
-        steps = [] if self._are_open else overview.next_steps(self._report)[:_MAX_POOLED_STEPS]
-        fold = Fold("next", "What to do next", [kernels.steps_of(steps)], is_open=False)
         risks = Counter(kernel.at_risk for kernel in self._listed)
         return PageFrame(
             subject=_file_name(inputs[0]) if len(inputs) == 1 else subject,
             flags=self._flags(),
-            next_steps=fold if steps else None,
+            next_steps=self._first_steps(),
             table_label=f"{self.noun.capitalize()}s",
             columns={
                 "risk": "At risk",
@@ -136,6 +133,14 @@ class PageParts:
             parts += [[Span(name, link=f"report.{end}?{query}")] for end, name in _EXPORTS.items()]
         return parts
 
+    def _first_steps(self) -> Fold | None:
+        """Repeat the worst kernel's steps at the top, unless its row is open and shows them."""
+        worst = next((kernel for kernel in self._listed if kernel.next_steps), None)
+        if self._are_open or not worst:
+            return None
+        title = f"What to do first, for {self.names[worst.id]}"
+        return Fold("next", title, [kernels.steps_of(worst.next_steps)], is_open=False)
+
     def _row(self, kernel: KernelReport) -> EntryRow:
         verdict, trend = kernel.verdict, self._regressed.get(kernel.id, "")
         what = phrases.operation(kernel)
@@ -149,7 +154,7 @@ class PageParts:
             name=self.names[kernel.id],
             beside_name=[Span(trend, "tag"), " ", subtitle] if trend else [subtitle],
             cells={
-                "verdict": [f"{phrases.verdict(verdict)} ", Span(cause, "small")],
+                "verdict": [f"{phrases.verdict(kernel)} ", Span(cause, "small")],
                 "evidence": verdict.evidence,
                 "error": phrases.brief_size(kernel.error),
                 "failed": f"{kernel.comparisons:,}",
@@ -214,10 +219,11 @@ class PageParts:
 
 
 def _verdict_and_steps(kernel: KernelReport) -> Columns:
+    risk = named(kernel.risk_reason, kernel)
     verdict = [
-        Paragraph(phrases.verdict_with_fault(kernel.verdict), style="verdict"),
-        Paragraph(kernel.verdict.reason),
-        Paragraph([Span(f"At risk: {kernel.at_risk}.", "strong"), f" {kernel.risk_reason}"]),
+        Paragraph(phrases.verdict_with_fault(kernel), style="verdict"),
+        Paragraph(named(kernel.verdict.reason, kernel)),
+        Paragraph([Span(f"At risk: {kernel.at_risk}.", "strong"), f" {risk}"]),
     ]
     steps: Block = Paragraph("This needs no action.")
     if kernel.next_steps:
@@ -229,7 +235,8 @@ def _figures(kernel: KernelReport) -> FigureSet:
     samples, verdict = shown_samples(kernel), kernel.verdict
     labels = [label_of(kernel, sample) for sample in samples]
     is_guess = verdict.evidence == "recovered" and verdict.wrong_side == "unknown"
-    values = values_figure(samples, labels, is_guess=is_guess)
+    sides = {side: heading_of_side(kernel, side) for side in ("candidate", "reference")}
+    values = values_figure(samples, labels, is_guess=is_guess, sides=sides)
     return FigureSet([values, rounding_figure(kernel, samples), positions_figure(kernel)])
 
 
@@ -242,7 +249,7 @@ def _sort_keys(kernel: KernelReport) -> dict[str, float | str]:
     is_known = verdict.evidence in _EVIDENCE_ORDER
     return {
         "risk": RISK_ORDER[kernel.at_risk],
-        "verdict": f"{KIND_ORDER[verdict.kind]} {phrases.verdict_with_fault(verdict)}",
+        "verdict": f"{KIND_ORDER[verdict.kind]} {phrases.verdict_with_fault(kernel)}",
         "evidence": _EVIDENCE_ORDER.index(verdict.evidence) if is_known else -1,
         "error": size if size is not None and math.isfinite(size) else "",
         "failed": kernel.comparisons,

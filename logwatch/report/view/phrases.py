@@ -15,15 +15,16 @@ from logwatch.model.report import (
     Verdict,
 )
 from logwatch.model.words import DetailName
+from logwatch.report.view.sides import label_of_side, name_of
 
 Name = TypeVar("Name", bound=str)
 
 # What each row lists from a kernel's details, in order, with the words that lead each value.
 _SOURCE: dict[DetailName, str] = {
-    "op_name": "",
     "source_line": "",
     "library_line": "through ",
     "other_source_lines": "the same kernel at ",
+    "op_name": "",
 }
 _DETAILS: dict[DetailName, str] = {
     "backend": "back end ",
@@ -158,10 +159,12 @@ def flaky(test: Flaky) -> str:
     return f"{test.name or test.kernel}: failed in {test.failed:,} of {runs}"
 
 
-def verdict(found: Verdict) -> str:
+def verdict(kernel: KernelReport) -> str:
+    found = kernel.verdict
     if found.wrong_side == "unknown":
         return f"{found.kind}, side unknown" if found.kind == "bug" else found.kind
     side = "both sides" if found.wrong_side == "both" else f"the {found.wrong_side}"
+    side = name_of(kernel, found.wrong_side) or side
     if found.kind == "undetermined":
         return f"bug or rounding in {side}"
     return f"{found.kind} in {side}"
@@ -172,8 +175,8 @@ def fault(found: Verdict) -> str:
     return found.fault.replace("_", " ") if found.fault and found.evidence != "log" else ""
 
 
-def verdict_with_fault(found: Verdict) -> str:
-    return f"{verdict(found)}: {name}" if (name := fault(found)) else verdict(found)
+def verdict_with_fault(kernel: KernelReport) -> str:
+    return f"{verdict(kernel)}: {name}" if (name := fault(kernel.verdict)) else verdict(kernel)
 
 
 def operation(kernel: KernelReport) -> str:
@@ -191,11 +194,19 @@ def source(kernel: KernelReport) -> str:
     return _listed(kernel.details, _SOURCE)
 
 
-def truth(kernel: KernelReport) -> str:
+def errors_against_truth(kernel: KernelReport) -> str:
     """Say how far each side is from the true values."""
     if (found := kernel.truth) is None:
         return ""
-    text = f"candidate {_off_by(found.candidate)}, reference {_off_by(found.reference)}"
+    sides = (("candidate", found.candidate), ("reference", found.reference))
+    return ", ".join(f"{label_of_side(kernel, side)} {_off_by(error)}" for side, error in sides)
+
+
+def truth(kernel: KernelReport) -> str:
+    """Add the odds against a chance match to the errors against the true values."""
+    if (found := kernel.truth) is None:
+        return ""
+    text = errors_against_truth(kernel)
     # The odds matter only if values alone tie the operation to the kernel, and not if the log
     # printed the operation itself.
     if kernel.verdict.evidence == "hlo" and not kernel.detail("dump_file"):
@@ -233,6 +244,24 @@ def brief_size(error: ErrorSize) -> str:
     if error.max_rel is not None and math.isfinite(error.max_rel):
         return share(error.max_rel)
     return "-" if error.max_abs is None else f"{error.max_abs:.3g} abs"
+
+
+def plain_size(kernel: KernelReport) -> str:
+    """Return the size of an autotuner's error in a line: each side's, if that is known."""
+    error, among = kernel.error, kernel.error.failing
+    is_whole = bool(among and among.whole_tensor)
+    if kernel.truth:
+        text = errors_against_truth(kernel)
+    else:
+        parts = [] if error.max_rel is None else [f"up to {share(error.max_rel)}"]
+        if not parts and error.max_abs is not None:
+            parts.append(f"up to {error.max_abs:.4g} against 0")
+        text = " and ".join(["NaN or infinity"] * bool(error.non_finite) + parts)
+    # Elements that XLA did not print can be off by more.
+    text += " in the samples" * bool(text and (kernel.truth or not is_whole))
+    if among and (is_whole or not kernel.truth):
+        return f"{text}; failing: {failing(among)}".removeprefix("; ")
+    return text
 
 
 def size(kernel: KernelReport) -> str:
@@ -285,10 +314,11 @@ def first_element(kernel: KernelReport) -> str:
     return f"{where}candidate {first.candidate:.9g}, reference {first.reference:.9g}"
 
 
-def worst_element(error: ErrorSize) -> str:
-    if (worst := error.worst) is None:
+def worst_element(kernel: KernelReport) -> str:
+    if (worst := kernel.error.worst) is None:
         return ""
-    text = f"index {worst.index}: candidate {worst.candidate:g}, reference {worst.reference:g}"
+    candidate, reference = label_of_side(kernel, "candidate"), label_of_side(kernel, "reference")
+    text = f"index {worst.index}: {candidate} {worst.candidate:g}, {reference} {worst.reference:g}"
     return text if worst.truth is None else f"{text}, true {worst.truth:g}"
 
 
@@ -307,9 +337,11 @@ def failing(found: Failing | None) -> str:
     return f"{found.count} of the first {count(found.among, 'element')} ({share(found.share)})"
 
 
-def details(kernel: KernelReport) -> str:
-    """List the details that no other row gives."""
-    elsewhere = ("backend", "config") if kernel.tunings else ()
+def details(kernel: KernelReport, *, is_brief: bool = False) -> str:
+    """List the details that no other row gives. In brief, XLA's settings are left out."""
+    elsewhere = ["backend", "config"] if kernel.tunings else []
+    if is_brief:
+        elsewhere += ["config", "tolerance", *["backend"] * bool(name_of(kernel, "candidate"))]
     return _listed({k: v for k, v in kernel.details.items() if k not in elsewhere}, _DETAILS)
 
 

@@ -10,6 +10,7 @@ from logwatch.model.report import KernelReport, Sample
 from logwatch.numerics.measures import relative_error
 from logwatch.report.view.model import Table
 from logwatch.report.view.phrases import number, share
+from logwatch.report.view.sides import heading_of_side
 
 
 class OutputShape(NamedTuple):
@@ -123,7 +124,8 @@ def sample_table(kernel: KernelReport) -> Table:
     """Return a table of the samples, with the true values if any is known."""
     samples = shown_samples(kernel)
     has_truth = any(sample.truth is not None for sample in samples)
-    heading = ["Index", "Candidate", "Reference", *["True value"] * has_truth, "Apart"]
+    sides = [heading_of_side(kernel, side) for side in ("candidate", "reference")]
+    heading = ["Index", *sides, *["True value"] * has_truth, "Apart"]
     rows = []
     for sample in samples:
         values = [sample.candidate, sample.reference, *[sample.truth] * has_truth]

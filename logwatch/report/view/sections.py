@@ -4,7 +4,7 @@ from collections.abc import Container
 
 from logwatch.model.report import Notice, Report
 from logwatch.report.forms import Form
-from logwatch.report.view import overview, phrases
+from logwatch.report.view import phrases
 from logwatch.report.view.model import (
     Block,
     Bullets,
@@ -21,7 +21,7 @@ from logwatch.report.view.phrases import count, place
 
 # How many items of each list the text shows without --all. They keep a list within one screen.
 _MAX_FLAKY_TESTS = 30
-_MAX_TOLERANCES = 10
+_MAX_ENVIRONMENTS = 3
 _MAX_UNPARSED_LINES = 5
 
 _VERSIONS_COMMAND = "python -c 'import jax; jax.print_environment_info()'"
@@ -52,24 +52,22 @@ def flaky_tests(
     return Section("Tests that fail only sometimes", blocks)
 
 
-def pooled_next_steps(report: Report, options: ViewOptions) -> Section | None:
-    """List the next steps of all kernels together, for the text."""
-    if not report.kernels:
-        return None
-    steps = overview.next_steps(report)
-    # Each test has a tolerance of its own, and there can be thousands of tests.
-    tolerances = [step for step in steps if overview.is_tolerance_step(step)]
-    hidden = set() if options.everything else set(tolerances[_MAX_TOLERANCES:])
-    shown = [step for step in steps if step not in hidden]
-    if hidden:
-        shown.append(f"--all suggests {count(len(hidden), 'more tolerance')}.")
-    return Section("Next", [Bullets(shown)])
+def caveats(report: Report, options: ViewOptions) -> Section | None:
+    """Give the standing caveats with --verbose. Markdown and the page have them as notes."""
+    return Section("", [*map(Paragraph, report.caveats)]) if options.verbose else None
 
 
-def caveat(report: Report) -> Section | None:
-    """Say what limits XLA's figures. Markdown and the page put this among their notes."""
-    text = overview.caveat(report)
-    return Section("", [Paragraph(text)]) if text else None
+def shared_environment(report: Report, options: ViewOptions) -> list[Block]:
+    """Name the GPUs and the versions once, for a text that leaves them out of its kernels."""
+    by_log: dict[str, list[str]] = {}
+    for kernel in () if options.verbose else report.kernels:
+        if not kernel.assertion and (text := phrases.environment(kernel, report)):
+            by_log.setdefault(kernel.first_seen.file, []).append(text)
+    # Some kernels' own lines add to what their log states.
+    known = list(dict.fromkeys(max(texts, key=len) for texts in by_log.values()))
+    shown = known[: options.limit(_MAX_ENVIRONMENTS)]
+    more = [Omission(phrases.more_with_all(len(known) - len(shown)))] if shown != known else []
+    return [Notes("Ran on", shown), *more]
 
 
 def versions(report: Report) -> Section | None:
@@ -120,14 +118,13 @@ def notes(report: Report, options: ViewOptions) -> Section | None:
             text = f"Incomplete: {count(len(failed), 'input')} could not be read to the end."
             blocks.append(Paragraph(text, "doubtful"))
         return Section("", blocks) if blocks else None
-    caveats = [text] if (text := overview.caveat(report) or "") else []
     if options.form is Form.HTML:
-        items = notices + caveats
+        items = notices + report.caveats
         return Section("Notes", [Bullets(items)], "notes") if items else None
     unread = [f"Not read to its end: {entry.file}: {entry.error}" for entry in failed]
-    lists = [Bullets(unread, "unreadable input"), Bullets(notices, "note"), Bullets(caveats)]
+    lists = [Bullets(unread, "unreadable input"), Bullets(notices, "note"), Bullets(report.caveats)]
     # In Markdown this heading also stands over the unparsed lines.
-    if unread or notices or caveats or report.totals.unparsed:
+    if unread or notices or report.caveats or report.totals.unparsed:
         return Section("Notes", lists, noun="list of notes")
     return None
 

@@ -45,6 +45,16 @@ def tuning_rows(tunings: Sequence[Tuning], options: ViewOptions) -> Iterator[Row
         yield Row("Tuning", f"{count(len(tunings) - 1, 'more time')}, which --all lists")
 
 
+def brief_tuning_rows(tunings: Sequence[Tuning]) -> Iterator[Row]:
+    """Yield how many configurations failed in a kernel's first entry, the winner and its cost."""
+    for tuning in tunings[:1]:
+        more = f", and tuned {count(len(tunings) - 1, 'more time')}" if tunings[1:] else ""
+        yield Row("Tuning", _summary(tuning) + more)
+        yield Row("Winner", _winner(tuning))
+        if tuning.time_lost_ns:
+            yield Row("Lost", _time_lost(tuning))
+
+
 def tuning_folds(tunings: Sequence[Tuning]) -> list[Fold]:
     """Return each entry with a table of its failed configurations, for Markdown and the page."""
     folds = []
