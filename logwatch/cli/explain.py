@@ -34,8 +34,16 @@ def explain_command(
     regression_factor: gating.FactorOption = FACTOR,
     dump: Annotated[
         list[str] | None,
-        typer.Option(metavar="PATH", help="An --xla_dump_to folder, HLO file or autotune log."),
+        typer.Option(
+            metavar="PATH",
+            help="An --xla_dump_to folder, HLO file, autotune log or tuning results.",
+        ),
     ] = None,
+    same_run: Annotated[
+        bool,
+        typer.Option("--same-run", help="The dumps are this run's own: believe their winners."),
+    ] = False,
+    pins: gating.PinsOption = None,
     quick: Annotated[
         bool, typer.Option("--quick", help="Judge from the printed values alone (evidence: log).")
     ] = False,
@@ -74,7 +82,9 @@ def explain_command(
         console.fail("--quick keeps to the log, so it cannot go with --replay")
     if python and not replay:
         console.fail("--python needs --replay")
-    output = files.checked_output(output, [*logs, *(dump or ())])
+    if same_run and not dump:
+        console.fail("--same-run needs --dump")
+    output = files.checked_output(output, [*logs, *(dump or ()), *(pins or ())])
     form = form or Form.of(output)
     if STDIN in logs and sys.stdin and sys.stdin.isatty():
         console.complain("paste the log, then press Ctrl-D on an empty line")
@@ -85,6 +95,8 @@ def explain_command(
             report = explain(
                 logs,
                 dump=dump or (),
+                pins=pins or (),
+                same_run=same_run,
                 quick=quick,
                 replay=replay and ReplayOptions(python or sys.executable, timeout=replay_timeout),
                 parsers=parsers or (),

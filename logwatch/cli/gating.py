@@ -22,6 +22,12 @@ AcceptOption = Annotated[
     str | None,
     typer.Option(metavar="FILE", help="Kernels that you can live with, and the reasons (TOML)."),
 ]
+PinsOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--pins", metavar="FILE", help="Confirm these pins. Default: those that the job loaded."
+    ),
+]
 FactorOption = Annotated[
     float,
     typer.Option(

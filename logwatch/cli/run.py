@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from enum import StrEnum
 from functools import partial
@@ -14,7 +15,8 @@ from logwatch.judge.gate import ReportGate
 from logwatch.judge.regression import FACTOR
 from logwatch.model.errors import LogwatchError
 from logwatch.parse.catalog import Catalog, load_catalog
-from logwatch.pipeline.explain import explain
+from logwatch.pipeline.analysis import JobFacts
+from logwatch.pipeline.explain import explain, readable_pins
 from logwatch.report.forms import Form
 from logwatch.report.render import LogHeads, render
 from logwatch.report.view.overview import headline
@@ -53,6 +55,7 @@ def run_command(
     baseline: gating.BaselineOption = None,
     accept: gating.AcceptOption = None,
     regression_factor: gating.FactorOption = FACTOR,
+    pins: gating.PinsOption = None,
     parent: Annotated[
         str | None,
         typer.Option("--dir", metavar="DIR", help="Where dumps go. Every host should see it."),
@@ -112,6 +115,7 @@ def run_command(
     try:
         gate = ReportGate.load(fail_on, baseline, accept, regression_factor)
         catalog = load_catalog(map(os.path.abspath, parsers or ()))
+        pin_files = readable_pins([*map(os.path.abspath, pins or ())])
     except LogwatchError as error:
         console.fail(str(error))
     form = Form(output.value) if output else Form.of(report)
@@ -120,6 +124,7 @@ def run_command(
         console.complain(f"{report} cannot be written now. If it stays so, the report goes here.")
     finish = partial(_finish, file=file, form=form, redact=redact, everything=everything)
     finish = partial(finish, verbose=verbose, quick=quick, catalog=catalog, keep=keep, gate=gate)
+    finish = partial(finish, pins=pin_files)
     settings = launch.RunSettings(parent, max_dump_mb << 20, keep, catalog, bool(gate.conditions))
     try:
         status = launch.run_job(command, settings, finish, console.complain)
@@ -143,6 +148,7 @@ def _finish(
     catalog: Catalog,
     keep: bool,
     gate: ReportGate,
+    pins: Sequence[str],
 ) -> bool:
     """Deliver the report, and say whether it passes the gate."""
     from logwatch.report.view.run import silent_run_opening
@@ -152,6 +158,8 @@ def _finish(
     report = explain(
         list(evidence.logs),
         dump=evidence.dumps,
+        pins=pins,
+        recorded=JobFacts(evidence.is_one_run, (), evidence.pin_files, evidence.versions),
         quick=quick,
         parsers=catalog,
         excerpts=form.quotes or redact,

@@ -13,6 +13,7 @@ from logwatch.group.fingerprint import Fingerprint
 from logwatch.group.index import KernelIndex, KernelKeys
 from logwatch.group.tally import is_featureless
 from logwatch.judge.acceptance import Acceptances, ComparedKernel, as_keys, validated
+from logwatch.judge.gaps import is_about_unread_pins
 from logwatch.judge.regression import (
     FACTOR,
     AnonymousFailures,
@@ -21,15 +22,24 @@ from logwatch.judge.regression import (
     check_factor,
     trend,
 )
+from logwatch.model.autotune import Pin, PinState
 from logwatch.model.changes import Change, Changes
 from logwatch.model.errors import LogwatchError
 from logwatch.model.fields import MergedFields
 from logwatch.model.report import SCHEMA_VERSION, Acceptance, Notice, Report
 from logwatch.read.files import read_file
 from logwatch.xla.instruction import without_metadata
+from logwatch.xla.reporting import LOADS_RESULTS
 
 #: What fixes a computation and stays the same between versions of jax: types, sizes and windows.
 _SHAPE = re.compile(r"\b[a-z]\w*\[[\d,]*\]|window=\{[^}]*\}|dim_labels=[\w>-]+|__cu[\w$]+")
+#: Why a kernel is silent, by the state of its pin, the worst first.
+_PINNED: dict[PinState, str] = {
+    "stale": "not in these logs, but its pin is stale",
+    "unconfirmed": "not checked, as it is pinned. The pin cannot be confirmed",
+    "took_effect": "not checked, as it is pinned. The pin took effect",
+}
+_MAYBE_PINNED = "not in these logs, perhaps only because the job pins it"
 
 
 class _Part(BaseModel):
@@ -163,7 +173,7 @@ def compare(
     factor: float = FACTOR,
     accepted: Mapping[str, str] | None = None,
 ) -> Changes:
-    """Say which of a report's kernels are new, worse, better or gone.
+    """Say which of a report's kernels are new, worse, better, gone or pinned.
 
     Args:
         baseline: the path of a report that ``--format json`` wrote.
@@ -178,7 +188,7 @@ def compare(
     baseline = baseline if isinstance(baseline, Baseline) else Baseline(baseline)
     subjects = _compared(report, baseline)
     decisions = Acceptances.from_reasons(accepted or {}).apply(subjects, baseline, factor, {})
-    return _changes(subjects, decisions, baseline, factor)
+    return _changes(report, subjects, decisions, baseline, factor)
 
 
 def mark_changes(
@@ -200,7 +210,7 @@ def mark_changes(
             )
             report.notices.append(Notice(message, 1, None))
     if baseline:
-        report.changes = _changes(subjects, decisions, baseline, factor)
+        report.changes = _changes(report, subjects, decisions, baseline, factor)
 
 
 def _compared(report: Report, baseline: Baseline | None) -> list[ComparedKernel]:
@@ -214,6 +224,7 @@ def _compared(report: Report, baseline: Baseline | None) -> list[ComparedKernel]
 
 
 def _changes(
+    report: Report,
     subjects: list[ComparedKernel],
     decisions: list[Acceptance | None],
     baseline: Baseline,
@@ -229,9 +240,35 @@ def _changes(
             Change(subject.ids[0], subject.name, old_ids, reason, status.regressed, status.accepted)
         )
     matched = {id(entry) for subject in subjects for entry in subject.before}
-    changes.gone = [
-        Change(entry.id, entry.name, [entry.id], "not in these logs", False, None)
-        for entry in baseline.entries
-        if id(entry) not in matched
-    ]
+    for entry in baseline.entries:
+        if id(entry) not in matched:
+            pinned = _why_pinned(entry, report)
+            reason = pinned or "not in these logs"
+            listed = changes.pinned if pinned else changes.gone
+            listed.append(Change(entry.id, entry.name, [entry.id], reason, False, None))
     return changes
+
+
+def _why_pinned(entry: BaselineKernel, report: Report) -> str | None:
+    """Say how a pin explains a kernel's silence, if one may. XLA checks no pinned kernel."""
+    if entry.source != "xla":
+        return None
+    ids = {entry.id, *entry.aliases}
+    states = {p.state for p in report.pins if not ids.isdisjoint(p.kernels) or _is_for(p, entry)}
+    for state, reason in _PINNED.items():
+        if state in states:
+            return reason
+    loads = any(LOADS_RESULTS in one.environment for one in report.inputs)
+    is_unread = (loads and not report.pins) or any(map(is_about_unread_pins, report.notices))
+    # Without its HLO, a kernel's id is not the one that a pin gets from the dump.
+    is_untied = any(not (pin.kernels and entry.hlo) for pin in report.pins)
+    return _MAYBE_PINNED if is_unread or is_untied else None
+
+
+def _is_for(pin: Pin, entry: BaselineKernel) -> bool:
+    if not (pin.hlo and entry.hlo):
+        return False
+    from logwatch.xla.results.operations import operation_of, same_operation
+
+    pinned, reported = operation_of(pin.hlo), operation_of(entry.hlo)
+    return bool(pinned and reported and same_operation(pinned, reported))

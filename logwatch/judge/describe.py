@@ -4,7 +4,7 @@ import math
 
 from logwatch.judge.evidence import KernelEvidence
 from logwatch.judge.log_rules.estimate import estimate, output_dtype
-from logwatch.judge.log_rules.verdict import judge
+from logwatch.judge.log_rules.verdict import KernelJudgement, judge
 from logwatch.judge.mixed import allowing_for_mixing
 from logwatch.judge.risk import assess
 from logwatch.model.kernel import Kernel
@@ -30,7 +30,7 @@ def describe(
     for sample in filter(None, [*samples, error.worst]):
         if (true := found.values.get(sample.index)) is not None:
             sample.truth = float(f"{true:.9g}")
-    judgement = allowing_for_mixing(kernel, found.judgement or judge(kernel, dtype), dtype)
+    judgement = judgement_of(kernel, found, dtype)
     assessment = assess(kernel, judgement)
     details = kernel.fields.details(without=_NOT_DETAILS)
     name = kernel.name
@@ -69,6 +69,11 @@ def describe(
         samples=samples,
         truth=found.truth,
     )
+
+
+def judgement_of(kernel: Kernel, found: KernelEvidence, dtype: str | None) -> KernelJudgement:
+    """Return the verdict on the best evidence, short of a replay."""
+    return allowing_for_mixing(kernel, found.judgement or judge(kernel, dtype), dtype)
 
 
 def worst_first(kernel: KernelReport) -> tuple[int, int, bool, float, int, str]:

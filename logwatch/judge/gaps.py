@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from logwatch.model.report import Input, Location, Notice
-from logwatch.xla.reporting import why_silent
+from logwatch.xla.reporting import LOADS_RESULTS, PINS_CONFIRMED, why_silent
 
 #: How the readers' and parsers' notices start when they do not mean that anything was missed.
 #: Any other is a gap, so that a new notice is on the safe side until it is listed here.
@@ -20,6 +20,7 @@ _HARMLESS = (
     "Some configurations failed to compile or run",
 )
 _CANNOT_REPORT = "The job could not report every mismatch: "
+_UNREAD_PINS = "The job's pins were not read: "
 _STREAMS = ("stdout", "stderr", "output")
 
 
@@ -76,6 +77,25 @@ def silent_jobs(inputs: Iterable[Input]) -> list[Notice]:
     return list(notices.values())
 
 
+def note_confirmed_pins(inputs: Sequence[Input], *, is_one_job: bool) -> None:
+    """Record that the results which the job loaded are its pins, all confirmed, and so no gap.
+
+    If several jobs loaded some, nothing shows that they all loaded these.
+    """
+    loading = [entry for entry in inputs if LOADS_RESULTS in entry.environment]
+    if is_one_job or len({_job_of(entry.file) for entry in loading}) == 1:
+        for entry in loading:
+            entry.environment[PINS_CONFIRMED] = "yes"
+
+
 def is_about_silence(notice: Notice) -> bool:
     """Say whether ``silent_jobs`` made a notice. ``run`` has seen the job, and replaces these."""
     return notice.message.startswith(_CANNOT_REPORT)
+
+
+def unread_pins(path: str, cause: str) -> str:
+    return f"{_UNREAD_PINS}{path}: {cause}. Give a copy of that file with --pins."
+
+
+def is_about_unread_pins(notice: Notice) -> bool:
+    return notice.message.startswith(_UNREAD_PINS)

@@ -10,12 +10,15 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
 
 from logwatch.judge.describe import describe
 from logwatch.judge.evidence import KernelEvidence
 from logwatch.model.kernel import Kernel
 from logwatch.model.report import KernelReport, Location, Notice
+
+if TYPE_CHECKING:
+    from logwatch.xla.autotune_log.records import AutotuneEntry
 
 
 @dataclass(eq=False)
@@ -26,6 +29,8 @@ class JudgedKernel:
     evidence: KernelEvidence = field(default_factory=KernelEvidence)
     #: Whether a stage has identified the operation, so that later ones need not look for it.
     is_settled: bool = False
+    #: Its entries in autotune logs, in the order of the report's ``tunings``.
+    entries: list["AutotuneEntry"] = field(default_factory=list)
 
     @property
     def is_open(self) -> bool:

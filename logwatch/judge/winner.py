@@ -1,8 +1,12 @@
 """Report on an autotune entry: which configuration won, and what the mismatches cost in speed."""
 
+from dataclasses import replace
+
 from logwatch.model.autotune import MISMATCHES, Basis, FailedConfig, Tuning, Winner
 from logwatch.model.report import Location
 from logwatch.xla.autotune_log.records import AutotuneEntry, Config
+from logwatch.xla.results.configs import backend_title, config_key
+from logwatch.xla.results.records import StoredResult
 
 #: A word in ``selected_backend``, and the back end that it means.
 _SELECTED = {"triton": "Triton", "blas": "cuBLAS", "cudnn": "cuDNN", "custom": "custom kernel"}
@@ -27,10 +31,7 @@ def tuning_of(entry: AutotuneEntry, where: Location) -> Tuning:
     ]
     dropped = next((one for one in failed if one.reason in MISMATCHES and one.time_ns), None)
     winner = _winner(entry)
-    lost = slowdown = None
-    if winner and winner.time_ns and dropped and dropped.time_ns:
-        lost = max(winner.time_ns - dropped.time_ns, 0)
-        slowdown = round(1 + lost / dropped.time_ns, 4)
+    lost, slowdown = _cost(winner, dropped)
     return Tuning(
         file=where.file,
         line=where.line,
@@ -46,6 +47,27 @@ def tuning_of(entry: AutotuneEntry, where: Location) -> Tuning:
         time_lost_ns=lost,
         slowdown=slowdown,
     )
+
+
+def state_winner(tuning: Tuning, entry: AutotuneEntry, stored: StoredResult) -> Tuning:
+    """Put the winner that XLA stored in place of the one that was inferred, if the entry has it."""
+    key = stored.backend, config_key(stored.settings)
+    for config in entry.passed:
+        if (backend_title(config.backend), config_key(config.settings)) == key:
+            winner = Winner(
+                config.backend, config.settings[:_MAX_TEXT], config.nanoseconds, "stated"
+            )
+            lost, slowdown = _cost(winner, tuning.fastest_dropped)
+            return replace(tuning, winner=winner, time_lost_ns=lost, slowdown=slowdown)
+    return tuning
+
+
+def _cost(winner: Winner | None, dropped: FailedConfig | None) -> tuple[int | None, float | None]:
+    """Return how much slower the winner is than a dropped one, in time and as a ratio."""
+    if not (winner and winner.time_ns and dropped and dropped.time_ns):
+        return None, None
+    lost = max(winner.time_ns - dropped.time_ns, 0)
+    return lost, round(1 + lost / dropped.time_ns, 4)
 
 
 def _mismatches_first(config: Config) -> tuple[bool, bool, int]:

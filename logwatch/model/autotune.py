@@ -1,14 +1,18 @@
-"""What an autotune log says of a kernel. Times are XLA's own, for one call, in nanoseconds."""
+"""What XLA's tuning files say of a kernel. Times are its own, for one call, in nanoseconds."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
-from pydantic import WithJsonSchema
+from logwatch.model.open_list import open_list
+from logwatch.model.words import Risk
 
 Reason = Literal["wrong_results", "out_of_bounds_write", "did_not_compile", "did_not_run", "other"]
 #: The other reasons say nothing about the results.
 MISMATCHES: tuple[Reason, ...] = ("wrong_results", "out_of_bounds_write")
 Basis = Literal["stated", "fastest_of_stated_backend", "fastest_passed"]
+WinnerSide = Literal["candidate", "reference", "unknown"]
+#: A "spare" pin is for another GPU or jax, in a file whose other pin for that kernel took effect.
+PinState = Literal["took_effect", "stale", "unconfirmed", "spare"]
 
 
 @dataclass(slots=True)
@@ -17,7 +21,7 @@ class FailedConfig:
 
     backend: str | None
     config: str
-    reason: Annotated[Reason, WithJsonSchema({"type": "string", "examples": [*get_args(Reason)]})]
+    reason: Annotated[Reason, open_list(Reason)]
     message: str
     time_ns: int | None
 
@@ -29,7 +33,7 @@ class Winner:
     backend: str | None
     config: str | None
     time_ns: int | None
-    basis: Annotated[Basis, WithJsonSchema({"type": "string", "examples": [*get_args(Basis)]})]
+    basis: Annotated[Basis, open_list(Basis)]
 
 
 @dataclass(slots=True)
@@ -54,3 +58,42 @@ class Tuning:
     fastest_dropped: FailedConfig | None
     time_lost_ns: int | None
     slowdown: float | None
+
+
+@dataclass(slots=True)
+class Kept:
+    """The winner that XLA stored for a kernel; of several, the worst.
+
+    It is `believed` if it is shown to come from the compilation in the log. If not, `runs_faulty`
+    is unknown, and `reason` says why. The `side` of a configuration that passed XLA's comparison
+    is that of the reference.
+    """
+
+    backend: str | None
+    config: str
+    time_ns: int | None
+    file: str
+    side: Annotated[WinnerSide, open_list(WinnerSide)]
+    runs_faulty: Annotated[Risk, open_list(Risk)]
+    believed: bool
+    reason: str
+
+
+@dataclass(slots=True)
+class Pin:
+    """An entry of a results file that the job loaded, and whether XLA obeyed it.
+
+    `kernels` are the ids that its kernel has in reports. Its key is `device` with `hlo` in XLA's
+    old format, and with `fingerprint` in the new one.
+    """
+
+    file: str
+    name: str | None
+    kernels: list[str]
+    backend: str | None
+    config: str
+    hlo: str | None
+    fingerprint: str | None
+    device: str
+    state: Annotated[PinState, open_list(PinState)]
+    reason: str

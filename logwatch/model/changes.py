@@ -1,6 +1,6 @@
 """How a report differs from a baseline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(slots=True)
@@ -17,7 +17,10 @@ class Change:
 
 @dataclass(slots=True)
 class Changes:
-    """The kernels, sorted by what became of them. An error has grown when it passes `factor`."""
+    """The kernels, sorted by what became of them. An error has grown when it passes `factor`.
+
+    A `pinned` kernel is silent because XLA does not check it, and so is not `gone`.
+    """
 
     baseline: str
     factor: float
@@ -27,3 +30,4 @@ class Changes:
     better: list[Change]
     gone: list[Change]
     unchanged: list[Change]
+    pinned: list[Change] = field(default_factory=list)

@@ -217,6 +217,10 @@ class MergedFields:
         return self.printed.get("config", ())
 
     @property
+    def candidate_algorithms(self) -> tuple[str, ...]:
+        return self.printed.get("candidate_algorithm", ())
+
+    @property
     def autotune_entries(self) -> tuple[str, ...]:
         return self.printed.get("autotune_entry", ())
 

@@ -1,5 +1,6 @@
 """What is kept of the comparisons: blocks, and the kernels that they make up."""
 
+import math
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -85,6 +86,17 @@ class Block:
     def unattributed(self) -> int:
         """The comparisons of processes that ``writers`` does not name."""
         return self.comparisons - sum(self.writers.values())
+
+    @property
+    def least_tunings(self) -> int:
+        """How often the operation was tuned, at least. One tuning reports an algorithm once."""
+        algorithms = len(self.fields.candidate_algorithms)
+        return max(len(self.writers), math.ceil(self.comparisons / algorithms) if algorithms else 1)
+
+    @property
+    def may_be_retuned(self) -> bool:
+        """Whether the comparisons can be those of several tunings."""
+        return self.comparisons > max(len(self.fields.candidate_algorithms), 1)
 
     def first_fields(self) -> dict[str, str]:
         """Return fields that stand for all comparisons: the value of each that sorts first."""

@@ -6,14 +6,15 @@ from these types. The parts are slotted dataclasses, as a report can hold thousa
 
 import math
 from dataclasses import dataclass, field
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
 from pydantic.json_schema import SkipJsonSchema
 
 from logwatch.model import words
-from logwatch.model.autotune import Tuning
+from logwatch.model.autotune import Kept, Pin, Tuning
 from logwatch.model.changes import Changes
+from logwatch.model.open_list import open_list
 from logwatch.model.replay import Replay
 from logwatch.model.source import SourceSpan
 
@@ -24,17 +25,12 @@ def _strict(value: float) -> float | str:
     return value if math.isfinite(value) else str(value)
 
 
-def _open_list(known: Any) -> WithJsonSchema:
-    """Describe a word list so that a later release's new words still validate."""
-    return WithJsonSchema({"type": "string", "examples": list(get_args(known))})
-
-
 Number = Annotated[
     float,
     PlainSerializer(_strict, when_used="json"),
     WithJsonSchema({"anyOf": [{"type": "number"}, {"enum": ["nan", "inf", "-inf"]}]}),
 ]
-Risk = Annotated[words.Risk, _open_list(words.Risk)]
+Risk = Annotated[words.Risk, open_list(words.Risk)]
 
 
 @dataclass(slots=True)
@@ -123,9 +119,9 @@ class Truth:
 class Verdict:
     """What kind of fault, which side, on what evidence, and why."""
 
-    kind: Annotated[words.Kind, _open_list(words.Kind)]
-    wrong_side: Annotated[words.Side, _open_list(words.Side)]
-    evidence: Annotated[words.Evidence, _open_list(words.Evidence)]
+    kind: Annotated[words.Kind, open_list(words.Kind)]
+    wrong_side: Annotated[words.Side, open_list(words.Side)]
+    evidence: Annotated[words.Evidence, open_list(words.Evidence)]
     fault: str | None
     patterns: list[str]
     reason: str
@@ -202,11 +198,11 @@ class KernelReport:
     error: ErrorSize
     recovered: Recovered | None
     verdict: Verdict
-    kept_side: Annotated[words.KeptSide, _open_list(words.KeptSide)]
+    kept_side: Annotated[words.KeptSide, open_list(words.KeptSide)]
     at_risk: Risk
     risk_reason: str
     next_steps: list[str]
-    identified_by: Annotated[words.Identity, _open_list(words.Identity)]
+    identified_by: Annotated[words.Identity, open_list(words.Identity)]
     components: list[str]
     dtype: str | None
     hlo: str | None
@@ -214,6 +210,7 @@ class KernelReport:
     samples: list[Sample]
     truth: Truth | None = None
     tunings: list[Tuning] = field(default_factory=list)
+    kept: Kept | None = None
     replay: Replay | None = None
     assertion: Assertion | None = None
     suggested_tolerance: Tolerance | None = None
@@ -313,6 +310,7 @@ class Report(BaseModel):
     notices: list[Notice]
     changes: Changes | None = None
     flaky: list[Flaky] = []
+    pins: list[Pin] = []
     #: What holds for any report on XLA's kernels. The text gives these only with --verbose.
     caveats: list[str] = []
 

@@ -5,7 +5,7 @@ from typing import Literal
 Kind = Literal["bug", "rounding", "undetermined"]
 Side = Literal["candidate", "reference", "both", "unknown"]
 Evidence = Literal["log", "recovered", "hlo", "replay"]
-KeptSide = Literal["reference", "either", "unknown"]
+KeptSide = Literal["reference", "candidate", "either", "unknown"]
 Risk = Literal["yes", "no", "unknown"]
 Identity = Literal["hlo", "name", "values", "nothing"]
 #: The keys of a kernel's ``details`` that logwatch reads or adds. Format files can give any other.

@@ -277,7 +277,10 @@ class TrackedKernel:
         ]
         tests = (b for b in self.blocks.values() if isinstance(b, AssertionBlock))
         kept = [(b.name, sorted(b.failures.items())) for b in tests]
-        return zlib.crc32(ascii([*evidence, *kept]).encode())
+        # Where XLA may keep either side, a second tuning may have kept another winner.
+        either = ((n, b) for n, b in self.blocks.items() if "either" in b.fields.kept)
+        retuned = [number for number, block in either if block.may_be_retuned]
+        return zlib.crc32(ascii([*evidence, *kept, *retuned]).encode())
 
     def as_kernel(self) -> Kernel:
         blocks = sorted(self.blocks.values(), key=content_order)

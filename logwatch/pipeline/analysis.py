@@ -7,26 +7,28 @@ Its steps, in order:
 3. Run the evidence stages ``hlo`` and ``recovered``.
 4. Give each kernel its autotune entries. This comes after the stage ``hlo``, which names kernels.
 5. Run the stage ``replay``, which takes the tile that failed from those entries.
-6. Build the report: findings, totals, notices and flaky tests.
+6. Look up the winners that XLA stored, and confirm the job's pins. This needs the final verdicts.
+7. Build the report: findings, totals, notices and flaky tests.
 
 ``Analysis.report`` takes all the steps, for ``explain`` and ``run``. The watcher's input never
-ends, so it takes them in parts: ``Analysis.run`` (1 to 5) whenever an autotune log changes, and
-``Analysis.judge`` (3 to 5) on a few kernels at a time, which it has grouped as they arrived.
+ends, so it takes them in parts: ``Analysis.run`` (1 to 6) whenever an autotune log changes, and
+``Analysis.judge`` (3 to 6) on a few kernels at a time, which it has grouped as they arrived.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from logwatch.group.merge import group
 from logwatch.group.sources import first_span
 from logwatch.group.tally import Tally
 from logwatch.judge.build_report import build_report
 from logwatch.judge.findings import probable_operations
-from logwatch.judge.gaps import silent_jobs
+from logwatch.judge.gaps import note_confirmed_pins, silent_jobs
 from logwatch.judge.next_steps import UserPaths
 from logwatch.judge.stages import JudgedKernel, Stage
+from logwatch.model.autotune import Pin
 from logwatch.model.kernel import Block, Kernel
 from logwatch.model.report import KernelReport, Location, Notice, Report, Totals
 from logwatch.pipeline.reading import ParsedLogs
@@ -34,13 +36,27 @@ from logwatch.replay.options import ReplayOptions
 
 if TYPE_CHECKING:
     from logwatch.group.autotune_join import Entries
+    from logwatch.judge.hlo_match.stage import HloStage
     from logwatch.replay.stage import ReplayStage
+    from logwatch.xla.results.store import ResultStore
 
 #: Returns the place of a line, given the number of its input and its line number.
 Locate = Callable[[int, int], Location]
 #: The parsed HLO of so many sets of dumps stays in memory, as a watcher's runs take turns.
 _DUMPS_KEPT = 2
 _DUMP_UNUSED = "The dump was not read, as a quick report keeps to the evidence of the log."
+
+
+class JobFacts(NamedTuple):
+    """What the caller knows of the job, beyond its logs and dumps."""
+
+    #: Whether the dumps are those of the logs' own run, from all of its processes.
+    same_run: bool = False
+    #: The files of pins that the user names, and those that the job was seen to load.
+    pins: Sequence[str] = ()
+    loaded_pins: Sequence[str] = ()
+    #: The versions of jaxlib that the job was seen to use.
+    versions: Sequence[str] = ()
 
 
 @dataclass(slots=True)
@@ -57,6 +73,9 @@ class AnalysisResult:
     join_notices: list[Notice] = field(default_factory=list)
     #: What limited the evidence stages.
     stage_notices: list[Notice] = field(default_factory=list)
+    pins: list[Pin] = field(default_factory=list)
+    #: Whether the job has pins, and they account for all that it loaded.
+    pins_hold: bool = False
 
     def apply(self, stage: Stage) -> None:
         kernels, notices = stage.run(self.kernels)
@@ -80,6 +99,7 @@ class Analysis:
         search: look for the matmul of each kernel that no HLO settles.
         replay: run the failing GEMM fusions again on a GPU.
         progress: called during the search, with the work done and the work in all.
+        facts: what else is known of the job.
     """
 
     def __init__(
@@ -90,13 +110,18 @@ class Analysis:
         search: bool = True,
         replay: ReplayOptions | None = None,
         progress: Callable[[int, int], None] | None = None,
+        facts: JobFacts | None = None,
     ) -> None:
         self.dumps = dumps
+        #: The environment that each log states, by the number of its input.
+        self.environments: Mapping[int, Mapping[str, str]] = {}
+        self._facts = facts or JobFacts()
         self._quick = quick
         self._search = search
         self._replay_options = None if quick else replay
         self._progress = progress
         self._hlo_stage = lru_cache(maxsize=_DUMPS_KEPT)(_hlo_stage)
+        self._results = lru_cache(maxsize=_DUMPS_KEPT)(_result_store)
 
     def report(self, parsed: ParsedLogs, paths: UserPaths | None = None) -> Report:
         """Analyse some logs. This takes the blocks out of their tally."""
@@ -104,9 +129,13 @@ class Analysis:
         entries = {
             number: log.autotune_entries for number, log in enumerate(logs) if log.autotune_entries
         }
+        seen = {"jaxlib": ", ".join(self._facts.versions)} if self._facts.versions else {}
+        self.environments = {n: log.entry.environment | seen for n, log in enumerate(logs)}
         result = self.run(tally.take_blocks(), entries, tally, parsed.locate)
         judged = [(one.kernel, one.report) for one in result.kernels]
         inputs = [log.entry for log in logs]
+        if result.pins_hold:
+            note_confirmed_pins(inputs, is_one_job=self._facts.same_run)
         unparsed = sum(log.diagnostics.unparsed for log in logs)
         notices = [
             *parsed.notices(),
@@ -126,6 +155,7 @@ class Analysis:
             is_whole=all(log.is_whole and not log.entry.error for log in logs),
             paths=paths,
         )
+        report.pins = result.pins
         if len(logs) > 1 and any(k.assertion and k.assertion.test for k in report.kernels):
             from logwatch.judge.assertions.flaky import add_outcomes
 
@@ -181,7 +211,26 @@ class Analysis:
         if self._replay_options and result.kernels:
             self._replay_stage.dumps = self.dumps
             result.apply(self._replay_stage)
+        dumps = () if self._quick else tuple(self.dumps)
+        if dumps or self._facts.pins or self._facts.loaded_pins:
+            self._add_what_was_kept(result, dumps)
         return result
+
+    def _add_what_was_kept(self, result: AnalysisResult, dumps: tuple[str, ...]) -> None:
+        from logwatch.judge.kept.pins import confirm_pins
+        from logwatch.judge.kept.stage import JobFiles, KeptStage
+        from logwatch.xla.results.pin_files import read_pin_files
+
+        pins = read_pin_files(self._facts.pins, self._facts.loaded_pins, dumps)
+        if not (pins or result.kernels):
+            return
+        files = JobFiles(self._hlo_stage(dumps).dump, self._results(dumps), pins)
+        files.store.refresh()
+        result.apply(KeptStage(files, self.environments, same_run=self._facts.same_run))
+        if pins:
+            result.pins, gaps = confirm_pins(files, result.kernels, self.environments)
+            result.pins_hold = not gaps
+            result.stage_notices += gaps
 
     @cached_property
     def _replay_stage(self) -> "ReplayStage":
@@ -194,10 +243,16 @@ class Analysis:
 # The stages are imported on first use, as NumPy takes longer to load than most logs take to read.
 
 
-def _hlo_stage(dumps: tuple[str, ...]) -> Stage:
+def _hlo_stage(dumps: tuple[str, ...]) -> "HloStage":
     from logwatch.judge.hlo_match.stage import HloStage
 
     return HloStage(dumps)
+
+
+def _result_store(dumps: tuple[str, ...]) -> "ResultStore":
+    from logwatch.xla.results.store import ResultStore
+
+    return ResultStore(dumps)
 
 
 def _recovery_stage(progress: Callable[[int, int], None] | None) -> Stage:
@@ -219,6 +274,7 @@ def _add_tunings(result: AnalysisResult, entries: "Entries", locate: Locate) -> 
     result.repeated_failures = matched.repeated_failures
     for one in result.kernels:
         report = one.report
+        one.entries = [parsed.entry for _, parsed in matched.entries[one.kernel.id]]
         report.tunings = [
             tuning_of(parsed.entry, locate(number, parsed.entry.line))
             for number, parsed in matched.entries[one.kernel.id]

@@ -2,13 +2,13 @@
 
 import glob
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from logwatch.judge.next_steps import UserPaths
 from logwatch.model.errors import InputError
 from logwatch.model.report import Report
 from logwatch.parse.catalog import Catalog, load_catalog
-from logwatch.pipeline.analysis import Analysis
+from logwatch.pipeline.analysis import Analysis, JobFacts
 from logwatch.pipeline.reading import Progress, read_logs
 from logwatch.read.sources import is_special
 from logwatch.replay.options import ReplayOptions
@@ -21,6 +21,8 @@ def explain(
     paths: PathLike | Iterable[PathLike],
     *,
     dump: PathLike | Iterable[PathLike] = (),
+    pins: PathLike | Iterable[PathLike] = (),
+    same_run: bool = False,
     quick: bool = False,
     replay: bool | ReplayOptions = False,
     parsers: PathLike | Iterable[PathLike] | Catalog = (),
@@ -28,6 +30,7 @@ def explain(
     search_progress: Progress | None = None,
     excerpts: bool = True,
     on_head: Callable[[str], object] | None = None,
+    recorded: JobFacts | None = None,
 ) -> Report:
     """Explain the mismatches in some logs: an autotuner's, or those of failed tests.
 
@@ -36,7 +39,9 @@ def explain(
 
     Args:
         paths: files, folders or globs, or one of them. ``"-"`` is standard input.
-        dump: ``--xla_dump_to`` folders, HLO text files or autotune logs.
+        dump: ``--xla_dump_to`` folders, HLO text files, autotune logs, or XLA's tuning results.
+        pins: the files of pins that the job loaded, if its dump does not lead to them.
+        same_run: the dumps are those of the logs' own run, though no file times show it.
         quick: keep to the evidence ``log``: no search, no HLO and no replay.
         replay: run the failing GEMM fusions again on a GPU. What prevents that gives a notice.
         parsers: folders with further format files, or the catalog that was loaded from them.
@@ -44,20 +49,35 @@ def explain(
         search_progress: called while matmuls are searched for, with the work done and in all.
         excerpts: record each kernel's lines, which only Markdown and HTML show.
         on_head: called with the first 64 KiB of each log, from which redaction learns names.
+        recorded: what ``run`` saw of the job.
 
     Raises:
         FormatError: a format file in ``parsers`` cannot be used.
-        InputError: a path in ``dump`` does not exist.
+        InputError: a path in ``dump`` does not exist, or a file in ``pins`` cannot be read.
     """
     given = UserPaths(_listed(paths), _listed(dump), is_quick=quick)
     dumps = _existing(given.dumps)
     catalog = parsers if isinstance(parsers, Catalog) else load_catalog(_listed(parsers))
     autotune_logs = [file for path in dumps for file in autotune_logs_in(path)]
     hlo = [path for path in dumps if path not in autotune_logs]
+    facts = recorded or JobFacts(same_run)
+    facts = facts._replace(pins=readable_pins(_listed(pins)))
+    # The times in a kernel's lines tie a dump's winners to it.
+    excerpts = excerpts or bool(hlo)
     logs = read_logs([*given.logs, *autotune_logs], catalog, progress, on_head, excerpts=excerpts)
     options = ReplayOptions() if replay is True else replay or None
-    analysis = Analysis(hlo, quick=quick, replay=options, progress=search_progress)
+    analysis = Analysis(hlo, quick=quick, replay=options, progress=search_progress, facts=facts)
     return analysis.report(logs, given)
+
+
+def readable_pins(paths: Sequence[str]) -> Sequence[str]:
+    """Check each file of pins, so that a mistake shows before a long read or a long job."""
+    if paths:
+        from logwatch.xla.results.pin_files import read_pin_files
+
+        for path, cause in read_pin_files(paths, (), ()).unread.items():
+            raise InputError(f"{path}: cannot read the pins: {cause}")
+    return paths
 
 
 def _existing(dumps: Iterable[str]) -> list[str]:

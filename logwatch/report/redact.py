@@ -112,7 +112,7 @@ _SHARED_ACCOUNTS = frozenset(
 _FIXED = frozenset({
     "id", "aliases", "baseline_ids", "source", "kind", "wrong_side", "evidence", "fault",
     "patterns", "kept_side", "at_risk", "identified_by", "dtype", "basis", "status",
-    "less_precise", "logwatch", "risk", "sides",
+    "less_precise", "side", "runs_faulty", "state", "logwatch", "risk", "sides",
 })  # fmt: skip
 #: Fields with logwatch's own sentences. A free-standing word in them is kept even if it is also a
 #: name, so that a user called "reference" cannot garble a verdict.

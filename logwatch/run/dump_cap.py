@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from logwatch.run.folder import RunFolder
-from logwatch.run.layout import HLO, INCOMPLETE, LOG, MIN_FREE, free_bytes
+from logwatch.run.layout import HLO, INCOMPLETE, LOG, MIN_FREE, RESULTS, free_bytes
+from logwatch.xla.results.module_files import RESULTS_SUFFIX
 
 #: The autotuner's own files, and the module at the point where it holds every fusion.
 _FUSIONS = re.compile(r"triton-gemm-rewriter\.before|(?:gemm_fusion|triton_fusion|autotuner)_")
 _MODULE = re.compile(r"optimizations\.txt$|\.hlo$|triton-gemm-rewriter\.txt$")
 #: Priorities, the lowest of which is deleted first. ``_OTHER`` is not HLO: LLVM IR, PTX and XLA's
 #: reports.
-_OTHER, _WHOLE_MODULE, _FUSION, _AUTOTUNE_LOG = range(4)
+_OTHER, _WHOLE_MODULE, _FUSION, _WINNERS, _AUTOTUNE_LOG = range(5)
 #: Even a tiny file takes this much of the disk.
 _DISK_BLOCK = 4096
 #: The shortest pause between two sweeps.
@@ -106,14 +107,24 @@ def _files(process: Path) -> Iterator[_DumpFile]:
     paths = [process / LOG, process / STOPPED_LOG]
     if not (process / HLO).is_symlink():
         paths += [Path(top, name) for top, _, names in os.walk(process / HLO) for name in names]
+    # Each module's results repeat those of the earlier ones, so only the newest are needed.
+    results = [path for path in paths if path.name.endswith(RESULTS_SUFFIX)]
+    winners = {process / HLO / RESULTS, max(results, key=_written, default=None)}
     for path in paths:
         with suppress(OSError):
             status = path.lstat()
             if stat.S_ISREG(status.st_mode) and path.name != INCOMPLETE:
                 priority = _AUTOTUNE_LOG if path.parent == process else _priority(path.name)
+                priority = _WINNERS if path in winners else priority
                 yield _DumpFile(
                     priority, -status.st_mtime, max(status.st_size, _DISK_BLOCK), path, process
                 )
+
+
+def _written(path: Path) -> float:
+    with suppress(OSError):
+        return path.lstat().st_mtime
+    return 0.0
 
 
 def _priority(name: str) -> int:

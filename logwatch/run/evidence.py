@@ -37,6 +37,10 @@ class RunEvidence:
     #: Notices of other limits of the report, which fail no gate.
     limits: list[str] = field(default_factory=list)
     has_autotune_log: bool = False
+    #: The results files that the job's flags load.
+    pin_files: list[str] = field(default_factory=list)
+    #: Whether the dumps hold the winners of every process, and of no other run.
+    is_one_run: bool = False
     #: Whether the job left a line of standard error unfinished.
     mid_line: bool = False
 
@@ -60,6 +64,8 @@ def gather(folder: RunFolder, outputs: list[OutputFilter], cap: DumpCap) -> RunE
     own_paths = sorted(set(_own_paths(records, folder)))
     evidence.dumps += own_paths
     evidence.gaps = list(dict.fromkeys([*_losses(folder, outputs, cap), *_gaps(records)]))
+    evidence.pin_files = sorted({path for record in records for path in record["pin_files"]})
+    evidence.is_one_run = not (evidence.gaps or any(map(os.path.isdir, own_paths)))
     evidence.doubts = list(_doubts(records))
     evidence.limits = list(dict.fromkeys(_limits(records, cap)))
     for log in filter(os.path.isfile, own_paths):

@@ -11,6 +11,8 @@ RANKS = "ranks"
 RECORD = ".process"
 LOG = "autotune.txt"
 HLO = "hlo"
+#: In the dump folder: the winners of a jax that leaves them out of its dump.
+RESULTS = "winners.textproto"
 #: A file of this name marks a dump folder that lacks some of the HLO that XLA compiled.
 INCOMPLETE = "logwatch-incomplete"
 #: A process that cannot write its record deletes this file, which works on a full disk too.

@@ -55,6 +55,7 @@ class _Process:
             "dump_incomplete": False,
             # The dump folders and autotune logs that the job's own flags name.
             "own_paths": [],
+            "pin_files": [],
             # Sentences for the report: what went unchecked or unread, and what else limits it.
             "gaps": [],
             "limits": [],
@@ -101,7 +102,7 @@ class Recorder:
         self._following = False
         #: The job's XLA_FLAGS as XLA read them. It does so once, and later changes have no effect.
         self._flags: dict[str, str] | None = None
-        self._known = set(flags.WANTED)
+        self._known = {*flags.WANTED, *flags.WRITE_RESULTS}
         self._seen_caches: set[str] = set()
 
     def attach(self, module: ModuleType) -> None:
@@ -260,7 +261,11 @@ class Recorder:
         if platform != "gpu":
             return
         version = process.record["jaxlib"]
-        for flag in flags.check_skippers(own, version):
+        # What a results file leaves unchecked is judged pin by pin, once the job has ended.
+        for path in filter(None, map(own.get, flags.STORED_RESULTS)):
+            process.note("pin_files", path if ":/" in path else os.path.abspath(path))
+        others = {name: value for name, value in own.items() if name not in flags.STORED_RESULTS}
+        for flag in flags.check_skippers(others, version):
             process.note("gaps", f"With the job's {flag}, XLA checks less or nothing.")
         # jax sets this one itself, inside its compilation cache.
         debug = options.executable_build_options.debug_options
@@ -303,7 +308,13 @@ class Recorder:
         old, new = flags.AUTOTUNE_LOG
         has_old = hasattr(options.executable_build_options.debug_options, old)
         known = self._known - {new if has_old else old}
-        return flags.additions(own, known, dump, pipe.path if pipe else None)
+        added = flags.additions(own, known, dump, pipe.path if pipe else None)
+        is_new = flags.release(self._process.record["jaxlib"]) >= flags.NEW_RESULTS_FROM
+        names = [name for name in flags.WRITE_RESULTS if name in known]
+        has_own = any(map(own.get, flags.WRITE_RESULTS))
+        if pipe and is_new and names and flags.DUMP in added and not has_own:
+            added[names[0]] = os.path.join(added[flags.DUMP], layout.RESULTS)
+        return added
 
     def _finish(self, process: _Process, pipe: LogPipe | None, dumped: bool) -> None:
         # XLA only logs it when a file of the dump cannot be written.

@@ -15,7 +15,10 @@ FUSIONS = "xla_gpu_dump_autotuned_gemm_fusions"
 #: Each of these pairs is two names of one flag. jax 0.12.1 brought the second, and takes both.
 AUTOTUNE_LOG = ("xla_gpu_dump_autotune_logs_to", "xla_dump_autotune_logs_to")
 TUNING_CACHE = ("xla_gpu_per_fusion_autotune_cache_dir", "xla_autotune_cache_dir")
-_STORED_RESULTS = ("xla_gpu_load_autotune_results_from", "xla_load_autotune_cache_from")
+STORED_RESULTS = ("xla_gpu_load_autotune_results_from", "xla_load_autotune_cache_from")
+WRITE_RESULTS = ("xla_gpu_dump_autotune_results_to", "xla_dump_autotune_cache_to")
+#: From this version of jax on, winners may be in the new format, which a dump does not hold.
+NEW_RESULTS_FROM = (0, 11, 2)
 _BACKENDS = ("xla_gpu_experimental_autotune_backends", "xla_config_assigner_backends")
 _TOLERANCE = ("xla_gpu_autotune_gemm_rtol", "xla_autotune_rtol")
 _ONE_TILE = ("xla_gpu_override_gemm_autotuner", "xla_gpu_override_triton_config")
@@ -40,7 +43,7 @@ _SWITCHES = (
     "xla_gpu_experimental_disable_binary_libraries",
 )
 #: With any value, these choose the winner or replace the candidates, the reference among them.
-_CHOOSERS = (*_STORED_RESULTS, "xla_force_config", "xla_candidate_configs_file")
+_CHOOSERS = (*STORED_RESULTS, "xla_force_config", "xla_candidate_configs_file")
 #: XLA compares results from this autotune level on, which is the default.
 _CHECKING_LEVEL = 4
 _DEFAULT_TOLERANCE = 0.1

@@ -24,6 +24,8 @@ _NEEDED_VERBOSITY = 2
 _FATAL_ONLY = "3"
 #: The environment's key for a job that has printed a mismatch. Reports and states hold this text.
 _PRINTED_MISMATCH = "heard"
+#: The keys for a job that loads stored results, and for one whose results are confirmed pins.
+LOADS_RESULTS, PINS_CONFIRMED = "loads_results", "pins_confirmed"
 
 
 def note_comparison(environment: dict[str, str], fields: Fields) -> None:
@@ -71,6 +73,8 @@ def weakening_flag(environment: Environment) -> str | None:
     """Return a flag that the log shows, and under which the job's XLA checks less or nothing."""
     if flag := environment.get("check_skipped_by"):
         return flag
+    if LOADS_RESULTS in environment and PINS_CONFIRMED not in environment:
+        return environment[LOADS_RESULTS]
     flag, version = environment.get("check_depends_on", ""), environment.get("jaxlib", "")
     # With no version to go by, a mismatch shows that XLA still compares.
     is_cleared = not version and _PRINTED_MISMATCH in environment

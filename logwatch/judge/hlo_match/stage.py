@@ -57,6 +57,11 @@ class HloStage:
         self._matches: VerdictCache[HloMatch] = VerdictCache()
         self._joint_diagnoses: VerdictCache[Diagnosis | None] = VerdictCache()
 
+    @property
+    def dump(self) -> Dump:
+        """The dump as it was at the last run, which is empty if none was given."""
+        return self._dump or Dump(())
+
     def run(self, kernels: Sequence[JudgedKernel]) -> StageResult:
         """Match the open kernels. One that stays open gets what HLO suggests, or why it cannot."""
         judged, notices = self._judge([one.kernel for one in kernels if one.is_open])

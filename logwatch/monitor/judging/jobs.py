@@ -9,6 +9,7 @@ import signal
 import sys
 import time
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import BinaryIO, NamedTuple, Protocol
@@ -47,6 +48,8 @@ class JudgeJob(NamedTuple):
     autotune_logs: list[str]
     parsers: list[str]
     replay: ReplayOptions | None = None
+    #: What the run's logs state of its GPU and versions.
+    environment: Mapping[str, str] = {}
 
     def run(self) -> JobResult:
         logs = {
@@ -61,6 +64,7 @@ class JudgeJob(NamedTuple):
         analysis = _analysis(self.replay)
         # A job may not have written its dump yet, or may write none.
         analysis.dumps = list(filter(os.path.exists, self.dumps))
+        analysis.environments = {0: self.environment}
         analysed = analysis.judge([case.kernel for case in self.cases], entries, locate)
         result = JobResult(judge_notices=analysed.stage_notices)
         case_of = {id(block): case for case in self.cases for block in case.kernel.blocks}

@@ -170,8 +170,8 @@ class VerdictUpdater:
         self._sent = {kernel.id: (kernel, kernel.judged) for kernel in waiting[:_BATCH] + near}
         cases = [JudgeCase(n, k.as_kernel(), k.first_seen) for n, (k, _) in self._sent.items()]
         dumps, autotune_logs = self.dumps.paths_of(run), self._autotune_logs.files_of(run)
-        settings = self._settings
-        return JudgeJob(cases, dumps, autotune_logs, settings.parsers, settings.replay_options)
+        parsers, replay = self._settings.parsers, self._settings.replay_options
+        return JudgeJob(cases, dumps, autotune_logs, parsers, replay, run.facts.environment)
 
     def _take(self, result: JobResult) -> None:
         sent, self._sent = self._sent, {}

@@ -46,7 +46,7 @@ def changes_section(
 
 
 def regressions_first(changes: Changes) -> list[tuple[str, Change]]:
-    """Return every kernel that has changed, with its trend: new, worse, better or gone."""
+    """Return every kernel that has changed, with its trend: new, worse, better, gone or pinned."""
     listed = [(trend, one) for trend, members in _by_trend(changes).items() for one in members]
     return sorted(listed, key=lambda pair: not pair[1].regressed)
 
@@ -57,7 +57,7 @@ def _by_trend(changes: Changes) -> dict[str, list[Change]]:
         "worse": changes.worse,
         "better": changes.better,
         "gone": changes.gone,
-    }
+    } | ({"pinned": changes.pinned} if changes.pinned else {})
 
 
 def _summary(changes: Changes) -> str:

@@ -13,6 +13,7 @@ from logwatch.model.report import KernelReport, Report
 from logwatch.report.forms import Form
 from logwatch.report.view import findings, kernels, overview, sections
 from logwatch.report.view.changes import changes_section
+from logwatch.report.view.kept import pins_section
 from logwatch.report.view.model import Answer, Block, Code, Paragraph, ReportView, Section, Span
 from logwatch.report.view.options import Opening, ViewOptions
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
@@ -94,6 +95,7 @@ def _text_view(report: Report, answer: Answer, options: ViewOptions) -> ReportVi
             sections.caveats(report, options),
             sections.unparsed_lines(report, options),
             sections.notes(report, options),
+            pins_section(report, options),
             changes_section(report.changes, options),
         ),
     )
@@ -107,6 +109,7 @@ def _markdown_view(report: Report, answer: Answer, options: ViewOptions) -> Repo
         before_entries=_present(
             sections.versions(report),
             kernels.summary_table(report),
+            pins_section(report, options),
             changes_section(report.changes, options),
             sections.flaky_tests(report, options),
         ),
@@ -130,6 +133,7 @@ def _page_view(report: Report, answer: Answer, options: ViewOptions) -> ReportVi
         answer,
         entries=[page.entry(kernel, with_details=kernel.id in described) for kernel in listed],
         after_entries=_present(
+            pins_section(report, options),
             changes_section(report.changes, options, page.names, page.noun),
             sections.flaky_tests(report, options, page.names),
             sections.unparsed_lines(report, options),

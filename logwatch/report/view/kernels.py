@@ -7,6 +7,7 @@ from logwatch.model.report import KernelReport, Report
 from logwatch.report.excerpt import Excerpt
 from logwatch.report.forms import Form
 from logwatch.report.view import phrases
+from logwatch.report.view.kept import kept_row
 from logwatch.report.view.model import (
     Block,
     Code,
@@ -80,6 +81,7 @@ def text_rows(kernel: KernelReport, report: Report, options: ViewOptions) -> lis
         verdict,
         why,
         *([risk] if has_own_risk else []),
+        kept_row(kernel, is_brief=is_brief),
         *errors,
         *tunings,
         *replay_summary_rows(kernel.replay),
@@ -94,6 +96,7 @@ def fact_rows(kernel: KernelReport, report: Report) -> list[Row]:
         Row("Operation", phrases.operation(kernel)),
         Row("Source", phrases.source(kernel) or test_files),
         Row("Also seen", _other_patterns(kernel)),
+        kept_row(kernel),
         *_error_rows(kernel),
         *_context_rows(kernel, report),
     ]

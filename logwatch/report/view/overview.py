@@ -61,11 +61,14 @@ def _job_headline(report: Report) -> str:
         some = count(sum(kernel.at_risk == "yes" for kernel in report.kernels), "kernel")
         side = "less precise" if worst.verdict.kind == "rounding" else "wrong"
         kept = worst.kept_side == "reference" and worst.verdict.wrong_side != "candidate"
+        kept = kept or worst.kept_side == "candidate"
         loud = f" XLA KEPT THE {side.upper()} SIDE." if kept else ""
         return f"At risk: YES. The job may be running the {side} side of {some}.{loud}"
     if report.at_risk == "no":
         if all(kernel.verdict.wrong_side == "candidate" for kernel in report.kernels):
             return "At risk: no. As far as the log shows, XLA dropped every faulty candidate."
+        if any(kernel.kept_side == "candidate" for kernel in report.kernels):
+            return "At risk: no. As far as the log shows, XLA kept no faulty side."
         return "At risk: no. As far as the log shows, what XLA kept is off by rounding at most."
     if worst.at_risk == "no" and any(map(wrote_no_result, report.kernels)):
         return (

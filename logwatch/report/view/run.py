@@ -6,6 +6,7 @@ from logwatch.model.report import Report
 from logwatch.report.forms import Form
 from logwatch.report.view.changes import changes_section
 from logwatch.report.view.explain import explain_view
+from logwatch.report.view.kept import pins_section
 from logwatch.report.view.model import Bullets, ReportView
 from logwatch.report.view.options import Opening, ViewOptions
 
@@ -38,6 +39,6 @@ def silent_run_view(report: Report, options: ViewOptions) -> ReportView:
         return view
     # The notices are the reasons for the answer, so the text lists them right under it.
     reasons = Bullets([notice.message for notice in report.notices])
-    changes = changes_section(report.changes, options)
+    after = pins_section(report, options), changes_section(report.changes, options)
     answer = view.answer._replace(blocks=[*view.answer.blocks, reasons])
-    return ReportView(answer, after_entries=[changes] if changes else [])
+    return ReportView(answer, after_entries=list(filter(None, after)))

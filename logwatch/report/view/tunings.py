@@ -93,7 +93,7 @@ def _summary(tuning: Tuning) -> str:
 
 
 def _failed(failed: FailedConfig, everything: bool) -> str:
-    text = f"{_config(failed.backend, failed.config)}: {_REASONS[failed.reason]}"
+    text = f"{short_config(failed.backend, failed.config)}: {_REASONS[failed.reason]}"
     if failed.time_ns:
         text += f", {_time(failed.time_ns)}"
     # The rest of the report already explains the message of a mismatch.
@@ -107,7 +107,7 @@ def _winner(tuning: Tuning) -> str:
         none_left = len(tuning.failed) == tuning.tried
         return "none: every configuration failed" if none_left else "the file does not show it"
     time = f", {_time(winner.time_ns)}" if winner.time_ns else ""
-    return f"{_config(winner.backend, winner.config)}{time} ({_BASES[winner.basis]})"
+    return f"{short_config(winner.backend, winner.config)}{time} ({_BASES[winner.basis]})"
 
 
 def _time_lost(tuning: Tuning) -> str:
@@ -126,7 +126,7 @@ def _time_lost(tuning: Tuning) -> str:
     )
 
 
-def _config(backend: str | None, settings: str | None) -> str:
+def short_config(backend: str | None, settings: str | None) -> str:
     """Shorten ``triton { block_m: 32 block_n: 64 block_k: 16 split_k: 1 }`` to ``32x64x16``."""
     text = settings or ""
     if backend and (inner := _WRAPPED.fullmatch(text)):

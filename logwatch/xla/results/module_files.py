@@ -48,6 +48,12 @@ def was_unchecked(results_file: str) -> bool:
     return any(level < _CHECKING_LEVEL for level in levels)
 
 
+def capability_in(final_file: str) -> str | None:
+    """Return the compute capability in the name of a module's optimised HLO."""
+    found = re.search(r"\.sm_(\d+\.\d+)[a-z]?_gpu_after_optimizations", final_file)
+    return found[1] if found else None
+
+
 def read_options(path: str) -> ProtoMessage | None:
     """Return the flags in a module's ``debug_options``, which has those that were changed."""
     if os.path.isfile(path):

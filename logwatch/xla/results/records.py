@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from logwatch.xla.autotune_log.textproto import ProtoMessage
+from logwatch.xla.results.configs import config_key
 
 #: "old" is XLA's ``AutotuneResults``. "new" is its ``AutotuneCache``, the default of jax 0.12.1.
 Format = Literal["old", "new"]
@@ -36,6 +37,15 @@ class StoredResult:
     backend_version: str = ""
     #: The kernels that a ``# kernel: ID ...`` comment above the entry names, as in a file of pins.
     kernel_ids: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def as_loaded(self) -> tuple[object, ...]:
+        """What an entry still has when XLA has loaded it and written it back.
+
+        XLA fills in a missing version. The time tells a pin from an equal winner that was measured.
+        """
+        target = self.device, self.hlo, self.fingerprint, self.codegen_version
+        return *target, config_key(self.settings), self.nanoseconds
 
 
 @dataclass(frozen=True, slots=True)

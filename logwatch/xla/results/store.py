@@ -38,6 +38,11 @@ class ResultStore:
         #: The files that may hold results but could not be read, each with the cause.
         self.unread: dict[str, str] = {}
 
+    @property
+    def has_module_results(self) -> bool:
+        """Whether a dump has a module's results, even if they are empty."""
+        return any(RESULTS_SUFFIX in os.path.basename(path) for path in self._files)
+
     def refresh(self) -> None:
         known: Known = {}
         before, self._files, self.unread = self._files, {}, {}
