@@ -25,6 +25,7 @@ LAYERS = [
     "judge",
     "checks",
     "replay",
+    "fix",
     "verification",
     "step",
     "run",

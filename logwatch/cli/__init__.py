@@ -7,6 +7,7 @@ import typer
 from logwatch.cli.check_format import check_format_command
 from logwatch.cli.check_step import check_step_command
 from logwatch.cli.explain import explain_command
+from logwatch.cli.fix import fix_command
 from logwatch.cli.replay import replay_command
 from logwatch.cli.run import CONTEXT, run_command
 from logwatch.cli.schema import schema_command
@@ -24,6 +25,7 @@ app = typer.Typer(
 app.command("explain")(explain_command)
 app.command("watch")(watch_command)
 app.command("run", context_settings=CONTEXT)(run_command)
+app.command("fix")(fix_command)
 app.command("replay")(replay_command)
 app.command("verify")(verify_command)
 app.command("check-step")(check_step_command)

@@ -39,10 +39,7 @@ def explain_command(
             help="An --xla_dump_to folder, HLO file, autotune log or tuning results.",
         ),
     ] = None,
-    same_run: Annotated[
-        bool,
-        typer.Option("--same-run", help="The dumps are this run's own: believe their winners."),
-    ] = False,
+    same_run: gating.SameRunOption = False,
     pins: gating.PinsOption = None,
     quick: Annotated[
         bool, typer.Option("--quick", help="Judge from the printed values alone (evidence: log).")

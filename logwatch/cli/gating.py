@@ -34,3 +34,6 @@ FactorOption = Annotated[
         "--regression-factor", metavar="N", min=1, help="An error has grown past this many times."
     ),
 ]
+SameRunOption = Annotated[
+    bool, typer.Option("--same-run", help="The dumps are this run's own: believe their winners.")
+]

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from logwatch.cli import console, files, gating
+from logwatch.cli.fix import RunFixer
 from logwatch.judge.gate import ReportGate
 from logwatch.judge.regression import FACTOR
 from logwatch.model.errors import LogwatchError
@@ -56,6 +57,10 @@ def run_command(
     accept: gating.AcceptOption = None,
     regression_factor: gating.FactorOption = FACTOR,
     pins: gating.PinsOption = None,
+    fix: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Pin the kernels at risk in this file, as fix does."),
+    ] = None,
     parent: Annotated[
         str | None,
         typer.Option("--dir", metavar="DIR", help="Where dumps go. Every host should see it."),
@@ -90,10 +95,11 @@ def run_command(
       logwatch run -- python train.py
       logwatch run --report report.html --dir /scratch/me -- srun ./train.sh
       logwatch run --fail-on risk -- python train.py
+      logwatch run --fix pins.txt -- python train.py
       logwatch run --print-env --format kubernetes
 
-    Exit status: the command's; 1 if that is 0 and --fail-on is met or cannot be decided; 126 or 127
-    if it cannot be started; 2 for a wrong call.
+    Exit status: the command's; 1 if that is 0 and --fail-on is met or cannot be decided, or --fix
+    leaves something at risk or in doubt; 126 or 127 if it cannot be started; 2 for a wrong call.
     """
     from logwatch.run import launch, signals
 
@@ -102,6 +108,8 @@ def run_command(
             console.fail(
                 "--print-env runs nothing, so it takes no --fail-on, --baseline or --accept"
             )
+        if fix:
+            console.fail("--print-env runs nothing, so it takes no --fix")
         if output in (Format.MARKDOWN, Format.HTML):
             console.fail(f"--format {output} is for a report, and cannot go with --print-env")
         _print_env(command or [], python, parent or "/tmp", output)
@@ -120,12 +128,14 @@ def run_command(
         console.fail(str(error))
     form = Form(output.value) if output else Form.of(report)
     file = launch.report_path(report)
+    fixer = None if fix is None else RunFixer(fix, file, quick=quick)
     if file and not files.can_write(file):
         console.complain(f"{report} cannot be written now. If it stays so, the report goes here.")
     finish = partial(_finish, file=file, form=form, redact=redact, everything=everything)
     finish = partial(finish, verbose=verbose, quick=quick, catalog=catalog, keep=keep, gate=gate)
-    finish = partial(finish, pins=pin_files)
-    settings = launch.RunSettings(parent, max_dump_mb << 20, keep, catalog, bool(gate.conditions))
+    finish = partial(finish, pins=pin_files, fixer=fixer)
+    option = "--fail-on" if gate.conditions else "--fix" if fixer else None
+    settings = launch.RunSettings(parent, max_dump_mb << 20, keep, catalog, option)
     try:
         status = launch.run_job(command, settings, finish, console.complain)
     except launch.CannotStartError as error:
@@ -149,6 +159,7 @@ def _finish(
     keep: bool,
     gate: ReportGate,
     pins: Sequence[str],
+    fixer: RunFixer | None,
 ) -> bool:
     """Deliver the report, and say whether it passes the gate."""
     from logwatch.report.view.run import silent_run_opening
@@ -164,9 +175,12 @@ def _finish(
         parsers=catalog,
         excerpts=form.quotes or redact,
         on_head=heads.add if redact else None,
+        on_judged=fixer.judged.extend if fixer else None,
     )
     annotate(report, evidence, is_kept=keep)
     gate.compare(report)
+    if fixer:
+        fixer.pin(report, evidence)
     opening = silent_run_opening(report, evidence)
 
     def text(form: Form, colour: bool) -> str:
@@ -192,12 +206,13 @@ def _finish(
         with suppress(OSError):
             sys.stderr.write(lead + text(form, console.wants_colour(sys.stderr)))
             sys.stderr.flush()
+    is_fixed = fixer.tell(report) if fixer else True
     if keep:
         console.complain(f"the logs and dumps are kept in {os.getcwd()}")
     failures = gate.failures(report)
     for failure in failures:
         console.complain(failure)
-    return not failures
+    return is_fixed and not failures
 
 
 def _print_env(command: list[str], python: str | None, folder: str, form: Format | None) -> None:

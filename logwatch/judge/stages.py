@@ -18,6 +18,7 @@ from logwatch.model.kernel import Kernel
 from logwatch.model.report import KernelReport, Location, Notice
 
 if TYPE_CHECKING:
+    from logwatch.parse.xla.autotune_entries import ParsedEntry
     from logwatch.xla.autotune_log.records import AutotuneEntry
 
 
@@ -30,7 +31,11 @@ class JudgedKernel:
     #: Whether a stage has identified the operation, so that later ones need not look for it.
     is_settled: bool = False
     #: Its entries in autotune logs, in the order of the report's ``tunings``.
-    entries: list["AutotuneEntry"] = field(default_factory=list)
+    parsed_entries: list["ParsedEntry"] = field(default_factory=list)
+
+    @property
+    def entries(self) -> list["AutotuneEntry"]:
+        return [parsed.entry for parsed in self.parsed_entries]
 
     @property
     def is_open(self) -> bool:

@@ -123,7 +123,12 @@ class Analysis:
         self._hlo_stage = lru_cache(maxsize=_DUMPS_KEPT)(_hlo_stage)
         self._results = lru_cache(maxsize=_DUMPS_KEPT)(_result_store)
 
-    def report(self, parsed: ParsedLogs, paths: UserPaths | None = None) -> Report:
+    def report(
+        self,
+        parsed: ParsedLogs,
+        paths: UserPaths | None = None,
+        on_judged: Callable[[list[JudgedKernel]], object] | None = None,
+    ) -> Report:
         """Analyse some logs. This takes the blocks out of their tally."""
         logs, tally = parsed.logs, parsed.tally
         entries = {
@@ -132,6 +137,8 @@ class Analysis:
         seen = {"jaxlib": ", ".join(self._facts.versions)} if self._facts.versions else {}
         self.environments = {n: log.entry.environment | seen for n, log in enumerate(logs)}
         result = self.run(tally.take_blocks(), entries, tally, parsed.locate)
+        if on_judged:
+            on_judged(result.kernels)
         judged = [(one.kernel, one.report) for one in result.kernels]
         inputs = [log.entry for log in logs]
         if result.pins_hold:
@@ -274,7 +281,7 @@ def _add_tunings(result: AnalysisResult, entries: "Entries", locate: Locate) -> 
     result.repeated_failures = matched.repeated_failures
     for one in result.kernels:
         report = one.report
-        one.entries = [parsed.entry for _, parsed in matched.entries[one.kernel.id]]
+        one.parsed_entries = [parsed for _, parsed in matched.entries[one.kernel.id]]
         report.tunings = [
             tuning_of(parsed.entry, locate(number, parsed.entry.line))
             for number, parsed in matched.entries[one.kernel.id]

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 
 from logwatch.judge.next_steps import UserPaths
+from logwatch.judge.stages import JudgedKernel
 from logwatch.model.errors import InputError
 from logwatch.model.report import Report
 from logwatch.parse.catalog import Catalog, load_catalog
@@ -31,6 +32,7 @@ def explain(
     excerpts: bool = True,
     on_head: Callable[[str], object] | None = None,
     recorded: JobFacts | None = None,
+    on_judged: Callable[[list[JudgedKernel]], object] | None = None,
 ) -> Report:
     """Explain the mismatches in some logs: an autotuner's, or those of failed tests.
 
@@ -50,13 +52,14 @@ def explain(
         excerpts: record each kernel's lines, which only Markdown and HTML show.
         on_head: called with the first 64 KiB of each log, from which redaction learns names.
         recorded: what ``run`` saw of the job.
+        on_judged: called with the kernels and their evidence, from which ``fix`` makes pins.
 
     Raises:
         FormatError: a format file in ``parsers`` cannot be used.
         InputError: a path in ``dump`` does not exist, or a file in ``pins`` cannot be read.
     """
     given = UserPaths(_listed(paths), _listed(dump), is_quick=quick)
-    dumps = _existing(given.dumps)
+    dumps = existing_dumps(given.dumps)
     catalog = parsers if isinstance(parsers, Catalog) else load_catalog(_listed(parsers))
     autotune_logs = [file for path in dumps for file in autotune_logs_in(path)]
     hlo = [path for path in dumps if path not in autotune_logs]
@@ -67,7 +70,7 @@ def explain(
     logs = read_logs([*given.logs, *autotune_logs], catalog, progress, on_head, excerpts=excerpts)
     options = ReplayOptions() if replay is True else replay or None
     analysis = Analysis(hlo, quick=quick, replay=options, progress=search_progress, facts=facts)
-    return analysis.report(logs, given)
+    return analysis.report(logs, given, on_judged)
 
 
 def readable_pins(paths: Sequence[str]) -> Sequence[str]:
@@ -80,7 +83,7 @@ def readable_pins(paths: Sequence[str]) -> Sequence[str]:
     return paths
 
 
-def _existing(dumps: Iterable[str]) -> list[str]:
+def existing_dumps(dumps: Iterable[str]) -> list[str]:
     """Expand globs, and check that each dump exists, so that a mistake shows before a long read."""
     found = []
     for path in dumps:

@@ -39,8 +39,8 @@ class RunSettings:
     keep: bool
     #: The formats whose messages are kept from the job's output.
     catalog: Catalog
-    #: Whether a ``--fail-on`` condition decides the exit status.
-    is_gated: bool
+    #: The option that decides the exit status of a job that succeeds, if any does.
+    gate: str | None
 
 
 def report_path(name: str | None) -> str | None:
@@ -100,10 +100,10 @@ def run_job(
             folder.remove()
         raise CannotStartError(command[0], error) from error
     status = supervisor.wait()
-    if not settings.is_gated or supervisor.outcome == collector.GATE_PASSED:
+    if not settings.gate or supervisor.outcome == collector.GATE_PASSED:
         return status
     if supervisor.outcome == collector.NO_REPORT:
-        complain("--fail-on cannot pass: there is no report to decide it by")
+        complain(f"{settings.gate} cannot pass: there is no report to decide it by")
     return status or _GATE_NOT_PASSED
 
 

@@ -37,7 +37,11 @@ _HLO_START = re.compile(
     re.ASCII,
 )
 #: Autotune logs and results have a reader of their own.
-_AUTOTUNE_START = re.compile(r"\s*(?:logs|results|entries|instruction_profiles|device|version)\b")
+_AUTOTUNE_START = re.compile(
+    r"(?:\s|#[^\n]*+)*+(?:logs|results|entries|instruction_profiles|device|version)\b"
+)
+#: A job's log is often kept in its dump's folder, and is no sign that any HLO is missing.
+_LOG_NAME = re.compile(r"\.(?:log|out|err)(?:\.gz)?$")
 
 
 class Skipped(NamedTuple):
@@ -177,7 +181,7 @@ def _text(path: str, *, named: bool) -> str | None:
         start = decoded(head)
         if not (start.startswith("HloModule") if is_report else _HLO_START.match(start)):
             is_tuning = _AUTOTUNE_START.match(start) or holds_results(path, head)
-            if (is_report and not named) or is_tuning:
+            if ((is_report or _LOG_NAME.search(path)) and not named) or is_tuning:
                 return None
             raise HloError("it is not HLO" if head else "it is empty")
         data = head + stream.read(MAX_FILE_BYTES) if len(head) == _HEAD_BYTES else head

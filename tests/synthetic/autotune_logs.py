@@ -93,7 +93,7 @@ def _time(one):
     return ("run_time", [("seconds", seconds), ("nanos", nanos)])
 
 
-def _failure(one, form, message_field):
+def failure(one, form, message_field):
     usual = {
         "wrong": FUSION if form == "legacy" else CLUSTER,
         "bounds": REDZONE,
@@ -107,7 +107,7 @@ def _profile(one):
     backend = "TRITON" if one.tile else "CUBLASLT_FISSION"
     config = ("config", [("backend", backend), ("backend_config", [_settings(one)])])
     if one.failure:
-        return ("failed_configs", [config, *_failure(one, "profiles", "message")])
+        return ("failed_configs", [config, *failure(one, "profiles", "message")])
     return ("config_profiles", [config, _time(one)])
 
 
@@ -133,7 +133,7 @@ def entry(form, name="gemm_fusion_dot.3", tries=USUAL, *, fingerprint="9f3c", ex
         (
             "results",
             [
-                *([("failure", _failure(one, form, "msg"))] if one.failure else []),
+                *([("failure", failure(one, form, "msg"))] if one.failure else []),
                 _time(one),
                 _settings(one),
             ],

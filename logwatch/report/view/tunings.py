@@ -95,7 +95,7 @@ def _summary(tuning: Tuning) -> str:
 def _failed(failed: FailedConfig, everything: bool) -> str:
     text = f"{short_config(failed.backend, failed.config)}: {_REASONS[failed.reason]}"
     if failed.time_ns:
-        text += f", {_time(failed.time_ns)}"
+        text += f", {short_time(failed.time_ns)}"
     # The rest of the report already explains the message of a mismatch.
     if everything and failed.message and failed.reason not in MISMATCHES:
         text += f" ({failed.message})"
@@ -106,7 +106,7 @@ def _winner(tuning: Tuning) -> str:
     if (winner := tuning.winner) is None:
         none_left = len(tuning.failed) == tuning.tried
         return "none: every configuration failed" if none_left else "the file does not show it"
-    time = f", {_time(winner.time_ns)}" if winner.time_ns else ""
+    time = f", {short_time(winner.time_ns)}" if winner.time_ns else ""
     return f"{short_config(winner.backend, winner.config)}{time} ({_BASES[winner.basis]})"
 
 
@@ -121,7 +121,7 @@ def _time_lost(tuning: Tuning) -> str:
     fusions = tuning.identical_fusions or 1
     each = f", in each of {fusions:,} identical fusions" if fusions > 1 else ""
     return (
-        f"up to {_time(tuning.time_lost_ns)} a call{each}: the winner takes "
+        f"up to {short_time(tuning.time_lost_ns)} a call{each}: the winner takes "
         f"{tuning.slowdown:.2f}x the time of the fastest that mismatched"
     )
 
@@ -136,7 +136,7 @@ def short_config(backend: str | None, settings: str | None) -> str:
     return f"{backend or ''} {text}".strip() or "an unnamed configuration"
 
 
-def _time(nanoseconds: int) -> str:
+def short_time(nanoseconds: int) -> str:
     for unit, size in (("s", 10**9), ("ms", 10**6), ("us", 10**3)):
         if nanoseconds >= size:
             return f"{nanoseconds / size:.4g} {unit}"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from logwatch.model.errors import InputError
+from logwatch.xla.autotune_log.textproto import ProtoMessage
 from logwatch.xla.flags import STORED_RESULTS
 from logwatch.xla.results.module_files import OPTIONS_SUFFIX, read_options
 from logwatch.xla.results.reader import read_results
@@ -33,8 +34,7 @@ def read_pin_files(given: Sequence[str], recorded: Sequence[str], dumps: Sequenc
 
     The flags were ``recorded`` while the job ran, or are in the ``debug_options`` of its dumps.
     """
-    files = [file for dump in dumps for file in _options_files(dump)]
-    options = list(filter(None, map(read_options, files)))
+    options = options_in(dumps)
     loaded = list(recorded) or [one.text(flag) for one in options for flag in STORED_RESULTS]
     loaded = list(filter(None, loaded))
     formats = (one.text("xla_gpu_use_new_autotune_cache_format") for one in options)
@@ -53,6 +53,12 @@ def read_pin_files(given: Sequence[str], recorded: Sequence[str], dumps: Sequenc
         if path not in given and not all(result.kernel_ids for result in results):
             found.unclaimed.append(path)
     return found
+
+
+def options_in(dumps: Sequence[str]) -> list[ProtoMessage]:
+    """Return the flags of each module in some dumps, where they record them."""
+    files = (file for dump in dumps for file in _options_files(dump))
+    return list(filter(None, map(read_options, files)))
 
 
 def _options_files(dump: str) -> Iterator[str]:
