@@ -43,7 +43,7 @@ class Anonymizer:
         self._folders = known
         self._path = re.compile(_PATH % ("|".join(map(re.escape, known)) or "(?!)"))
         words = set(re.findall(r"[A-Za-z\d]+", self.without_paths(vocabulary))) | _COMMON
-        private = {name for name in names if len(name) > 2 and not name.isdecimal()} - words
+        private = {name for name in names if len(name) > 1 and not name.isdecimal()} - words
         choices = "|".join(map(re.escape, sorted(private, key=len, reverse=True))) or "(?!)"
         self._name = re.compile(rf"(?:(?<![^\W_])|(?<=\\n))(?:{choices})(?![^\W_])")
 

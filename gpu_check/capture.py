@@ -15,9 +15,13 @@ from logwatch.xla import flags
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 
 JOB_FILE = "job.py"
-#: The first is the least that shows in the six digits that XLA prints. The second fails on any
-#: differing bit, and is for a program on which the first found nothing.
-TOLERANCES = (1e-5, 1e-8)
+#: The least that shows in the six digits that XLA prints.
+TOLERANCE = 1e-5
+#: For a program on which that found nothing: this fails on any differing bit.
+TIGHTER = 1e-8
+#: For one on which XLA printed no values. It does so only if the first of cuBLAS's algorithms is in
+#: the majority, and at this tolerance they agree with one another.
+LOOSER = 2e-4
 #: Shares of the test's time. A first import from a network disk is slow, and so is tuning with few
 #: cores. If every capture hangs, a third of the time is still left.
 _DEVICE_SHARE, _JOB_SHARE = 0.15, 0.17
@@ -33,9 +37,8 @@ _FLAGS: dict[tuple[str, ...], str] = {
     ("xla_gpu_dump_autotune_results_to", "xla_dump_autotune_cache_to"): "{folder}/results.txt",
     # This pass would cut each long sum into short ones before tuning.
     ("xla_disable_hlo_passes",): "splitk-rewriter",
-    # Without these, old releases give a plain matmul to cuBLAS, and compare it with nothing.
+    # Without this, old releases give a plain matmul to cuBLAS, and compare it with nothing.
     ("xla_gpu_triton_gemm_any",): "true",
-    ("xla_gpu_unsupported_force_triton_gemm",): "true",
 }
 #: The one flag of the user's that is kept, as XLA may not find CUDA without it.
 _CUDA_FOLDER = "xla_gpu_cuda_data_dir"
@@ -45,7 +48,13 @@ _SETTINGS = {
     # Keeps folders out of the HLO. An autotune log holds it in binary, where none can be cut out.
     "JAX_HLO_SOURCE_FILE_CANONICALIZATION_REGEX": ".*/",
 }
-_UNKNOWN_FLAGS = re.compile(r"Unknown flags? in XLA_FLAGS:(.*)")
+_REFUSAL = re.compile(r"(?:Unknown flags? in XLA_FLAGS:|Couldn't interpret value .* for flag)(.*)")
+#: Before jax 0.9, XLA compiles for an absent GPU only with tuning off, and says this otherwise.
+_NEEDS_A_DEVICE = "Expect autotune result cache hit for deviceless compilation"
+_NO_DEVICE = re.compile(
+    r"No module named '(?:jax|jaxlib|numpy)'|Unknown backend|Unable to initialize backend"
+    r"|topology not implemented"
+)
 _MISMATCH = re.compile(r"WRONG[ _]RESULT|Results do not match the ref|Results mismatch between")
 _VALUES = re.compile(r"Difference at \d+: |linear index \d+\)?: actual ")
 _GEMM_FUSION = re.compile(r" fusion\(.*__triton_(?:nested_)?gemm")
@@ -80,6 +89,10 @@ class Capture:
         files = (self.dump, self.autotune_log, self.folder / "results.txt")
         return [file for file in files if file.exists()]
 
+    def lacks_device(self) -> bool:
+        """Say whether jax or the device is missing. After any other failure, a job may yet work."""
+        return not self.result and bool(_NO_DEVICE.search(read_text(self.log)))
+
     def mismatches(self) -> int:
         """Count the configurations that mismatched, without logwatch's parser."""
         files = (self.log, self.autotune_log)
@@ -102,6 +115,7 @@ class Capturer:
         #: The flags that this XLA has refused.
         self.unknown: set[str] = set()
         self._runner = runner
+        self._can_tune = True
         shutil.copy(job.__file__, runner.folder / JOB_FILE)
 
     @property
@@ -111,16 +125,22 @@ class Capturer:
     def settings(self) -> dict[str, str]:
         """Return the variables for any process that uses jax."""
         cuda = flags.parsed(os.environ.get("XLA_FLAGS", "")).get(_CUDA_FOLDER)
-        return _SETTINGS | {
-            "JAX_PLATFORMS": "cuda,cpu" if self.where == "gpu" else "cpu",
-            "XLA_FLAGS": flags.spelled(_CUDA_FOLDER, cuda) if cuda else "",
-        }
+        # Some CUDA plugins look for a driver as they load.
+        absent = {} if self.where in ("gpu", "cpu") else {"JAX_SKIP_CUDA_CONSTRAINTS_CHECK": "1"}
+        return (
+            _SETTINGS
+            | absent
+            | {
+                "JAX_PLATFORMS": "cuda,cpu" if self.where == "gpu" else "cpu",
+                "XLA_FLAGS": flags.spelled(_CUDA_FOLDER, cuda) if cuda else "",
+            }
+        )
 
     def run(
         self,
         program: str,
         name: str,
-        tolerance: float = TOLERANCES[0],
+        tolerance: float = TOLERANCE,
         more: Mapping[str, str] | None = None,
     ) -> Capture:
         """Run a program into the folder ``name``, with ``more`` variables and XLA_FLAGS.
@@ -140,16 +160,24 @@ class Capturer:
             given.append((more or {}).get("XLA_FLAGS", ""))
             settings["XLA_FLAGS"] = " ".join(filter(None, given))
             finished = self._runner.run(command, settings, share=share, log=log)
-            refused = flags.parsed(" ".join(_UNKNOWN_FLAGS.findall(read_text(log)))).keys() & own
-            if finished.status == 0 or not refused:
+            if finished.status == 0 or not self._adapt(read_text(log), own):
                 break
-            self.unknown |= refused
             shutil.rmtree(folder)
         result = JobResult(**json.loads(read_text(result_file))) if finished.status == 0 else None
         return Capture(program, folder, tolerance, finished, result)
 
+    def _adapt(self, log: str, own: Mapping[str, str]) -> bool:
+        """Change the flags as a failed job's log asks, and say whether any has changed."""
+        if self._can_tune and _NEEDS_A_DEVICE in log:
+            self._can_tune = False
+            return True
+        refused = own.keys() & set(re.findall(r"\w+", " ".join(_REFUSAL.findall(log))))
+        is_news = not refused <= self.unknown
+        self.unknown |= refused
+        return is_news
+
     def _flags(self, folder: str, tolerance: float) -> dict[str, str]:
-        chosen = {}
+        chosen = {} if self._can_tune else {"xla_gpu_autotune_level": "0"}
         for names, value in _FLAGS.items():
             if name := next((name for name in names if name not in self.unknown), None):
                 chosen[name] = value.format(folder=folder, tolerance=tolerance)

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from gpu_check import criteria, job
 from gpu_check.analysis import Analyst, CommandError
-from gpu_check.capture import TOLERANCES, Capture, Capturer
+from gpu_check.capture import LOOSER, TIGHTER, Capture, Capturer
 from gpu_check.outcomes import Outcome, Results, Row, Step
 from gpu_check.processes import OutOfTimeError, Runner
+from logwatch.xla.flags import blind_spot
 
-#: A second, tighter capture is started only while this share of the time is left.
+#: A second capture, at another tolerance, is started only while this share of the time is left.
 _RETRY_ABOVE = 0.6
 
 
@@ -53,8 +54,7 @@ class Session:
     def _find_device(self) -> Outcome:
         capture = self._capturer.run(job.DEVICE, job.DEVICE)
         if not (found := capture.result):
-            # After a hang or a crash the GPU may yet work, so only jax's own refusal is final.
-            self._lacks_device = capture.finished.status == 1
+            self._lacks_device = capture.lacks_device()
             return Outcome("failed", f"jax cannot use the device: {capture.finished.ending}")
         self.results.machine = found
         what = found.device if found.ran else f"compiling for an absent {found.device}"
@@ -73,12 +73,22 @@ class Session:
         if not (capture := self._captures.get(program)):
             return Outcome("not shown", "nothing was captured")
         can_tighten = self._capturer.can_tighten
-        was_tuned = capture.result and capture.result.is_from_gpu and can_tighten
-        if was_tuned and not capture.mismatches() and self._runner.share_left() > _RETRY_ABOVE:
-            tighter = self._capturer.run(program, f"{program}-tighter", TOLERANCES[1])
-            if tighter.result or tighter.mismatches():
-                capture = self._captures[program] = tighter
+        if can_tighten and self._runner.share_left() > _RETRY_ABOVE:
+            capture = self._captures[program] = self._better(capture) or capture
         return criteria.mismatch_outcome(capture, can_tighten=can_tighten)
+
+    def _better(self, first: Capture) -> Capture | None:
+        """Try another tolerance, if the first gave no mismatch or no values."""
+        program = first.program
+        if not (first.result and first.result.is_from_gpu) or first.has_values():
+            return None
+        if not first.mismatches():
+            second = self._capturer.run(program, f"{program}-tighter", TIGHTER)
+            return second if second.result or second.mismatches() else None
+        if blind_spot(first.result.jaxlib):
+            return None
+        second = self._capturer.run(program, f"{program}-looser", LOOSER)
+        return second if second.has_values() else None
 
     def _obstacle(self) -> Outcome | None:
         """Say why logwatch's commands cannot be tried, if they cannot."""
