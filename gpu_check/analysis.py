@@ -34,6 +34,8 @@ class Analyst:
         self.python: str | None = None
         self._site = scratch
         self._explained: dict[Path, Json] = {}
+        #: The run that obeyed a file of pins, and that file.
+        self._pinned: tuple[Capture, str] | None = None
 
     def set_up(self, wheel_folder: Path) -> Outcome:
         """Find a Python for logwatch: the job's if it can be, as ``check-step`` needs that."""
@@ -87,6 +89,12 @@ class Analyst:
         why = next(iter(reasons), "it saw no kernel at risk")
         return Outcome("failed", f"fix pinned nothing against a planted fault: {why}")
 
+    def confirm(self) -> Outcome:
+        if not self._pinned:
+            return Outcome("not shown", "no job has obeyed a pin")
+        capture, file = self._pinned
+        return criteria.confirm_outcome(self._report_of(capture, "--pins", file))
+
     def check_step(self) -> Outcome:
         if self.python != self._capturer.python:
             return Outcome("not shown", "it needs logwatch in the job's own Python: see --prepare")
@@ -112,10 +120,13 @@ class Analyst:
         settings = file["environment"] | {"XLA_FLAGS": " ".join(file["xla_flags"])}
         name = f"{before.folder.name}-pinned"
         after = self._capturer.run(before.program, name, before.tolerance, settings)
-        return criteria.rerun_outcome(criteria.pins_in(fixed), before, after)
+        outcome = criteria.rerun_outcome(criteria.pins_in(fixed), before, after)
+        self._pinned = (after, file["path"]) if outcome.status == "held" else None
+        return outcome
 
-    def _report_of(self, capture: Capture) -> Json:
-        report = self._command(["explain", *self._inputs(capture)], capture.folder, _READING_SHARE)
+    def _report_of(self, capture: Capture, *options: str) -> Json:
+        arguments = ["explain", *self._inputs(capture), "--same-run", *options]
+        report = self._command(arguments, capture.folder, _READING_SHARE)
         self._explained[capture.folder] = report
         return report
 

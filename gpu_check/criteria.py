@@ -124,6 +124,15 @@ def rerun_outcome(pins: list[Json], before: Capture, after: Capture) -> Outcome:
     return Outcome("held", f"XLA obeyed {len(pins)}, and the job's output is right")
 
 
+def confirm_outcome(report: Json) -> Outcome:
+    """Say whether ``explain`` sees that the pins which XLA obeyed took effect."""
+    if not (pins := report["pins"]):
+        return Outcome("failed", "explain lists no pin")
+    if other := next((pin for pin in pins if pin["state"] != "took_effect"), None):
+        return Outcome("failed", f"explain calls a pin {other['state']}: {other['reason']}")
+    return Outcome("held", f"explain says that {len(pins)} took effect")
+
+
 def step_outcome(report: Json) -> Outcome:
     detail = f"a sound step, on {report['backend']}: affected is {report['affected']}"
     if report["affected"] == "no":

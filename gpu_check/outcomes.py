@@ -8,7 +8,7 @@ from gpu_check.job import JobResult
 #: "rehearsed" takes the place of "held" when no GPU ran the step.
 Status = Literal["held", "failed", "not shown", "rehearsed"]
 Step = Literal[
-    "device", "capture", "mismatch", "logwatch", "explain", "values", "fix", "pin", "check-step",
+    "device", "capture", "mismatch", "logwatch", "explain", "values", "fix", "pin", "confirm", "check-step",
     "replay",
 ]  # fmt: skip
 

@@ -26,7 +26,8 @@ class Session:
         self.results = Results()
         self._runner, self._capturer, self._analyst = runner, capturer, analyst
         self._announce = announce
-        self._captures: dict[str, Capture] = {}
+        #: The best capture of each program.
+        self.captures: dict[str, Capture] = {}
         self._lacks_device = False
 
     def capture(self, programs: list[str]) -> None:
@@ -43,11 +44,12 @@ class Session:
             self._analyse("explain", program, analyst.explain)
             self._analyse("values", program, analyst.values)
         # One of each kind goes first, in case the time does not last for all.
-        captures = list(self._captures.values())
+        captures = list(self.captures.values())
         for program in programs:
             self._analyse("fix", program, analyst.fix)
             if program == programs[0]:
                 self._step("pin", "", lambda: self._obstacle() or analyst.pin(captures))
+                self._step("confirm", "", lambda: self._obstacle() or analyst.confirm())
                 self._step("check-step", "", lambda: self._obstacle() or analyst.check_step())
             self._analyse("replay", program, analyst.replay)
 
@@ -65,16 +67,16 @@ class Session:
     def _capture(self, program: str) -> Outcome:
         if self._lacks_device:
             return Outcome("not shown", "there is no device")
-        capture = self._captures[program] = self._capturer.run(program, program)
+        capture = self.captures[program] = self._capturer.run(program, program)
         self.results.machine = self.results.machine or capture.result
         return criteria.capture_outcome(capture, is_for_gpu=self._capturer.where != "cpu")
 
     def _provoke(self, program: str) -> Outcome:
-        if not (capture := self._captures.get(program)):
+        if not (capture := self.captures.get(program)):
             return Outcome("not shown", "nothing was captured")
         can_tighten = self._capturer.can_tighten
         if can_tighten and self._runner.share_left() > _RETRY_ABOVE:
-            capture = self._captures[program] = self._better(capture) or capture
+            capture = self.captures[program] = self._better(capture) or capture
         return criteria.mismatch_outcome(capture, can_tighten=can_tighten)
 
     def _better(self, first: Capture) -> Capture | None:
@@ -97,7 +99,7 @@ class Session:
         return None if self._analyst.python else Outcome("not shown", "logwatch cannot be run")
 
     def _analyse(self, step: Step, program: str, action: Callable[[Capture], Outcome]) -> None:
-        capture = self._captures.get(program)
+        capture = self.captures.get(program)
         # A job that died or hung may still have left its mismatches.
         if capture and (capture.result or capture.mismatches()):
             self._step(step, program, lambda: self._obstacle() or action(capture))

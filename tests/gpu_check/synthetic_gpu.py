@@ -28,11 +28,9 @@ SHORTFALLS = {"bf16": (6e-5, 1e-5), "tf32": (7e-4, 2e-5), "fp8": (4e-3, 5e-4)}
 def install(folder, **behaviour):
     """Return a program to pass as --python. Anything but job.py goes to the real Python."""
     python = folder / "python"
-    python.write_text(
-        f'#!/bin/sh\nif [ "$1" = job.py ]; then\n'
-        f"PYTHONPATH='{ROOT}' exec '{sys.executable}' -m {__name__} '{json.dumps(behaviour)}' \"$@\"\n"
-        f"fi\nexec '{sys.executable}' \"$@\"\n"
-    )
+    real = f"exec '{sys.executable}'"
+    posing = f"PYTHONPATH='{ROOT}' {real} -m {__name__} '{json.dumps(behaviour)}'"
+    python.write_text(f'#!/bin/sh\n[ "$1" = job.py ] && {posing} "$@"\n{real} "$@"\n')
     python.chmod(0o755)
     return str(python)
 
