@@ -33,10 +33,10 @@ from gpu_check.processes import Runner
 from gpu_check.session import Session
 
 SECONDS = 480
-#: The steps get this share of the time, and the rest is for packing.
-_STEPS_SHARE = 0.94
-#: At this share the process ends itself, should it hang on a file system.
-_WATCHDOG_SHARE = 0.995
+#: The steps end this long before the limit, which leaves time to pack the archive.
+_PACKING_SECONDS = 25
+#: This long before it, the process ends itself, should it hang on a file system.
+_WATCHDOG_SECONDS = 3
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -90,8 +90,8 @@ def main() -> int:
         parser.error(f"--target: {options.target} is not a file")
     if options.wheels and not any(wheel_folder.glob("*/*.whl")):
         parser.error(f"--wheels: {options.wheels} holds none; fill it with --prepare")
-    if options.seconds <= 0:
-        parser.error("--seconds must be more than 0")
+    if options.seconds <= _PACKING_SECONDS:
+        parser.error(f"--seconds must be more than {_PACKING_SECONDS}, which packing may take")
     programs = list(dict.fromkeys(options.program or PROGRAMS))
     return _test(os.path.abspath(python), where, programs, wheel_folder, output, options.seconds)
 
@@ -112,14 +112,14 @@ def _prepare(folder: Path, pythons: list[str] | tuple[str, ...], machine: str) -
 def _test(
     python: str, where: str, programs: list[str], wheel_folder: Path, output: Path, seconds: int
 ) -> int:
-    faulthandler.dump_traceback_later(seconds * _WATCHDOG_SHARE, exit=True)
+    faulthandler.dump_traceback_later(seconds - _WATCHDOG_SECONDS, exit=True)
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="gpu-check-", ignore_cleanup_errors=True) as scratch:
         folder = Path(scratch, "files")
         folder.mkdir()
-        runner = Runner(folder, seconds * _STEPS_SHARE)
+        runner = Runner(folder, seconds - _PACKING_SECONDS)
         capturer = Capturer(runner, python, where)
         session = Session(runner, capturer, Analyst(runner, capturer, Path(scratch)), _say)
         results = session.results

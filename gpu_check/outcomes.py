@@ -8,8 +8,8 @@ from gpu_check.job import JobResult
 #: "rehearsed" takes the place of "held" when no GPU ran the step.
 Status = Literal["held", "failed", "not shown", "rehearsed"]
 Step = Literal[
-    "device", "capture", "mismatch", "logwatch", "explain", "values", "fix", "pin", "confirm", "check-step",
-    "replay",
+    "device", "capture", "mismatch", "logwatch", "explain", "values", "fix", "pin", "confirm",
+    "check-step", "replay",
 ]  # fmt: skip
 
 EXIT_HELD, EXIT_FAILED, EXIT_WRONG_CALL, EXIT_NO_EVIDENCE = 0, 1, 2, 3

@@ -34,7 +34,7 @@ def test_private_text_is_replaced(text, expected):
         'fusion(%x, /*index=1*/%w), op_name="jit(f)/jit(main)/dot" 5 / 8192, 3352 GB/s',
         "goo.gle/debugstr triton { } bf16/dump cudnn 9.10.2",
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_xlas_own_text_is_unchanged(text):
     assert clean(text) == text

@@ -57,7 +57,7 @@ def test_mismatches_go_through_to_a_pin_and_a_failed_step_stops_nothing(tmp_path
     files = unpacked(tmp_path / "gpu-check.tar.gz")
     manifest = json.loads(files["manifest.json"])
     found = statuses(manifest)
-    for step in ("capture", "mismatch", "explain", "values", "fix", "pin"):
+    for step in ("capture", "mismatch", "explain", "values", "fix", "pin", "confirm"):
         assert found[step] == "held", ran.stdout
     # These two use the real jax, which finds no GPU.
     assert (found["check-step"], found["replay"]) == ("failed", "failed")
@@ -71,7 +71,7 @@ def test_mismatches_go_through_to_a_pin_and_a_failed_step_stops_nothing(tmp_path
 def test_it_ends_with_an_archive_even_if_everything_hangs(tmp_path):
     (python := tmp_path / "python").write_text("#!/bin/sh\ntrap '' TERM\nsleep 600 &\nsleep 600\n")
     python.chmod(0o755)
-    ran = check(tmp_path, "--python", python, "--seconds", "6")
+    ran = check(tmp_path, "--python", python, "--seconds", "28")
     manifest = json.loads(unpacked(tmp_path / "gpu-check.tar.gz")["manifest.json"])
     assert (ran.returncode, manifest["gpu_evidence"]) == (1, False)
     assert "it was stopped after" in manifest["steps"][0]["detail"]
@@ -85,7 +85,7 @@ def test_it_ends_with_an_archive_even_if_everything_hangs(tmp_path):
         (["-o", "earlier.tar.gz"], "exists"),
         (["--wheels", "."], "--prepare"),
         (["--target", "absent"], "is not a file"),
-        (["--seconds", "0"], "more than 0"),
+        (["--seconds", "0"], "more than 25"),
     ],
 )
 def test_a_wrong_call_is_refused_at_once(tmp_path, arguments, message):
