@@ -121,11 +121,16 @@ def tune(program, own, form, *, below=1.0, scale=1.0, obeys=True):
         more = (
             {"hlo": call} if form == "profiles" else {"packed": instruction(operation.name, dims)}
         )
-        entries.append(entry(form, operation.name, tries, fingerprint=fingerprint, **more))
+        logged = entry(form, operation.name, tries, fingerprint=fingerprint, **more)
+        entries.append(logged.replace("NVIDIA A10", "5e" * 8))
         results.append(
             f'results {{ device: "CUDA: 9.0, Cores: 132" hlo: {json.dumps(body)} '
             "result { run_time { nanos: 8200 } gemm { algorithm: -1 } } }\n"
         )
+    if pinned:
+        tile = {"block_m": "32", "block_n": "64", "block_k": "32", "num_warps": "4"}
+        final = text.replace('_gemm"', f'_gemm","triton_gemm_config":{json.dumps(tile)}')
+        (dump / "module_0001.jit_long_sums.sm_9.0_gpu_after_optimizations.txt").write_text(final)
     print("\n".join(lines), file=sys.stderr)
     Path(next(own[name] for name in flags.AUTOTUNE_LOG if name in own)).write_text("".join(entries))
     if form != "profiles":

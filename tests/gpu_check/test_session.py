@@ -72,6 +72,14 @@ def test_values_hold_only_if_they_were_printed_and_are_right(tmp_path, behaviour
     assert (found.status, detail in found.detail) == (status, True), found
 
 
+@pytest.mark.parametrize(("program", "jax"), [("bf16", "0.5.3"), ("fp8", "0.11.2")])
+def test_a_slight_shortfall_is_not_taken_for_dropped_terms(tmp_path, program, jax):
+    session, analyst = captured(tmp_path, [program], jax=jax)
+    analyst.set_up(tmp_path / "no wheels")
+    found = analyst.explain(session.captures[program])
+    assert found.status == "held", found
+
+
 def test_a_pin_that_xla_ignores_fails(tmp_path):
     session, analyst = captured(tmp_path, obeys=False)
     analyst.set_up(tmp_path / "no wheels")

@@ -24,6 +24,9 @@ _LESS_PRECISE = 2.0
 _PRINTING_MARGIN = 1.001
 _EXTRA_STEP = Explanation(None, "bug", "is the same with a bias, a scale or a mask applied")
 _FARTHER_OFF = Explanation(None, "rounding", "is within what rounding allows, but farther off")
+_SLIGHT = Explanation(
+    None, "undetermined", "is off by so little that rounding and a small fault look the same"
+)
 _TIE = Explanation(None, "rounding", "")
 
 
@@ -117,6 +120,9 @@ class BlockJudge:
         patterns = observe(RuleInput.of(self._block, trial, self.target.dtype))
         accounted = explanation is not None
         explanation = explanation or self._unexplained(values, off, patterns)
+        if explanation.kind == "bug" and _passes_by_default(trial):
+            # A fault's simulation is allowed more rounding than this whole difference.
+            explanation, accounted = _SLIGHT, False
         # The log's rules name a side only if its values cannot be the result of any operation.
         is_clear = both_fit or any(pattern.side == off for pattern in patterns)
         why = None if is_clear else ambiguity(self.target, self._certainty, explanation, values)
@@ -179,6 +185,12 @@ class BlockJudge:
                     None, "bug", f"is off in a way that no rounding explains ({name})"
                 )
         return explanation
+
+
+def _passes_by_default(trial: Trial) -> bool:
+    """Say whether a comparison failed only because the job had tightened XLA's tolerance."""
+    measures = xla_measure(np.array(trial.candidate), np.array(trial.reference))
+    return bool((measures * _PRINTING_MARGIN < min(TOLERANCES)).all())
 
 
 def _tolerance(block: Block, trial: Trial) -> float:
