@@ -23,7 +23,7 @@ _MAX_BYTES = 32 << 20
 #: What logwatch reads of a dump. The rest is machine code, graphs and buffer assignments.
 _WANTED_IN_DUMP = re.compile(
     r"(?:_optimizations|after_triton-gemm-rewriter.*|(?:gemm_fusion|autotuner)_\d+\..*)\.txt$"
-    r"|autotune_results\.pbtxt$|gpu_target_config\.pbtxt$"
+    r"|autotune_results\.pbtxt$|gpu_target_config\.pbtxt$|\.debug_options$"
 )
 #: Files of XLA's that hold no name. Their binary fields state their own lengths, so stay untouched.
 _AS_WRITTEN = ("autotune.txt", "results.txt")

@@ -57,7 +57,8 @@ class Session:
         capture = self._capturer.run(job.DEVICE, job.DEVICE)
         if not (found := capture.result):
             self._lacks_device = capture.lacks_device()
-            return Outcome("failed", f"jax cannot use the device: {capture.finished.ending}")
+            hint = ". Is --python the job's own?" if self._lacks_device else ""
+            return Outcome("failed", f"jax cannot use the device: {capture.finished.ending}{hint}")
         self.results.machine = found
         what = found.device if found.ran else f"compiling for an absent {found.device}"
         unknown = ", ".join(sorted(self._capturer.unknown))
