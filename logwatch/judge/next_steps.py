@@ -3,6 +3,7 @@
 A step that ends in a command has no full stop, so that the command can be copied to the line's end.
 """
 
+import os
 import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -34,17 +35,18 @@ _VERBOSE = " ".join(map("=".join, VERBOSE_ENVIRONMENT.items()))
 _MAX_LOGS_NAMED = 3
 #: No setting makes these versions print values.
 _WITHOUT_VALUES = Versions((0, 9, 0), (0, 11, 1))
+_PINS_FROM_LOG = Versions(first=(0, 11, 1))
 #: The types that a GPU may cut to TF32. None stands for one that is not known.
 _WIDE_TYPES = ("f32", None)
-#: The components that name a kernel in an autotune log.
-_FUSION_TUNERS = frozenset({"gemm_fusion", "unified"})
+#: The components that list a kernel's configurations in an autotune log. The older ones do not.
+_LISTING_TUNERS = frozenset({"gemm_fusion", "unified"})
 
 GET_WHOLE_LOG = "Look for the rest of the log: the line after the samples says what XLA did."
 GET_THE_HEADING = "Look for the line before this one: it says which library wrote out of bounds."
 FIND_THE_HLO = (
     "Name the convolution: the line after its summary holds its HLO, but is missing here."
 )
-_WITHOUT_QUICK = "Find the wrong side, which logwatch fix needs: leave out --quick."
+_WITHOUT_QUICK = "Find the wrong side: leave out --quick, so that the HLO is used."
 _ONLY_SAMPLES = (
     "XLA compares at compile time, on test data, and prints only the first ten failures: the "
     "maximum is a lower bound, and the median is not typical of the tensor."
@@ -59,6 +61,8 @@ class UserPaths(NamedTuple):
     dumps: Sequence[str] = ()
     #: Whether ``logwatch run`` started the job, and so has gathered all that a rerun could.
     is_run: bool = False
+    #: Whether the dumps hold HLO, and are not just autotune logs.
+    has_hlo: bool = False
     #: Whether --quick kept the analysis from using HLO.
     is_quick: bool = False
 
@@ -67,10 +71,11 @@ def advise(report: Report, paths: UserPaths) -> None:
     """Set the report's caveats, and the side names and next steps of all but its failed tests."""
     kernels = [kernel for kernel in report.kernels if not kernel.assertion]
     jobs = Jobs(report)
+    has_autotune_log = any("autotune_log" in entry.environment for entry in report.inputs)
     for kernel in kernels:
         job = jobs.of(kernel)
         kernel.sides = side_names(kernel, job)
-        kernel.next_steps = _Adviser(kernel, job, paths).steps()
+        kernel.next_steps = _Adviser(kernel, job, paths, has_autotune_log).steps()
     has_samples = any(kernel.samples for kernel in kernels)
     report.caveats = [_ONLY_SAMPLES] * has_samples + [_NO_FIX] * bool(kernels)
 
@@ -105,11 +110,21 @@ def _blames_cublas(kernel: KernelReport) -> bool:
     return not is_vote and "triton_tilings" not in kernel.components
 
 
+def _in_watchers_report(kernel: KernelReport) -> UserPaths:
+    """Return the files that a kernel names, as a watcher's inputs are runs and not paths."""
+    folders = [os.path.dirname(file) or "." for file in kernel.detail("dump_file")]
+    files = [tuning.file for tuning in kernel.tunings[:1]]
+    return UserPaths(dumps=folders + files, has_hlo=bool(folders))
+
+
 class _Adviser:
     """Works out the steps of one kernel."""
 
-    def __init__(self, kernel: KernelReport, job: Job, paths: UserPaths) -> None:
+    def __init__(self, kernel: KernelReport, job: Job, paths: UserPaths, has_log: bool) -> None:
+        if kernel.detail("run"):
+            paths = _in_watchers_report(kernel)
         self._kernel, self._job, self._paths = kernel, job, paths
+        self._has_autotune_log = has_log or bool(kernel.tunings)
         self._verdict, self._framework = kernel.verdict, job.framework
         self._fault = registry.find_fault(kernel.verdict.fault)
         self._kind = kind_of(kernel)
@@ -126,68 +141,75 @@ class _Adviser:
             return [*own, *self._when_harmless()]
         if "verifier" in kernel.components:
             return [*own, self._upgrade()]
-        if not kernel.components and fault is registry.OUT_OF_BOUNDS_WRITE:
+        if fault is registry.OUT_OF_BOUNDS_WRITE and not kernel.components:
             update = f"Update cuDNN if it was a convolution, or else {self._framework.package}."
             return [GET_THE_HEADING, self._check("Settle it"), update]
-        steps = self._when_at_risk() if kernel.at_risk == "yes" else self._when_unsettled()
-        return [*own, *steps, *([self._upgrade()] if self._verdict.kind == "bug" else [])]
+        if fault is registry.OUT_OF_BOUNDS_WRITE and self._kind is KernelKind.CONVOLUTION:
+            return ["Update cuDNN, whose algorithm wrote out of bounds.", self._check("Settle it")]
+        if kernel.at_risk == "yes":
+            return [*own, *self._when_at_risk()]
+        upgrade = [self._upgrade()] if self._verdict.kind == "bug" else []
+        return [*own, *self._when_unsettled(), *upgrade]
 
     def _to_restart(self) -> Iterator[str]:
-        if self._verdict.wrong_side == "reference":
+        first, *others = other_remedies(self._kernel, self._job)
+        yield f"To start the job again, {first}"
+        yield from (f"Or {text}" for text in others)
+        if self._verdict.wrong_side == "reference" and self._can_be_pinned():
             yield self._pin()
-        for number, text in enumerate(other_remedies(self._kernel, self._job)):
-            yield f"Or {text}" if number else f"To start the job again, {text}"
+        # When all of them differ from the reference, the cause is often a long sum in TF32.
+        elif self._verdict.kind != "bug" and self._kind is not KernelKind.OTHER:
+            yield self._raise_precision()
         yield self._upgrade()
 
     def _when_harmless(self) -> Iterator[str]:
         if wrote_no_result(self._kernel):
-            yield self._check("Check the whole job, as a candidate wrote NaN or nothing")
+            yield self._check("Check the whole job, as a configuration wrote NaN or nothing")
             yield self._upgrade()
         elif self._verdict.kind == "bug":
             yield f"Nothing, unless the job is slower: then upgrade {self._framework.package}."
 
     def _when_at_risk(self) -> Iterator[str]:
-        side = self._verdict.wrong_side
-        if self._verdict.kind == "rounding":
-            yield self._raise_precision()
+        """Yield the remedies, the narrowest first. None is safe until a side is blamed."""
+        kernel, side = self._kernel, self._verdict.wrong_side
+        is_rounding = self._verdict.kind == "rounding"
+        remedies = [self._raise_precision()] if is_rounding else []
         if side == "unknown":
-            yield from self._when_either_may_be_wrong()
-            return
-        if side != "both":  # which leaves nothing right to pin
-            yield self._pin()
-        if self._verdict.kind != "rounding":  # which has its remedy above
-            for number, text in enumerate(other_remedies(self._kernel, self._job)):
-                is_first = not number and side == "both"
-                yield text[0].upper() + text[1:] if is_first else f"Or {text}"
-        yield self._check("Measure the harm")
-        yield from self._missing_lines()
-
-    def _when_either_may_be_wrong(self) -> Iterator[str]:
-        """Yield the steps of a kernel at risk. No pin or flag is safe until a side is blamed."""
-        kernel = self._kernel
-        if self._skipped_hlo():
-            yield _WITHOUT_QUICK
-        elif self._can_replay() or not (kernel.hlo or kernel.detail("dump_searched")):
-            yield self._pin()
+            yield from self._missing_lines()
+            if evidence := list(self._more_evidence()):
+                yield from evidence
+            elif not is_rounding:
+                remedies += [_capitalised(text) for text in other_remedies(kernel, self._job)]
         else:
-            yield self._check("Measure the harm")
-            (change,) = other_remedies(kernel, self._job)
-            yield f"As logwatch fix can pin nothing without the wrong side, {change}"
-            return
+            if side != "both" and self._can_be_pinned():
+                remedies.append(self._pin())
+            for text in other_remedies(kernel, self._job):
+                # More precision is a better last resort than other sizes or another library.
+                if "XLA_FLAGS" in text or not is_rounding:
+                    remedies.append(f"Or {text}" if remedies else _capitalised(text))
+        yield from remedies
         yield self._check("Measure the harm")
-        yield from self._missing_lines()
+        if not self._can_be_pinned() and kernel.source == "xla":
+            package = self._framework.package
+            yield f"Upgrade {package}: logwatch fix needs a newer XLA to pin this kind of kernel."
+        elif self._verdict.kind == "bug":
+            yield self._upgrade()
+
+    def _can_be_pinned(self) -> bool:
+        """Say whether XLA lists the kernel's configurations, of which a pin must name one."""
+        return bool(self._kernel.tunings or _LISTING_TUNERS.intersection(self._kernel.components))
 
     def _skipped_hlo(self) -> bool:
-        has_hlo = self._paths.dumps or self._kernel.hlo
+        has_hlo = self._paths.has_hlo or self._kernel.hlo
         return bool(self._paths.is_quick and self._kernel.samples and has_hlo)
 
     def _when_unsettled(self) -> Iterator[str]:
         verdict = self._verdict
         if verdict.kind == "rounding":
             yield self._raise_precision()
+        yield from self._missing_lines()
         yield from self._more_evidence()
         yield self._check("Settle it")
-        yield from self._missing_lines()
         if verdict.kind == "undetermined" and "steady_shortfall" in verdict.patterns:
             yield self._raise_precision()
 
@@ -203,7 +225,7 @@ class _Adviser:
         if kernel.source != "xla":
             return
         if not kernel.samples:
-            if self._verdict.patterns == ["no_values"] and _FUSION_TUNERS & {*kernel.components}:
+            if self._verdict.patterns == ["no_values"] and _LISTING_TUNERS & {*kernel.components}:
                 yield self._get_values()
         elif self._skipped_hlo():
             yield _WITHOUT_QUICK
@@ -221,22 +243,27 @@ class _Adviser:
                 yield self._replay()
 
     def _get_values(self) -> str:
-        kernel = self._kernel
-        if self._can_replay() and (kernel.name or kernel.hlo):
+        """Return the way to a verdict on a kernel whose messages have no values."""
+        kernel, paths = self._kernel, self._paths
+        is_named = bool(kernel.name or kernel.hlo)
+        if self._can_replay() and is_named:
             return self._replay()
-        if all(map(_WITHOUT_VALUES.covers, self._job.versions)) or self._paths.is_run:
-            replay = " --replay" * (self._kind is not KernelKind.CONVOLUTION)
-            what = "This version prints no values. Name the kernel and measure it on a GPU"
-            if self._paths.is_run:
-                return f"{what}: add --keep to logwatch run, then explain its files with --replay."
-            return f"{what}: {self._rerun_by_flags('explain', _LOG_FLAG)}{replay}"
-        if self._framework is JAX:
-            return f"Get the values and the kernel's name: {self._rerun()}"
-        return f"Get the values: rerun with {_VERBOSE}"
+        # With an autotune log or the settings of a run, all that can be printed has been.
+        is_mute = all(map(_WITHOUT_VALUES.covers, self._job.versions)) or paths.is_run
+        if not is_mute:
+            if self._framework is JAX:
+                return f"Get the values and the kernel's name: {self._rerun()}"
+            return f"Get the values: rerun with {_VERBOSE}"
+        if self._kind not in (KernelKind.GEMM_FUSION, KernelKind.OTHER) or kernel.replay:
+            return "Get the values: only jax 0.11.2 and later print them for this kind of kernel."
+        aim = "This version prints no values, so measure both sides on a GPU"
+        if paths.is_run:
+            return f"{aim}: add --keep to logwatch run, and explain its files with --replay."
+        return f"{aim}: {self._rerun_by_flags('explain', _LOG_FLAG)} --replay"
 
     def _can_replay(self) -> bool:
         is_fusion = self._kind is KernelKind.GEMM_FUSION and not self._job.is_on_amd
-        return is_fusion and bool(self._paths.dumps) and not self._kernel.replay
+        return is_fusion and self._paths.has_hlo and not self._kernel.replay
 
     def _replay(self) -> str:
         return (
@@ -260,27 +287,21 @@ class _Adviser:
     def _pin(self) -> str:
         """Return the way to ``logwatch fix``: its command, or the rerun that gathers its inputs."""
         kernel, paths = self._kernel, self._paths
-        is_side_known = self._verdict.wrong_side != "unknown"
-        lead = (
-            "Pin a right configuration"
-            if is_side_known
-            else "Find the wrong side and pin the other"
-        )
-        # Only the autotuners of fusions, and the unified one, list their configurations.
-        lacks_log = not kernel.tunings and bool(_FUSION_TUNERS & {*kernel.components})
-        if paths.dumps and (paths.is_run or not lacks_log):
-            replay = " --replay" * (not is_side_known and self._can_replay())
-            return f"{lead}: {self._command('fix', paths.dumps)}{replay} -o {_PINS}"
-        if paths.is_run:
+        lead = "Pin a right configuration"
+        if paths.is_run and not paths.dumps:
             return f"{lead}, as logwatch fix does: add --fix {_PINS} to this logwatch run."
-        needs = (
-            "an autotune log too" if paths.dumps else "a dump" + " and an autotune log" * lacks_log
-        )
+        # From this version on, an autotune log holds all that a pin needs.
+        needs_dump = not (kernel.tunings and all(map(_PINS_FROM_LOG.covers, self._job.versions)))
+        lacking = ["a dump"] * (needs_dump and not paths.has_hlo)
+        lacking += ["an autotune log"] * (not self._has_autotune_log)
+        if not lacking or paths.is_run:
+            replay = " --replay" * (self._verdict.evidence == "replay")
+            return f"{lead}: {self._command('fix', paths.dumps)}{replay} -o {_PINS}"
         if self._framework is JAX:
             rerun = f"rerun as logwatch run --fix {_PINS} -- COMMAND"
         else:
-            rerun = f"{self._rerun_by_flags('fix', *[_LOG_FLAG] * lacks_log)} -o {_PINS}"
-        return f"{lead}. For that, logwatch fix needs {needs}: {rerun}"
+            rerun = f"{self._rerun_by_flags('fix', _LOG_FLAG)} -o {_PINS}"
+        return f"{lead}. For that, logwatch fix needs {' and '.join(lacking)}: {rerun}"
 
     def _command(self, name: str, dumps: Sequence[str]) -> str:
         logs = self._paths.logs
@@ -308,6 +329,10 @@ class _Adviser:
 
     def _upgrade(self) -> str:
         return f"Upgrade {self._framework.package}, or report it with --format markdown."
+
+
+def _capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
 
 
 def _typed(path: str) -> str:

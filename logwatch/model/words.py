@@ -15,6 +15,7 @@ DetailName = Literal[
     "backend",
     "candidate_algorithm",
     "config",
+    "gave_up",
     "library",
     "message",
     "reference_algorithm",

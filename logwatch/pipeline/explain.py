@@ -70,7 +70,7 @@ def explain(
     logs = read_logs([*given.logs, *autotune_logs], catalog, progress, on_head, excerpts=excerpts)
     options = ReplayOptions() if replay is True else replay or None
     analysis = Analysis(hlo, quick=quick, replay=options, progress=search_progress, facts=facts)
-    return analysis.report(logs, given, on_judged)
+    return analysis.report(logs, given._replace(has_hlo=bool(hlo)), on_judged)
 
 
 def readable_pins(paths: Sequence[str]) -> Sequence[str]:

@@ -39,7 +39,8 @@ def annotate(report: Report, evidence: RunEvidence, *, is_kept: bool = False) ->
                 entry.environment["jaxlib"] = ", ".join(evidence.versions)
     report.at_risk = overall_risk(report)
     logs, dumps = ([*map(os.path.abspath, paths)] for paths in (evidence.logs, evidence.dumps))
-    advise(report, UserPaths(logs, dumps, is_run=True) if is_kept else UserPaths(is_run=True))
+    kept = UserPaths(logs, dumps, is_run=True, has_hlo=any(map(os.path.isdir, dumps)))
+    advise(report, kept if is_kept else UserPaths(is_run=True))
 
 
 def _with_hook_settings(report: Report, evidence: RunEvidence) -> list[Input]:

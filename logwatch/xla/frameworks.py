@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 
 class Framework(NamedTuple):
-    """Each text is the end of a sentence of advice."""
+    """The words that advice takes from a framework."""
 
     #: What to upgrade.
     package: str
@@ -21,6 +21,8 @@ class Framework(NamedTuple):
     full_precision: str
     #: How to keep a sum in float32.
     wide_sum: str
+    #: A command that prints its version.
+    print_versions: str | None = None
 
 
 JAX = Framework(
@@ -32,6 +34,7 @@ JAX = Framework(
     ),
     full_precision="set JAX_DEFAULT_MATMUL_PRECISION=highest",
     wide_sum="pass preferred_element_type=jnp.float32 to the matmul or convolution",
+    print_versions="python -c 'import jax; jax.print_environment_info()'",
 )
 TENSORFLOW = Framework(
     package="TensorFlow",
@@ -42,6 +45,7 @@ TENSORFLOW = Framework(
     ),
     full_precision="call tf.config.experimental.enable_tensor_float_32_execution(False)",
     wide_sum="give this layer the type float32, or tf.cast its operands",
+    print_versions="python -c 'import tensorflow as tf; print(tf.__version__)'; nvidia-smi -L",
 )
 REACTANT = Framework(
     package="Reactant",
@@ -56,6 +60,7 @@ REACTANT = Framework(
         "convolution_precision=PrecisionConfig.HIGHEST)"
     ),
     wide_sum="convert the operands to Float32",
+    print_versions="julia --project -e 'using Pkg; Pkg.status()'; nvidia-smi -L",
 )
 #: For a log that does not show its framework. A few lines of XLA's look the same from all three.
 UNKNOWN = Framework(

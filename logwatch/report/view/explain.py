@@ -17,6 +17,7 @@ from logwatch.report.view.kept import pins_section
 from logwatch.report.view.model import Answer, Block, Code, Paragraph, ReportView, Section, Span
 from logwatch.report.view.options import Opening, ViewOptions
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
+from logwatch.xla.frameworks import JAX, UNKNOWN, framework_of
 
 #: No more full kernel descriptions than this fit in a GitHub issue.
 MAX_MARKDOWN_KERNELS = 40
@@ -35,6 +36,10 @@ _SILENCE_IN_TEXT = (
     "jax 0.9 and later print no mismatches by default, 0.8 prints only some, and a hit in the "
     "compilation cache skips the check. To make every version report, set these before jax is "
     "imported:"
+)
+_SILENCE_OUTSIDE_JAX = (
+    "Recent versions of XLA print no mismatches by default, and a hit in an autotune cache skips "
+    "the check. To make every version report, set these before the job starts:"
 )
 _NO_FAILED_TEST = (
     "A log of tests needs no settings: no failed comparison of arrays was found in it."
@@ -59,6 +64,9 @@ def opening_of(report: Report, form: Form) -> Opening:
         return Opening(headline, report.at_risk, lead.rstrip())
     if len(report.failed_inputs) == len(report.inputs):
         return Opening(headline, report.at_risk, "")
+    frameworks = {framework_of(entry.environment) for entry in report.inputs} - {UNKNOWN}
+    if frameworks and JAX not in frameworks:
+        return Opening(headline, report.at_risk, _SILENCE_OUTSIDE_JAX, advise=True, for_jax=False)
     lead = _SILENCE_IN_TEXT if form is Form.TEXT else _SILENCE
     return Opening(headline, report.at_risk, lead, advise=True)
 
@@ -76,7 +84,9 @@ def kernels_with_attachments(report: Report, options: ViewOptions) -> list[Kerne
 
 def _answer(opening: Opening, form: Form) -> Answer:
     blocks: list[Block] = [Paragraph(opening.lead)] if opening.lead else []
-    if opening.advise:
+    if opening.advise and not opening.for_jax:
+        blocks.append(Code(_SETTINGS, "sh"))
+    elif opening.advise:
         command: Block = Code(_RUN_COMMAND, "sh")
         if form is Form.TEXT:
             command = Paragraph(["Or let logwatch set them: ", Span(_RUN_COMMAND, "code")])

@@ -57,10 +57,14 @@ def _entry(kernels: list[KernelReport], report: Report, options: ViewOptions) ->
         return Entry(phrases.title(kernels), blocks)
     rows = _rows(kernels[0], "Worst" * (len(kernels) > 1), report, options)
     blocks.append(rows_of(*rows, Row("Others", _others(kernels))))
-    for number, (steps, owners) in enumerate(_by_steps(kernels).items()):
-        if number:
-            blocks.append(rows_of(Row("For", _which(owners) * bool(steps), "strong")))
-        blocks.append(steps_of(steps, "Next"))
+    (first, _), *others = _by_steps(kernels).items()
+    blocks.append(steps_of(first, "Next"))
+    for steps, owners in others:
+        whose = _which(owners)
+        if first and set(first) < set(steps):
+            whose, steps = f"{whose}, besides", tuple(step for step in steps if step not in first)
+        if steps:
+            blocks += [rows_of(Row("For", whose, "strong")), steps_of(steps, "Next")]
     return Entry(phrases.title(kernels), blocks)
 
 

@@ -77,7 +77,7 @@ def text_rows(kernel: KernelReport, report: Report, options: ViewOptions) -> lis
         context = [Row("Details", phrases.details(kernel, is_brief=True))]
     return [
         Row("Op", phrases.operation(kernel)),
-        Row("Source", phrases.source(kernel)),
+        Row("Source", phrases.source(kernel, is_brief=is_brief)),
         verdict,
         why,
         *([risk] if has_own_risk else []),

@@ -17,6 +17,8 @@ class Opening(NamedTuple):
     lead: str
     #: Whether to advise the settings that make jax report mismatches.
     advise: bool = False
+    #: False if the job is known to use another framework, which ``logwatch run`` cannot set up.
+    for_jax: bool = True
 
 
 class LiveScope(NamedTuple):

@@ -79,6 +79,8 @@ def _job_headline(report: Report) -> str:
         return (
             "At risk: unknown. These kernels are harmless, but not everything was read or checked."
         )
+    if worst.detail("gave_up"):
+        return "At risk: unknown. XLA could not compile a kernel, as every configuration failed."
     if worst.verdict.kind == "bug" and worst.kept_side == "reference":
         return "At risk: unknown. There is a bug, and the log cannot clear the side that XLA kept."
     if worst.verdict.kind == "bug":

@@ -1,6 +1,7 @@
 """A kernel's figures and verdict in plain words. A function with nothing to say returns ""."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Protocol, TypeVar
 
@@ -47,6 +48,8 @@ _ENVIRONMENT = {
     "cudnn": "cuDNN ",
     "jaxlib": "jaxlib ",
 }
+#: Old versions of jax end an operation's name with all of its parameters.
+_PARAMETERS = re.compile(r"\[\w+=[^/]*$")
 # These keep a row to a few lines: the values listed for one detail, the length of one value, and
 # the variants listed for one test.
 _MAX_VALUES = 3
@@ -190,8 +193,10 @@ def operation(kernel: KernelReport) -> str:
     return found and f"{found} (the simplest that fits)"
 
 
-def source(kernel: KernelReport) -> str:
-    return _listed(kernel.details, _SOURCE)
+def source(kernel: KernelReport, *, is_brief: bool = False) -> str:
+    """Return the user's line, and the operation's name: in brief, without its parameters."""
+    names = [_PARAMETERS.sub("", name) if is_brief else name for name in kernel.detail("op_name")]
+    return _listed(kernel.details | {"op_name": names}, _SOURCE)
 
 
 def errors_against_truth(kernel: KernelReport) -> str:

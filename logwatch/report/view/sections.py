@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 
+from logwatch.judge.jobs import Jobs
 from logwatch.model.report import Notice, Report
 from logwatch.report.forms import Form
 from logwatch.report.view import phrases
@@ -24,9 +25,8 @@ _MAX_FLAKY_TESTS = 30
 _MAX_ENVIRONMENTS = 3
 _MAX_UNPARSED_LINES = 5
 
-_VERSIONS_COMMAND = "python -c 'import jax; jax.print_environment_info()'"
 #: What an upstream issue needs, by the name under which a log states it.
-_NEEDED_VERSIONS = {"jaxlib": "the version of jax", "device": "the device"}
+_NEEDED_VERSIONS = {"jaxlib": "the version of {}", "device": "the device"}
 
 
 def kernel_link(text: str, kernel_id: str, on_page: Container[str]) -> Text:
@@ -80,9 +80,17 @@ def versions(report: Report) -> Section | None:
     stated.update(name for kernel in autotuned for name in kernel.details)
     missing = " or ".join(what for name, what in _NEEDED_VERSIONS.items() if name not in stated)
     if missing and autotuned:
-        request = f"logwatch did not find {missing} in the log. Add the output of "
-        command = Span(_VERSIONS_COMMAND, "code")
-        blocks.append(Paragraph([request, command, " from the job's environment."]))
+        framework = Jobs(report).of(autotuned[0]).framework
+        request = f"logwatch did not find {missing.format(framework.package)} in the log."
+        if command := framework.print_versions:
+            output: list[str | Span] = [
+                " Add the output of ",
+                Span(command, "code"),
+                " from the job's environment.",
+            ]
+            blocks.append(Paragraph([request, *output]))
+        else:
+            blocks.append(Paragraph(f"{request} Add the versions, and the GPU's name."))
     return Section("", blocks, noun="list of versions") if blocks else None
 
 
