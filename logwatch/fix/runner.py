@@ -10,7 +10,7 @@ from logwatch.fix.keys import KeyIndex
 from logwatch.fix.measured import TileMeter
 from logwatch.fix.pin_file import OwnPins, Pin, read_own_pins, write_pins
 from logwatch.fix.settings import settings_for
-from logwatch.fix.steps import restart_steps, steps_without_pin
+from logwatch.fix.steps import steps_without_pin
 from logwatch.judge.jobs import Job, Jobs
 from logwatch.judge.stages import JudgedKernel
 from logwatch.model.errors import InputError
@@ -62,7 +62,7 @@ def fix(report: Report, judged: Sequence[JudgedKernel], request: FixRequest) -> 
                 fixes[-1].why_not = str(obstacle)
                 fixes[-1].next_steps = steps_without_pin(kernel, obstacle.need, job, request.is_run)
     file = _write(request, [pin for pin, _ in pins], pins[0][1]) if pins else None
-    gaps, restart = list(_gaps(report)), restart_steps(report)
+    gaps, restart = list(_gaps(report)), report.next_steps
     return FixReport(
         schema=SCHEMA_VERSION,
         logwatch=VERSION,

@@ -31,16 +31,6 @@ _AFTER_RUN = (
 )
 #: In a report, the step that leads to this command has these words.
 _POINTS_TO_FIX = "logwatch fix"
-#: How the notices start that show an operation for which XLA had no configuration left.
-_ALL_FAILED = ("Every configuration", "XLA found no configuration")
-_RESTART = [
-    "XLA's message gives each configuration's reason. If that is RESOURCE_EXHAUSTED, the tuning "
-    "lacked memory: free the GPU or make the batch smaller. XLA_FLAGS=--xla_gpu_autotune_level=3 "
-    "also needs less, but turns the check off.",
-    "If it is a gemm_fusion that did not compile or run, leave matmuls to cuBLAS with "
-    "XLA_FLAGS=--xla_gpu_enable_triton_gemm=false, which can slow them all.",
-    "Otherwise, check that the driver, CUDA and cuDNN suit this build and this GPU.",
-]
 
 
 def steps_without_pin(kernel: KernelReport, need: Need | None, job: Job, is_run: bool) -> list[str]:
@@ -65,16 +55,6 @@ def update_steps(report: Report, result: FixReport) -> None:
             others = (step for step in kernel.next_steps if _POINTS_TO_FIX not in step)
             load = f"Load the pin that this run wrote: {'; '.join(result.file.commands)}"
             kernel.next_steps = [load, *others]
-
-
-def restart_steps(report: Report) -> list[str]:
-    """Return how to start a job whose configurations all failed for another reason than a mismatch.
-
-    After a mismatch there is a kernel, which has steps of its own.
-    """
-    has_died = any(notice.message.startswith(_ALL_FAILED) for notice in report.notices)
-    is_explained = any("gave_up" in kernel.details for kernel in report.kernels)
-    return list(_RESTART) if has_died and not is_explained else []
 
 
 def _step(need: Need, job: Job, is_run: bool) -> str:

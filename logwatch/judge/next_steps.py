@@ -11,12 +11,14 @@ from typing import NamedTuple
 from logwatch.faults import registry
 from logwatch.judge.jobs import Job, Jobs
 from logwatch.judge.kinds import kind_of, side_names
+from logwatch.judge.restart import restart_steps
 from logwatch.judge.risk import wrote_no_result
 from logwatch.model.fields import MergedFields
 from logwatch.model.report import KernelReport, Report
 from logwatch.xla import flags
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 from logwatch.xla.frameworks import JAX, UNKNOWN
+from logwatch.xla.instruction import parse_instruction
 from logwatch.xla.remedies import (
     UNFUSE_CONVOLUTION,
     KernelKind,
@@ -46,7 +48,9 @@ GET_THE_HEADING = "Look for the line before this one: it says which library wrot
 FIND_THE_HLO = (
     "Name the convolution: the line after its summary holds its HLO, but is missing here."
 )
-_WITHOUT_QUICK = "Find the wrong side: leave out --quick, so that the HLO is used."
+_WITHOUT_QUICK = (
+    "Find the wrong side: explain the log without --quick, which then evaluates its HLO."
+)
 _ONLY_SAMPLES = (
     "XLA compares at compile time, on test data, and prints only the first ten failures: the "
     "maximum is a lower bound, and the median is not typical of the tensor."
@@ -68,7 +72,10 @@ class UserPaths(NamedTuple):
 
 
 def advise(report: Report, paths: UserPaths) -> None:
-    """Set the report's caveats, and the side names and next steps of all but its failed tests."""
+    """Set the report's own steps and caveats, and each kernel's steps and side names.
+
+    Failed tests have their steps already.
+    """
     kernels = [kernel for kernel in report.kernels if not kernel.assertion]
     jobs = Jobs(report)
     has_autotune_log = any("autotune_log" in entry.environment for entry in report.inputs)
@@ -76,6 +83,7 @@ def advise(report: Report, paths: UserPaths) -> None:
         job = jobs.of(kernel)
         kernel.sides = side_names(kernel, job)
         kernel.next_steps = _Adviser(kernel, job, paths, has_autotune_log).steps()
+    report.next_steps = restart_steps(report)
     has_samples = any(kernel.samples for kernel in kernels)
     report.caveats = [_ONLY_SAMPLES] * has_samples + [_NO_FIX] * bool(kernels)
 
@@ -200,8 +208,14 @@ class _Adviser:
         return bool(self._kernel.tunings or _LISTING_TUNERS.intersection(self._kernel.components))
 
     def _skipped_hlo(self) -> bool:
-        has_hlo = self._paths.has_hlo or self._kernel.hlo
-        return bool(self._paths.is_quick and self._kernel.samples and has_hlo)
+        """Say whether HLO is at hand that could give the true values, and was not evaluated."""
+        kernel = self._kernel
+        if not kernel.samples or self._verdict.evidence != "log":
+            return False
+        if self._paths.is_quick and self._paths.has_hlo:
+            return True
+        was_tried = kernel.detail("unsupported") or kernel.detail("not_reproduced")
+        return bool(kernel.hlo and parse_instruction(kernel.hlo).complete and not was_tried)
 
     def _when_unsettled(self) -> Iterator[str]:
         verdict = self._verdict
@@ -236,7 +250,9 @@ class _Adviser:
             elif self._can_replay():
                 yield self._replay()
         elif self._verdict.wrong_side == "unknown" or not (kernel.name or kernel.hlo):
-            if not (kernel.detail("dump_searched") or paths.is_run):
+            # A dump would only repeat HLO that the log has, and that did not help.
+            is_tried = kernel.detail("dump_searched") or kernel.detail("not_reproduced")
+            if not (is_tried or kernel.detail("unsupported") or paths.is_run):
                 what = "wrong side" if kernel.name or kernel.hlo else "kernel and the wrong side"
                 yield f"Find the {what}: {self._rerun()}"
             elif self._can_replay() and kernel.name:

@@ -311,6 +311,8 @@ class Report(BaseModel):
     changes: Changes | None = None
     flaky: list[Flaky] = []
     pins: list[Pin] = []
+    #: What to do about a job that XLA could not compile, where no kernel has a step for that.
+    next_steps: list[str] = []
     #: What holds for any report on XLA's kernels. The text gives these only with --verbose.
     caveats: list[str] = []
 

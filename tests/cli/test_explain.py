@@ -108,7 +108,7 @@ def test_silence_proves_nothing(explain_log):
 
 
 def test_lowering_the_autotune_level_is_never_advised(explain_log):
-    text = render_text(explain_log(mixed_log()), width=1000)
+    text = render_text(explain_log(mixed_log()), width=1000, verbose=True)
     assert [part[:2] for part in text.split("autotune_level")[1:]] == ["=5"]
     assert "only hides" in text
 

@@ -180,3 +180,19 @@ def test_a_dead_job_is_told_how_to_start_again(explain_log):
     report = explain_log([f"All algorithms tried for {dot} failed. Falling back", f"  {FUSION}"])
     assert re.match("To start the job again.*enable_triton_gemm=false.*slow", steps(report)[0])
     assert "could not compile" in render_text(report).partition("\n")[0]
+
+
+@pytest.mark.parametrize(
+    ("status", "says", "never"),
+    [
+        ("No cached config found for HLO instr: %dot.3", "require_complete", "(?i)every config"),
+        ("All configs failed during profiling or were excluded from selection.", "memory", "cache"),
+    ],
+)
+@pytest.mark.parametrize("form", Form)
+def test_a_job_that_died_without_a_mismatch_is_told_why(explain_log, status, says, never, form):
+    fusion = "%dot.3 = f32[4,8]{1,0} fusion(%a), calls=%c"
+    report = explain_log([f"Could not get config for HLO: {fusion}. Status: NOT_FOUND: {status}"])
+    assert says in report.next_steps[0]
+    assert says in "".join(render(report, form))
+    assert not re.search(never, render_text(report))

@@ -67,7 +67,7 @@ def test_it_holds_what_an_upstream_issue_needs(tmp_path):
     log = written(tmp_path / "job.log", [*versions, *EXAMPLE.read_text().splitlines()])
     text = rendered(logwatch.explain(log, dump=EXAMPLE_HLO), "markdown")
     assert "**Ran on:** NVIDIA A100; jaxlib 0.5.1" in text
-    assert "bug in the candidate: slice offset ignored (evidence: hlo)" in text
+    assert "bug in Triton: slice offset ignored (evidence: hlo)" in text
     assert "| 8 | 8.30671 | 6.651 | 6.65029 | 24.9% |" in text
     lines, hlo, script = fences(text)
     assert lines == EXAMPLE.read_text()

@@ -81,7 +81,7 @@ def test_the_keyboard_opens_a_kernel_and_copies_its_next_step(show, mixed):
     for key in ("Tab", "Enter"):
         page.keyboard.press(key)
     assert page.evaluate("navigator.clipboard.readText()") == (
-        "XLA_FLAGS='--xla_dump_to=DIR --xla_dump_hlo_pass_re=triton-gemm-rewriter'"
+        "XLA_FLAGS='--xla_dump_to=xla_dump --xla_dump_hlo_pass_re=triton-gemm-rewriter'"
     )
 
 

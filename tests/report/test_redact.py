@@ -80,7 +80,7 @@ def test_no_name_is_left_in_any_field_of_any_form(tmp_path, form):
     assert not names.findall(text)
     # The cut file leaves the side open. What the dump did show is still told.
     assert report.kernels[0].verdict.evidence == "hlo"
-    assert report.kernels[0].verdict.reason.partition(".")[0] in " ".join(text.split())
+    assert "matches this operation" in " ".join(text.split())
     assert "~" in text
 
 

@@ -14,7 +14,16 @@ from logwatch.report.forms import Form
 from logwatch.report.view import findings, kernels, overview, sections
 from logwatch.report.view.changes import changes_section
 from logwatch.report.view.kept import pins_section
-from logwatch.report.view.model import Answer, Block, Code, Paragraph, ReportView, Section, Span
+from logwatch.report.view.model import (
+    Answer,
+    Block,
+    Code,
+    Group,
+    Paragraph,
+    ReportView,
+    Section,
+    Span,
+)
 from logwatch.report.view.options import Opening, ViewOptions
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 from logwatch.xla.frameworks import JAX, UNKNOWN, framework_of
@@ -49,6 +58,9 @@ _NO_FAILED_TEST = (
 def explain_view(report: Report, options: ViewOptions) -> ReportView:
     """Return the view of a report, for the form that the options name."""
     answer = _answer(options.opening or opening_of(report, options.form), options.form)
+    if report.next_steps:
+        restart = Group("To start the job again", [kernels.steps_of(report.next_steps)])
+        answer = answer._replace(blocks=[*answer.blocks, restart])
     if options.form is Form.MARKDOWN:
         return _markdown_view(report, answer, options)
     if options.form is Form.HTML:
@@ -62,7 +74,7 @@ def opening_of(report: Report, form: Form) -> Opening:
     if report.kernels:
         lead = f"{overview.scope(report)} {overview.limit_of_all_clear(report)}"
         return Opening(headline, report.at_risk, lead.rstrip())
-    if len(report.failed_inputs) == len(report.inputs):
+    if report.next_steps or len(report.failed_inputs) == len(report.inputs):
         return Opening(headline, report.at_risk, "")
     frameworks = {framework_of(entry.environment) for entry in report.inputs} - {UNKNOWN}
     if frameworks and JAX not in frameworks:

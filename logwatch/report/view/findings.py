@@ -12,6 +12,7 @@ from logwatch.report.view.model import (
     Entry,
     Group,
     Omission,
+    Paragraph,
     Row,
     Section,
     Table,
@@ -45,7 +46,7 @@ def entries_and_table(report: Report, options: ViewOptions) -> tuple[list[Entry]
     if hidden := len(rest) - len(rows):
         advice = f"{count(hidden, 'more finding')}, none worse. {advice}"
     table = Section("", [Table(_HEADING, rows), Omission(advice)])
-    return entries, [table, Section("", _steps_of_table(numbered))]
+    return entries, [table, Section("", _steps_of_table(numbered, in_full))]
 
 
 def _entry(kernels: list[KernelReport], report: Report, options: ViewOptions) -> Entry:
@@ -142,15 +143,21 @@ def _table_row(number: int, kernels: list[KernelReport]) -> list[str]:
     ]
 
 
-def _steps_of_table(numbered: list[tuple[int, list[KernelReport]]]) -> list[Block]:
+def _steps_of_table(
+    numbered: list[tuple[int, list[KernelReport]]], in_full: list[list[KernelReport]]
+) -> list[Block]:
     """List the next steps of the table's rows, each list under the numbers that it is for."""
     owners: dict[tuple[str, ...], list[str]] = {}
     for number, kernels in numbered:
         for rank, (steps, members) in enumerate(_by_steps(kernels).items()):
             owner = f"{number} ({_which(members)})" if rank else str(number)
             owners.setdefault(steps, []).append(owner)
-    return [
-        Group(f"Next for {', '.join(names)}", [steps_of(steps)])
-        for steps, names in owners.items()
-        if steps
-    ]
+    told = {next(iter(_by_steps(one))): number for number, one in enumerate(in_full, 1)}
+    blocks: list[Block] = []
+    for steps, names in owners.items():
+        title = f"Next for {', '.join(names)}"
+        if steps in told and steps:
+            blocks.append(Paragraph(f"{title}: as for {told[steps]}.", "strong"))
+        elif steps:
+            blocks.append(Group(title, [steps_of(steps)]))
+    return blocks

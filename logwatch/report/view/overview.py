@@ -35,6 +35,8 @@ def headline(report: Report) -> str:
             return "At risk: unknown. Some lines look like mismatches but could not be read."
         if report.failed_inputs:
             return "At risk: unknown. No mismatch was found, but not everything could be read."
+        if report.next_steps:
+            return "At risk: unknown. No mismatch was found, but XLA could not compile a kernel."
         if any(map(is_about_silence, report.notices)):
             return "At risk: unknown. No mismatch was found, but the job could not report one."
         if any(notice.gap for notice in report.notices):
