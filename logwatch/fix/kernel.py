@@ -99,10 +99,11 @@ class KernelPinner:
             return NoPinError("Every configuration failed, and none is shown to be right.")
         if self._sources.meter and self._judged.entries and not report.replay:
             return NoPinError(f"{why} It could not be replayed.", Need.GPU)
+        if report.samples and report.verdict.evidence != "hlo" and report.detail("dump_searched"):
+            return NoPinError(f"{why} No operation in the dump gives its values.", Need.DUMP)
         is_compared = {"gemm_fusion", "unified"}.intersection(report.components)
         if not report.samples and is_compared and not self._sources.meter:
-            why += " This version of XLA logs no values." * bool(self._judged.entries)
-            return NoPinError(why, Need.REPLAY)
+            return NoPinError(f"{why} The logs have no values for it.", Need.REPLAY)
         return NoPinError(why)
 
     def _no_entry(self) -> NoPinError:

@@ -46,8 +46,10 @@ class Settings(NamedTuple):
 def settings_for(path: str, pin: StoredResult, job: Job) -> Settings:
     """Return what loads a file, given by its absolute path, that holds such a pin."""
     added = [flags.spelled(_LOAD, path)]
+    # A jax that lacks this flag dies of it, and the key is the surest sign of the version.
     is_newer = pin.version >= _KEY_VERSION_WITH_NEW_FORMAT
-    if pin.format == "old" and (is_newer or all(map(NEW_FORMAT.covers, job.versions))):
+    is_newer |= not pin.version and all(map(NEW_FORMAT.covers, job.versions))
+    if pin.format == "old" and is_newer:
         added.append(_USE_OLD_FORMAT)
     if job.framework in (frameworks.JAX, frameworks.UNKNOWN):
         return Settings(added, dict(_NO_CACHED_WINNERS), _EMPTY_JAX_CACHE)

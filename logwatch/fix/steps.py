@@ -11,7 +11,7 @@ _DUMP_FLAGS = (
     f"--{flags.AUTOTUNE_LOG[0]}=xla_dump/autotune.txt"
 )
 _GATHERED_BY_RERUN = {
-    Need.DUMP: "a dump",
+    Need.DUMP: "a dump with every fusion, and an autotune log",
     Need.AUTOTUNE_LOG: "an autotune log and a dump of one run",
     Need.KEY: "a whole dump, in which the module finishes compiling",
 }
