@@ -11,10 +11,9 @@ from logwatch.fix.logged import LoggedValues
 from logwatch.fix.measured import TileMeter
 from logwatch.fix.obstacle import Need, NoPinError
 from logwatch.fix.pin_file import Pin
-from logwatch.fix.settings import NEW_FORMAT
 from logwatch.group.identity import operation_id
 from logwatch.judge.gaps import jobs_in
-from logwatch.judge.jobs import Job
+from logwatch.judge.kept.stage import platform_of
 from logwatch.judge.stages import JudgedKernel
 from logwatch.judge.winner import tuning_of
 from logwatch.model.fix import PinnedConfig
@@ -60,9 +59,11 @@ class ProvenPin(NamedTuple):
 class KernelPinner:
     """Finds the pins of one kernel that is or may be at risk."""
 
-    def __init__(self, judged: JudgedKernel, job: Job, sources: Sources) -> None:
+    def __init__(self, judged: JudgedKernel, sources: Sources) -> None:
         self._judged, self._report = judged, judged.report
-        self._job, self._sources = job, sources
+        self._sources = sources
+        environments = {n: entry.environment for n, entry in enumerate(sources.report.inputs)}
+        self._platform = platform_of(judged, environments)
         #: The operation that the logged values matched.
         self._operation = operation_of(judged.evidence.hlo or "")
         self._values = LoggedValues(judged, self._operation)
@@ -92,6 +93,11 @@ class KernelPinner:
                 raise NoPinError(_UNLISTED[component])
         if not self._judged.entries:
             raise self._no_entry()
+        if self._platform.is_mixed and not all(map(has_own_key, self._judged.entries)):
+            why = (
+                "It failed on several GPUs or versions, and each needs a pin and proof of its own."
+            )
+            raise NoPinError(why, Need.ONE_JOB)
 
     def _side_unknown(self) -> NoPinError:
         report, why = self._report, "The wrong side is not known, so a pin would be a guess."
@@ -142,13 +148,13 @@ class KernelPinner:
         else:
             choice = self._values.choose(entries)
         if has_own_key(entry):
-            if not any(map(NEW_FORMAT.meets, self._job.versions)):
-                why = "The autotune log comes from a newer jax than the job's log."
-                raise NoPinError(why, Need.AUTOTUNE_LOG)
             stored = new_entry(entry, choice.config)
+            if other := self._platform.rules_out(stored):
+                raise NoPinError(f"The autotune log is for {other}.", Need.AUTOTUNE_LOG)
         # The cuBLAS call that replaced a fusion gives its values too, but has another key.
         elif operation and (operation.role == "fusion" or choice.config.backend != "Triton"):
-            stored = old_entry(self._sources.keys.key_of(operation, entry.passed), choice.config)
+            key = self._sources.keys.key_of(operation, entry.passed, self._platform)
+            stored = old_entry(key, choice.config)
         else:
             raise NoPinError("Its key cannot be picked out without its HLO.", Need.DUMP)
         return ProvenPin(Pin(stored, self._ids(operation)), _described(choice, entry, stored))

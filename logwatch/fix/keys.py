@@ -9,6 +9,7 @@ from logwatch.xla.autotune_log.records import Config
 from logwatch.xla.hlo import Operation, UnsupportedError
 from logwatch.xla.results.configs import config_key
 from logwatch.xla.results.operations import Outline, operation_of, outline, same_operation
+from logwatch.xla.results.origin import Platform
 from logwatch.xla.results.records import StoredResult
 from logwatch.xla.results.store import ResultStore
 
@@ -19,10 +20,14 @@ class KeyIndex:
     def __init__(self, dumps: Sequence[str]) -> None:
         self._store = ResultStore(dumps)
 
-    def key_of(self, operation: Operation, passed: Sequence[Config]) -> StoredResult:
+    def key_of(
+        self, operation: Operation, passed: Sequence[Config], platform: Platform
+    ) -> StoredResult:
         """Return the stored result of an operation, whose key a pin can copy.
 
-        ``passed`` are the configurations that passed its tuning, of which XLA stores one.
+        Args:
+            passed: the configurations that passed its tuning, of which XLA stores one.
+            platform: what the logs say that the job ran on.
 
         Raises:
             NoPinError: no key fits, or several do.
@@ -31,6 +36,9 @@ class KeyIndex:
         fitting = [(key, result) for key, result in alike if same_operation(key, operation)]
         if not fitting:
             raise NoPinError(self._why_none(), Need.KEY)
+        other = platform.rules_out(fitting[0][1])
+        if not (fitting := [pair for pair in fitting if not platform.rules_out(pair[1])]):
+            raise NoPinError(f"Its key in XLA's tuning results is for {other}.", Need.KEY)
         found = [result for key, result in fitting if same_graph(key, operation)]
         found = found or [result for _, result in fitting]
         # A process also dumps the entries that it loaded, which may be for other GPUs.

@@ -54,7 +54,7 @@ def fix(report: Report, judged: Sequence[JudgedKernel], request: FixRequest) -> 
         sources = Sources(report, judged, fusions, keys, meter)
         for kernel in (kernel for kernel in tuned if kernel.at_risk != "no"):
             job = jobs.of(kernel)
-            proven, obstacle = KernelPinner(by_id[kernel.id], job, sources).pins()
+            proven, obstacle = KernelPinner(by_id[kernel.id], sources).pins()
             pins += [(one.pin, job) for one in proven]
             fixes.append(_outline(kernel))
             fixes[-1].pins = [one.described for one in proven]

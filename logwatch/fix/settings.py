@@ -12,7 +12,7 @@ from logwatch.xla.results.pin_files import options_in
 from logwatch.xla.results.records import StoredResult
 
 #: These versions have the new format. From 0.11.2 they ignore the old one unless told otherwise.
-NEW_FORMAT = Versions(first=(0, 11, 1))
+_BOTH_FORMATS = Versions(first=(0, 11, 1))
 _USE_OLD_FORMAT = "--xla_gpu_use_new_autotune_cache_format=false"
 #: The version of the old format's keys in jax 0.11.1. It tells the jax of a log that names none.
 _KEY_VERSION_WITH_NEW_FORMAT = 50
@@ -48,7 +48,7 @@ def settings_for(path: str, pin: StoredResult, job: Job) -> Settings:
     added = [flags.spelled(_LOAD, path)]
     # A jax that lacks this flag dies of it, and the key is the surest sign of the version.
     is_newer = pin.version >= _KEY_VERSION_WITH_NEW_FORMAT
-    is_newer |= not pin.version and all(map(NEW_FORMAT.covers, job.versions))
+    is_newer |= not pin.version and all(map(_BOTH_FORMATS.covers, job.versions))
     if pin.format == "old" and is_newer:
         added.append(_USE_OLD_FORMAT)
     if job.framework in (frameworks.JAX, frameworks.UNKNOWN):

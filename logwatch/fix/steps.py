@@ -13,7 +13,7 @@ _DUMP_FLAGS = (
 _GATHERED_BY_RERUN = {
     Need.DUMP: "a dump with every fusion, and an autotune log",
     Need.AUTOTUNE_LOG: "an autotune log and a dump of one run",
-    Need.KEY: "a whole dump, in which the module finishes compiling",
+    Need.KEY: "a whole dump of this job, in which the module finishes compiling",
 }
 _REPLAY = "add --replay, on a machine with the job's GPU, and --python if its Python is another"
 _STEPS = {

@@ -202,6 +202,21 @@ def test_keys_of_two_gpus_are_not_guessed_between(tmp_path):
     assert "several GPUs" in refusal(tmp_path, arguments)
 
 
+def on(gpu):
+    head = [f"StreamExecutor device (0): NVIDIA {gpu}, Compute Capability"]
+    return job_log(SWAPPED, SWAPPED, head=head)
+
+
+def test_a_dump_of_another_gpu_gives_no_key(tmp_path):
+    assert "is for another GPU" in refusal(tmp_path, furnish(tmp_path, on("H100")))
+
+
+def test_one_key_does_not_fix_the_jobs_of_two_gpus(tmp_path):
+    (tmp_path / "other.log").write_bytes(on("H100"))
+    arguments = [tmp_path / "other.log", *furnish(tmp_path, on("A100"))]
+    assert "several GPUs or versions" in refusal(tmp_path, arguments)
+
+
 def test_a_key_of_another_precision_is_not_taken(tmp_path):
     arguments = furnish(tmp_path)
     old = "rhs_contracting_dims={0}"
