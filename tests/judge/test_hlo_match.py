@@ -256,7 +256,7 @@ def test_tf32_is_named_where_a_subtraction_magnifies_it(judged):
     ]
     report = judged(log_lines("plain", *sides), hlo)
     assert said(report) == ("layer", "hlo", "rounding", "reference", "tf32_inputs")
-    assert "PRECISION=highest" in report.kernels[0].next_steps[0]
+    assert report.kernels[0].next_steps[0].startswith("Avoid TF32")
 
 
 def test_two_narrow_accumulators_make_both_sides_wrong(judged):

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import logwatch
-from logwatch.judge.next_steps import GET_A_WHOLE_DUMP
 from logwatch.numerics.arrays import round_to
 from tests.support import EXAMPLE
 from tests.synthetic.matmuls import failures, log_of, operands, product
@@ -63,8 +62,8 @@ def test_a_side_that_is_the_tanh_of_a_dumped_matmul_is_not_blamed(judged):
 
 def test_a_side_left_open_by_a_partial_dump_asks_for_a_whole_one(judged):
     plain, hlo = product(24, 8, 32), module(24, 8, 32, f=[])
-    assert judged(plain, plain * 2, hlo).next_steps[0] == GET_A_WHOLE_DUMP
-    assert GET_A_WHOLE_DUMP not in judged(plain, plain * np.nan, hlo).next_steps
+    assert "with a whole dump" in judged(plain, plain * 2, hlo).next_steps[0]
+    assert "whole dump" not in str(judged(plain, plain * np.nan, hlo).next_steps)
 
 
 def test_a_missing_scale_is_named_however_small_it_is(judged):
