@@ -43,7 +43,7 @@ _VALUE = r"""(?:'[^']*'|[^\s)]*[^\s).,:;])?"""
 _TO_TYPE = re.compile(
     rf"((?<![\w-])(?:[A-Z][A-Z_0-9]{{3,}}={_VALUE}(?: [A-Z][A-Z_0-9]{{3,}}={_VALUE})*"
     rf"|[a-z_]{{4,}}=[\w.+-]*\w(?:, [a-z_]{{4,}}=[\w.+-]*\w)*"
-    r"|logwatch (?:(?:fix|explain) (?!needs|does|can )|run (?=--)).*$"
+    r"|logwatch (?:(?:fix|explain) (?!needs )|run (?=--)).*[^.]$"
     r"|(?:tf|Reactant|Scratch)\.[\w.!]+\([^()]*\)|--fix \S+|--format markdown"
     r"|logwatch (?:verify|check-step) [A-Z]+:[A-Z]+|print\(logwatch\.\w+\([^()]*\)\)"
     r"|(?:np|torch)\.[\w.]+\([^()]*\)|--[a-z-]+ [A-Z]{3,}\b))"

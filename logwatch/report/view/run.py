@@ -19,7 +19,7 @@ def silent_run_opening(report: Report, evidence: "RunEvidence") -> Opening | Non
 
     The usual opening for a silent log would advise the settings that this run already had.
     """
-    if report.kernels or report.totals.unparsed or report.failed_inputs:
+    if report.kernels or report.next_steps or report.totals.unparsed or report.failed_inputs:
         return None
     used = ""
     if evidence.versions:
