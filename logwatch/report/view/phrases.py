@@ -255,15 +255,15 @@ def plain_size(kernel: KernelReport) -> str:
     """Return the size of an autotuner's error in a line: each side's, if that is known."""
     error, among = kernel.error, kernel.error.failing
     is_whole = bool(among and among.whole_tensor)
+    # Elements that XLA did not print can be off by more, so the text says which it covers.
     if kernel.truth:
-        text = errors_against_truth(kernel)
+        text = f"in the samples, {errors_against_truth(kernel)}"
     else:
         parts = [] if error.max_rel is None else [f"up to {share(error.max_rel)}"]
         if not parts and error.max_abs is not None:
             parts.append(f"up to {error.max_abs:.4g} against 0")
         text = " and ".join(["NaN or infinity"] * bool(error.non_finite) + parts)
-    # Elements that XLA did not print can be off by more.
-    text += " in the samples" * bool(text and (kernel.truth or not is_whole))
+        text += " in the samples" * bool(text and not is_whole)
     if among and (is_whole or not kernel.truth):
         return f"{text}; failing: {failing(among)}".removeprefix("; ")
     return text
