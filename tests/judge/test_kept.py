@@ -5,7 +5,7 @@ import os
 import pytest
 
 import logwatch
-from logwatch.report.text import render_text
+from logwatch.report.render import render_text
 from tests.support import GEMM, Thread, cli, encode
 from tests.synthetic import results as made
 from tests.synthetic.autotune_logs import Try, entry

@@ -6,7 +6,7 @@ import logwatch
 from logwatch.judge.gate import FailOn, ReportGate
 from logwatch.model.errors import InputError
 from logwatch.report.json import render_json
-from logwatch.report.text import render_text
+from logwatch.report.render import render_text
 from tests.run.support import VERBOSE
 from tests.support import Thread
 from tests.synthetic import results as made
