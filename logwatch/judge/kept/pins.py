@@ -105,11 +105,15 @@ class _PinnedJob:
             name = next(filter(None, (form.name for form in forms)), None)
             key = result.hlo or None, result.fingerprint or None, result.device
             pins.append(Pin(path, name, ids, result.backend, result.settings, *key, *state))
-        in_effect = {one for pin in pins if pin.state == "took_effect" for one in pin.kernels}
+        in_effect = [pin for pin in pins if pin.state == "took_effect"]
+        kernels = {kernel for pin in in_effect for kernel in pin.kernels}
+        instructions = {(pin.hlo, pin.fingerprint) for pin in in_effect}
         for pin, (_, result) in zip(pins, entries, strict=True):
             # One file can serve several GPUs or versions, with a pin for each.
-            is_for_other = self._other_platform(result, tuned) or self._has_rival(pin, pins)
-            if pin.state == "stale" and not in_effect.isdisjoint(pin.kernels) and is_for_other:
+            if pin.state == "stale" and (
+                (pin.hlo, pin.fingerprint) in instructions
+                or (not kernels.isdisjoint(pin.kernels) and self._other_platform(result, tuned))
+            ):
                 pin.state, pin.reason = "spare", "Another pin for this kernel took effect."
         return pins
 
@@ -118,7 +122,9 @@ class _PinnedJob:
         if result.hlo:
             known = list(filter(None, [operation_of(result.hlo)]))
         else:
-            known = [one for id in result.kernel_ids for one in self._by_id.get(id, ())][:1]
+            # A fusion has the id of the cuBLAS call that it becomes, if it holds only the dot.
+            named = (one for id in result.kernel_ids for one in self._by_id.get(id, ()))
+            known = sorted(named, key=lambda one: one.role != "fusion")[:1]
         if not known:
             return []
         key = outline(known[0])
@@ -127,7 +133,7 @@ class _PinnedJob:
             for module in self._modules
             for one in (*module.earlier.get(key, ()), *module.final.get(key, ()))
         )
-        return [*(one for one in alike if same_operation(one, known[0])), *known]
+        return [*(one for one in dict.fromkeys(alike) if same_operation(one, known[0])), *known]
 
     @cached_property
     def _by_id(self) -> dict[str, list[Operation]]:
@@ -136,12 +142,6 @@ class _PinnedJob:
             for id in _ids_of([operation]):
                 found[id].append(operation)
         return found
-
-    @staticmethod
-    def _has_rival(pin: Pin, pins: Sequence[Pin]) -> bool:
-        """Say whether a pin with the very same instruction in its key took effect."""
-        key = pin.hlo, pin.fingerprint
-        return any(p.state == "took_effect" and (p.hlo, p.fingerprint) == key for p in pins)
 
     def _other_platform(self, result: StoredResult, tuned: "_Tuned") -> str | None:
         causes = [*(one.rules_out(result) for one in self._platforms), tuned.rules_out(result)]

@@ -39,16 +39,19 @@ def read_pin_files(given: Sequence[str], recorded: Sequence[str], dumps: Sequenc
     loaded = list(filter(None, loaded))
     formats = (one.text("xla_gpu_use_new_autotune_cache_format") for one in options)
     found = PinFiles(none_loaded=bool(options) and not loaded, keeps_old_format="false" in formats)
-    # A file that is given stands for the job's of that name, which may be on another machine.
     names = set(map(os.path.basename, given))
-    for path in dict.fromkeys([*given, *(p for p in loaded if os.path.basename(p) not in names)]):
+    seen: set[StoredResult] = set()
+    for path in dict.fromkeys([*given, *loaded]):
         try:
             if not os.path.isfile(path):
                 raise InputError("there is no such file")
-            results = read_results(path).results
+            results = [result for result in read_results(path).results if result not in seen]
         except InputError as error:
-            found.unread[path] = str(error)
+            # A given file stands for the job's of that name, which may be on another machine.
+            if path in given or os.path.basename(path) not in names:
+                found.unread[path] = str(error)
             continue
+        seen.update(results)
         found.entries += [(path, result) for result in results]
         if path not in given and not all(result.kernel_ids for result in results):
             found.unclaimed.append(path)
