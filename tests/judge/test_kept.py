@@ -9,6 +9,7 @@ from logwatch.report.render import render_text
 from tests.support import GEMM, Thread, cli, encode
 from tests.synthetic import results as made
 from tests.synthetic.autotune_logs import Try, entry
+from tests.synthetic.matmuls import failures, product, unwritten
 from tests.synthetic.results import (
     CANDIDATE,
     CONV,
@@ -66,20 +67,18 @@ def test_another_engine_that_differs_from_a_wrong_reference_is_not_shown_right(j
 
 @pytest.mark.parametrize("same_run", [False, True])
 @pytest.mark.parametrize(
-    ("dump", "first_line", "cause"),
+    ("dump", "cause"),
     [
-        ({"device": H100}, "", "another GPU"),
-        ({"device": f"{made.A10}, DNN version: 9.7.0"}, "", "another cuDNN"),
-        ({"nanoseconds": 0}, "", "not tuned"),
-        ({"flags": "xla_gpu_autotune_level: 3\n"}, "", "turned off"),
-        ({"at": LOGGED_AT - 2 * DAY}, "", "older than"),
+        ({"device": H100}, "another GPU"),
+        ({"device": f"{made.A10}, DNN version: 9.7.0"}, "another cuDNN"),
+        ({"nanoseconds": 0}, "not tuned"),
+        ({"flags": "xla_gpu_autotune_level: 3\n"}, "turned off"),
+        ({"at": LOGGED_AT - 2 * DAY}, "older than"),
     ],
 )
-def test_a_winner_of_another_compilation_clears_nothing(
-    judged, tmp_path, dump, first_line, cause, same_run
-):
+def test_a_winner_of_another_compilation_clears_nothing(judged, tmp_path, dump, cause, same_run):
     conv_dump(tmp_path / "dump", REFERENCE, **dump)
-    kernel = judged([first_line, *conv_log()], same_run=same_run)
+    kernel = judged(conv_log(), same_run=same_run)
     assert (kernel.at_risk, kernel.kept_side, kernel.kept.believed) == ("yes", "either", False)
     assert cause in kernel.kept.reason
 
@@ -128,6 +127,15 @@ def test_one_ranks_dump_does_not_speak_for_the_others(judged, tmp_path):
     conv_dump(tmp_path / "dump" / "1", CANDIDATE, mismatched=True)
     kernel = judged(both, same_run=True)
     assert (kernel.at_risk, kernel.kept.runs_faulty) == ("yes", "yes")
+
+
+def test_two_threads_that_fail_at_other_elements_are_two_tunings(judged, tmp_path):
+    conv_dump(tmp_path / "dump", REFERENCE)
+    right = product(16, 48, 24)
+    later = failures(unwritten(right, 128, 0.0), right)
+    other = [line.replace("eng28", "eng7") for line in Thread(8000).conv(later, CONV)]
+    assert judged(conv_log() + other).at_risk == "yes"
+    assert judged(conv_log() + other, same_run=True).at_risk == "yes"
 
 
 @pytest.mark.parametrize("content", [old_file(old_entry(CONV, CANDIDATE)), "version: 3 results {"])
@@ -194,7 +202,9 @@ def test_a_fingerprint_joins_the_new_format_and_a_kept_failure_outranks_the_log(
 def test_the_command_and_its_gate(tmp_path):
     (log := tmp_path / "job.log").write_bytes(encode(conv_log()))
     dump = conv_dump(tmp_path / "dump", REFERENCE, at=LOGGED_AT + DAY)
-    assert "--same-run" in render_text(logwatch.explain(log, dump=dump), width=400)
+    text = render_text(logwatch.explain(log, dump=dump), width=400)
+    assert "cuDNN eng1{k2=4,k3=0}" in text
+    assert "--same-run" in text
     done = cli("explain", log, "--dump", dump, "--same-run", "--fail-on", "risk")
     assert done.returncode == 0, done.stderr
     assert "does not run the faulty algorithm" in " ".join(done.stdout.split())

@@ -79,14 +79,17 @@ def why_not_the_only(winners: Sequence[StoredWinner], seen: Sighting) -> str | N
     blocks = seen.kernel.blocks
     if seen.platform.is_mixed:
         return "the logs come from several GPUs or versions"
+    processes = {process for block in blocks for process in block.writers}
+    # One thread makes all the comparisons of a tuning.
+    threads = {block.origin.writer.thread for block in blocks} - {""}
+    tunings = max(len(processes), len(threads), *(block.least_tunings for block in blocks))
     if seen.same_run:
         folders = {os.path.dirname(file) for winner in winners for file in winner.files}
-        if len(folders) < (tunings := max(block.least_tunings for block in blocks)):
+        if len(folders) < tunings:
             return f"it was tuned {tunings:,} times or more, and not each time left a dump"
         return None
-    processes = {process for block in blocks for process in block.writers}
     compilation = _compilation(winners, seen)
-    has_ranks = len(processes) > 1 or any(process.label for process in processes)
+    has_ranks = tunings > 1 or any(process.label for process in processes)
     if has_ranks or (compilation and compilation.spans_devices):
         return f"the job may have other processes, each with a winner of its own. {_ALL_DUMPS}"
     if any(block.may_be_retuned for block in blocks):

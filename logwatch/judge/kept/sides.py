@@ -37,9 +37,11 @@ def place(
     side, is_named = _side(result, report, entries)
     verdict = report.verdict
     fault = "less precise" if verdict.kind == "rounding" else "faulty"
-    what = "a candidate that mismatched" if side == "candidate" else "the reference"
-    if side == "reference" and not is_named:
-        what = "a configuration that agreed with the reference"
+    what = "the candidate" if side == "candidate" else "the reference"
+    which = "which is" if is_named else "and so is"
+    if not is_named:
+        did = "differed from" if side == "candidate" else "agreed with"
+        what = f"a configuration that {did} the reference"
 
     def placing(runs_faulty: Risk, remark: str) -> Placing:
         return Placing(side, is_named, runs_faulty, f"{what}{remark}")
@@ -51,13 +53,13 @@ def place(
     if verdict.wrong_side in (side, "both"):
         # A candidate is faulty for sure only if the reference is right in every comparison.
         if side == "candidate" and not covers_all:
-            return placing("unknown", f", and some of those are {fault}")
-        return placing("yes", f", which is {fault}")
+            return placing("unknown", f", and only some candidates are shown to be {fault}")
+        return placing("yes", f", {which} {fault}")
     if verdict.wrong_side == "unknown":
         return placing("unknown", ", and the wrong side is not known")
     if doubt := _why_not_right(side, is_named, report, covers_all):
         return placing("unknown", f", but {doubt}")
-    return placing("no", ", which is right")
+    return placing("no", f", {which} right")
 
 
 def _side(

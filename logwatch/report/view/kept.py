@@ -9,6 +9,7 @@ from logwatch.report.view.model import Block, Omission, Paragraph, Row, Rows, Se
 from logwatch.report.view.options import ViewOptions
 from logwatch.report.view.phrases import count, more_with_all
 from logwatch.report.view.tunings import short_config
+from logwatch.xla.results.configs import engine_name
 
 #: How many pins are listed without --all. A results file can hold a whole model's kernels.
 _MAX_PINS = 15
@@ -26,7 +27,7 @@ def kept_row(kernel: KernelReport, *, is_brief: bool = False) -> Row:
     kept = kernel.kept
     if not kept or (is_brief and not kept.believed and kernel.kept_side == "reference"):
         return Row("Kept", "")
-    config = short_config(kept.backend, kept.config)
+    config = short_config(kept.backend, engine_name(kept.config) or kept.config)
     if not kept.believed:
         return Row("Kept", f"not known. {kept.file} has {config}. {kept.reason}")
     is_in_risk = kept.runs_faulty != "unknown"
@@ -55,4 +56,5 @@ def pins_section(report: Report, options: ViewOptions) -> Section | None:
 
 def _about(pin: Pin) -> str:
     kernel = pin.name or next(iter(pin.kernels), pin.fingerprint) or "an instruction"
-    return f"{kernel}, pinned to {short_config(pin.backend, pin.config)}. {pin.reason}"
+    config = short_config(pin.backend, engine_name(pin.config) or pin.config)
+    return f"{kernel}, pinned to {config}. {pin.reason}"

@@ -65,7 +65,10 @@ def _job_headline(report: Report) -> str:
         kept = worst.kept_side == "reference" and worst.verdict.wrong_side != "candidate"
         kept = kept or worst.kept_side == "candidate"
         loud = f" XLA KEPT THE {side.upper()} SIDE." if kept else ""
-        return f"At risk: YES. The job may be running the {side} side of {some}.{loud}"
+        at_risk = (kernel for kernel in report.kernels if kernel.at_risk == "yes")
+        is_known = all(kernel.kept and kernel.kept.runs_faulty == "yes" for kernel in at_risk)
+        runs = "runs" if is_known else "may be running"
+        return f"At risk: YES. The job {runs} the {side} side of {some}.{loud}"
     if report.at_risk == "no":
         if all(kernel.verdict.wrong_side == "candidate" for kernel in report.kernels):
             return "At risk: no. As far as the log shows, XLA dropped every faulty candidate."

@@ -48,6 +48,17 @@ def config_key(settings: str) -> ConfigKey | None:
     return fields[0][0], tuple(sorted(_decisive(inner), key=lambda pair: pair[0]))
 
 
+def engine_name(settings: str) -> str | None:
+    """Return a cuDNN engine's settings as the convolution picker prints them: ``eng28{k2=4}``."""
+    key = config_key(settings)
+    if not key or key[0] != "algorithm" or not re.search("tuning_knobs|cudnn_frontend", settings):
+        return None
+    values = dict(key[1])
+    number = values.pop("algo_id", "0")
+    knobs = sorted(values.items(), key=lambda knob: (len(knob[0]), knob[0]))
+    return f"eng{number}{{{','.join(map('='.join, knobs))}}}"
+
+
 def _decisive(settings: ProtoMessage) -> list[tuple[str, str]]:
     pairs = []
     # An engine's knobs fix its arithmetic, and the picker prints no math type for it.
