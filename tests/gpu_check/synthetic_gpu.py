@@ -26,11 +26,14 @@ SHORTFALLS = {"bf16": (6e-5, 1e-5), "tf32": (7e-4, 2e-5), "fp8": (4e-3, 5e-4)}
 
 
 def install(folder, **behaviour):
-    """Return a program to pass as --python. Anything but job.py goes to the real Python."""
+    """Return a program to pass as --python. check-step and replay fail in it."""
     python = folder / "python"
     real = f"exec '{sys.executable}'"
     posing = f"PYTHONPATH='{ROOT}' {real} -m {__name__} '{json.dumps(behaviour)}'"
-    python.write_text(f'#!/bin/sh\n[ "$1" = job.py ] && {posing} "$@"\n{real} "$@"\n')
+    python.write_text(
+        f'#!/bin/sh\n[ "$1" = job.py ] && {posing} "$@"\n'
+        f'case "$3" in check-step | replay) exit 2 ;; esac\n{real} "$@"\n'
+    )
     python.chmod(0o755)
     return str(python)
 
@@ -84,7 +87,7 @@ def value_report(samples, dims, tolerance):
     return "\n".join(lines) + "\n"
 
 
-def tune(program, own, form, *, below=1.0, scale=1.0, obeys=True):
+def tune(program, own, form, *, below=1.0, scale=1.0):
     """Write the dump and both logs. Return how many fusions Triton got."""
     tolerance = float(own.get("xla_gpu_autotune_gemm_rtol") or own.get("xla_autotune_rtol", 0.1))
     pins = next((Path(v).read_text() for k, v in own.items() if "load_autotune" in k), "")
@@ -103,7 +106,7 @@ def tune(program, own, form, *, below=1.0, scale=1.0, obeys=True):
     lines, entries, results, pinned = [], [], ["version: 3\n"], 0
     for number, operation in enumerate(operations_in(text)):
         (body, call), fingerprint = fusions[operation.name], f"{number + 10:x}" * 32
-        if obeys and (fingerprint in pins or body.split("\n")[1] in pins):
+        if fingerprint in pins or body.split("\n")[1] in pins:
             pinned += 1
             continue
         samples, dims = samples_of(operation, program, tolerance, scale)

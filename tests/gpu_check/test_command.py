@@ -59,7 +59,6 @@ def test_mismatches_go_through_to_a_pin_and_a_failed_step_stops_nothing(tmp_path
     found = statuses(manifest)
     for step in ("capture", "mismatch", "explain", "values", "fix", "pin", "confirm"):
         assert found[step] == "held", ran.stdout
-    # These two use the real jax, which finds no GPU.
     assert (found["check-step"], found["replay"]) == ("failed", "failed")
     assert b"--xla_autotune_rtol=1e-05" in files["commands.txt"]
     synthetic = {one["path"].split("/")[0] for one in manifest["files"] if one["synthetic"]}

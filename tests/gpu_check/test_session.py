@@ -6,7 +6,8 @@ import zipfile
 
 import pytest
 
-from gpu_check import wheels
+import logwatch
+from gpu_check import criteria, wheels
 from gpu_check.analysis import Analyst
 from gpu_check.capture import Capturer
 from gpu_check.processes import Runner
@@ -23,6 +24,10 @@ def captured(folder, programs=("tf32",), seconds=600, python=None, **behaviour):
     session = Session(runner, capturer, analyst, lambda _: None)
     session.capture(list(programs))
     return session, analyst
+
+
+def explained(capture):
+    return logwatch.explain(capture.log, dump=capture.evidence).to_dict()
 
 
 def row(session, step, program="tf32"):
@@ -64,27 +69,23 @@ def test_without_jax_nothing_more_is_tried(tmp_path):
     ],
 )
 def test_values_hold_only_if_they_were_printed_and_are_right(tmp_path, behaviour, status, detail):
-    session, analyst = captured(tmp_path, **behaviour)
-    analyst.set_up(tmp_path / "no wheels")
-    capture = session.captures["tf32"]
-    analyst.explain(capture)
-    found = analyst.values(capture)
+    capture = captured(tmp_path, **behaviour)[0].captures["tf32"]
+    found = criteria.values_outcome(explained(capture), capture)
     assert (found.status, detail in found.detail) == (status, True), found
 
 
 @pytest.mark.parametrize(("program", "jax"), [("bf16", "0.5.3"), ("fp8", "0.11.2")])
 def test_a_slight_shortfall_is_not_taken_for_dropped_terms(tmp_path, program, jax):
-    session, analyst = captured(tmp_path, [program], jax=jax)
-    analyst.set_up(tmp_path / "no wheels")
-    found = analyst.explain(session.captures[program])
+    capture = captured(tmp_path, [program], jax=jax)[0].captures[program]
+    found = criteria.explain_outcome(explained(capture), capture.mismatches())
     assert found.status == "held", found
 
 
 def test_a_pin_that_xla_ignores_fails(tmp_path):
-    session, analyst = captured(tmp_path, obeys=False)
-    analyst.set_up(tmp_path / "no wheels")
-    assert analyst.pin([session.captures["tf32"]]) == ("failed", "0 of 2 tiles were compiled")
-    assert analyst.confirm().status == "not shown"
+    capture = captured(tmp_path)[0].captures["tf32"]
+    tile, library = {"config": "block_m: 32"}, {"config": "algorithm: 1"}
+    assert "0 of 1 tiles" in criteria.rerun_outcome([tile], capture, capture).detail
+    assert criteria.rerun_outcome([library], capture, capture).status == "failed"
 
 
 def test_carried_wheels_are_imported_without_being_installed(tmp_path):
