@@ -133,6 +133,12 @@ def test_the_dump_leads_to_the_file_but_only_pins_from_fix_excuse_the_check(reru
     assert not passes(found(PIN))
 
 
+def test_the_dump_does_not_escape_the_files_name(rerun, tmp_path):
+    (file := tmp_path / 'my "best" pins.txt').write_text(old_file(old_entry(CONV, made.REFERENCE)))
+    report = rerun(dump={"flags": f'xla_gpu_load_autotune_results_from: "{file}"\n'})
+    assert str(file) in [pin.file for pin in report.pins]
+
+
 def test_pins_excuse_no_other_flag(rerun):
     assert not passes(rerun(log=[f"{LOADS} --xla_gpu_autotune_level=0"]))
 

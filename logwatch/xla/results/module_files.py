@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from logwatch.xla.autotune_log.textproto import MalformedError, ProtoMessage, parse_message
+from logwatch.xla.autotune_log.textproto import ProtoMessage
 from logwatch.xla.dump_files import READ_ERRORS, decoded, open_dump_file
 
 MODULE_FILE = re.compile(r"module_\d+\.")
@@ -16,6 +16,7 @@ _FIRST_SUFFIX = ".before_optimizations.txt"
 #: A module's first line lists its parameters' shapes before its device counts, and can be long.
 _MAX_BYTES = 4 << 20
 _SEVERAL_DEVICES = re.compile(r"\b(?:num_partitions|replica_count)=(?!1\b)\d")
+_OPTION = re.compile(r'^(\w+): (?:"(.*)"|(\S+))$', re.MULTILINE)
 #: XLA compares results from this autotune level on.
 _CHECKING_LEVEL = 4
 
@@ -55,8 +56,12 @@ def capability_in(final_file: str) -> str | None:
 
 
 def read_options(path: str) -> ProtoMessage | None:
-    """Return the flags in a module's ``debug_options``, which has those that were changed."""
+    """Return the flags in a module's ``debug_options``, which has those that were changed.
+
+    It only looks like a text proto: XLA puts quotes around a path, and escapes nothing in it.
+    """
     if os.path.isfile(path):
-        with suppress(MalformedError, *READ_ERRORS), open(path, "rb") as file:
-            return parse_message(decoded(file.read(_MAX_BYTES)).encode())
+        with suppress(*READ_ERRORS), open(path, "rb") as file:
+            lines = _OPTION.findall(decoded(file.read(_MAX_BYTES)))
+            return ProtoMessage([(name, word or quoted.encode()) for name, quoted, word in lines])
     return None
