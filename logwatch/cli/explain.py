@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from logwatch.cli import console, files, gating
+from logwatch.cli import console, files, gating, replaying
 from logwatch.judge.gate import ReportGate
 from logwatch.judge.regression import FACTOR
 from logwatch.model.errors import LogwatchError
@@ -47,12 +47,8 @@ def explain_command(
     replay: Annotated[
         bool, typer.Option("--replay", help="Run the failing GEMM fusions again, on a GPU.")
     ] = False,
-    python: Annotated[
-        str | None, typer.Option(metavar="PATH", help="The job's Python, for --replay.")
-    ] = None,
-    replay_timeout: Annotated[
-        float, typer.Option(metavar="SECONDS", min=0.1, help="The limit for each step of a replay.")
-    ] = TIMEOUT,
+    python: replaying.PythonOption = None,
+    replay_timeout: replaying.TimeoutOption = TIMEOUT,
     everything: files.AllOption = False,
     verbose: files.VerboseOption = False,
     parsers: Annotated[

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from logwatch.cli import console, files, gating
+from logwatch.cli import console, files, gating, replaying
 from logwatch.model.errors import LogwatchError
 from logwatch.model.report import Report
 from logwatch.pipeline.explain import existing_dumps, explain
@@ -45,12 +45,8 @@ def fix_command(
     replay: Annotated[
         bool, typer.Option("--replay", help="Measure each tile on a GPU before it is pinned.")
     ] = False,
-    python: Annotated[
-        str | None, typer.Option(metavar="PATH", help="The job's Python, for --replay.")
-    ] = None,
-    replay_timeout: Annotated[
-        float, typer.Option(metavar="SECONDS", min=0.1, help="The limit for each step of a replay.")
-    ] = TIMEOUT,
+    python: replaying.PythonOption = None,
+    replay_timeout: replaying.TimeoutOption = TIMEOUT,
     form: Annotated[
         files.Plain, typer.Option("--format", help="Of the report on standard output.")
     ] = files.Plain.TEXT,

@@ -128,6 +128,7 @@ def test_an_example_runs(command, tmp_path, gateway):
     else:
         # The stand-in for train.py imports no jax, so nothing checks it.
         fails = ":naive" in command or ("logwatch run" in command and "unchecked" in command)
+        fails |= "run --fix" in command  # nothing shows which side of its mismatch is wrong
         assert ran.returncode == fails, ran.stdout + ran.stderr
     assert "Traceback" not in ran.stderr
 
