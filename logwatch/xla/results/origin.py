@@ -60,10 +60,10 @@ class Platform(NamedTuple):
         is_other = capability not in self.capabilities and result.format == "old"
         if self.capabilities and is_other and (capability or "ROCM" in result.device):
             ours = " and ".join(sorted(self.capabilities))
-            return f"another GPU ({result.device.partition(',')[0]}, and the log has {ours})"
+            return f"another GPU ({result.device.partition(',')[0]}, and the job has {ours})"
         cudnn = _STORED_CUDNN.search(result.device)
         if cudnn and self.cudnns and cudnn[1] not in self.cudnns:
-            return f"another cuDNN ({cudnn[1]}, and the log has {min(self.cudnns)})"
+            return f"another cuDNN ({cudnn[1]}, and the job has {min(self.cudnns)})"
         if self.releases and not any(_could_use(one, result) for one in self.releases):
             return f"another jax than the log's {'.'.join(map(str, min(self.releases)))}"
         return None
