@@ -85,9 +85,9 @@ class Capture:
 
     @property
     def evidence(self) -> list[Path]:
-        """What exists of the files that ``--dump`` takes."""
+        """What XLA wrote of the files that ``--dump`` takes. If all is pinned, it logs nothing."""
         files = (self.dump, self.autotune_log, self.folder / "results.txt")
-        return [file for file in files if file.exists()]
+        return [file for file in files if file.is_dir() or read_text(file)]
 
     def lacks_device(self) -> bool:
         """Say whether jax or the device is missing. After any other failure, a job may yet work."""
