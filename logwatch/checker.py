@@ -28,6 +28,7 @@ class StepChecker:
     def check(self, step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> StepCheck:
         """Check ``step(*args, **kwargs)``. See ``check_step``."""
         _require_jax()
+        from logwatch.step.diagnose import diagnose
         from logwatch.step.program import trace
         from logwatch.step.settings import quiet_checks
         from logwatch.step.verdict import judge
@@ -35,7 +36,9 @@ class StepChecker:
         with quiet_checks():
             program = trace(step, args, kwargs)
             judgement = judge(program, self.progress)
-            # The search for the place and the cures goes here.
+            if judgement.result.affected == "yes":
+                options = {"locate": self.locate, "cure": self.cure}
+                diagnose(program, judgement, self.budget, self.progress, **options)
         judgement.result._text = lay_out_text(step_view(judgement.result)).rstrip()
         return judgement.result
 

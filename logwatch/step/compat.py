@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -127,14 +127,9 @@ def is_reference(aval: Any) -> bool:
     return hasattr(aval, "inner_aval")
 
 
-def frames(eqn: Any) -> Iterable[tuple[str, int]]:
-    """Return the file and line of each call that led to an equation, innermost first."""
-    traceback = eqn.source_info.traceback
-    return [
-        (frame.file_name, frame.line_num)
-        for frame in (traceback.frames if traceback else ())
-        if _source_info.is_user_filename(frame.file_name)
-    ]
+def is_hidden_file(file: str) -> bool:
+    """Say whether jax leaves a file out of source lines, as a library can ask it to."""
+    return not _source_info.is_user_filename(file)
 
 
 def scan_counts(params: dict[str, Any]) -> tuple[int, int]:

@@ -1,7 +1,6 @@
 """Find one's way in a jaxpr: its sub-programs, its live equations and its source lines."""
 
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import PurePath
 from typing import Any, TypeVar
 
 from logwatch.step import compat
@@ -26,7 +25,6 @@ _CALLS = {
     "remat_opt": "fwd_jaxpr",
     "linear_call": "callee",
 }
-_PACKAGE = str(PurePath(__file__).parent)
 
 
 def _body_keys(eqn: Any) -> tuple[str, ...]:
@@ -145,14 +143,3 @@ def as_function(
         return [read(atom) for atom in outvars]
 
     return function
-
-
-def source_line(eqn: Any) -> str | None:
-    """Return the innermost line that led to an equation, outside installed packages if any is."""
-    frames = [frame for frame in compat.frames(eqn) if not frame[0].startswith(_PACKAGE)]
-    own = [
-        frame
-        for frame in frames
-        if {"site-packages", "dist-packages"}.isdisjoint(PurePath(frame[0]).parts)
-    ]
-    return next((f"{file}:{line}" for file, line in own or frames), None)

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from logwatch.model.step import Operation
-from logwatch.step import audit, compat, decisions, jaxprs, primitives
+from logwatch.step import audit, compat, decisions, primitives
 from logwatch.step.arrays import (
     F32_ROUNDOFF,
     cast,
@@ -30,6 +30,7 @@ from logwatch.step.interpreter import Interpreter
 from logwatch.step.jaxprs import Site
 from logwatch.step.observe import Choices
 from logwatch.step.program import Program, is_out_of_memory
+from logwatch.step.source import source_line
 
 #: Uniform noise of this many roundoffs has the root mean square of real rounding errors.
 _NOISE = 0.75
@@ -131,18 +132,18 @@ class Lockstep(Interpreter):
         """Say whether an equation has to run in its own types, and note why."""
         found, primitive = self._findings, eqn.primitive
         if primitive.name in primitives.OPAQUE:
-            _note(found.trusted, eqn, site, primitives.OPAQUE[primitive.name])
+            self._note(found.trusted, eqn, site, primitives.OPAQUE[primitive.name])
             return True
         if primitives.holds_program(eqn):
-            _note(found.unchecked, eqn, site, "its sub-program could not be entered")
+            self._note(found.unchecked, eqn, site, "its sub-program could not be entered")
         elif not compat.is_part_of_jax(primitive):
             if primitive not in found.foreign:
                 found.foreign[primitive] = primitives.makes_custom_call(eqn)
             if found.foreign[primitive]:
-                _note(found.trusted, eqn, site, "a custom call")
+                self._note(found.trusted, eqn, site, "a custom call")
                 return True
             if compat.is_compiled_alone(primitive):
-                _note(found.trusted, eqn, site, "a library's primitive, compiled in every run")
+                self._note(found.trusted, eqn, site, "a library's primitive, compiled in every run")
         return site in found.unchecked or primitive.name in primitives.UNREPEATABLE
 
     def _compute(self, eqn: Any, site: Site, operands: list[Value]) -> list[Value]:
@@ -171,7 +172,7 @@ class Lockstep(Interpreter):
         except Exception as error:
             if is_out_of_memory(error):
                 raise
-            _note(self._findings.unchecked, eqn, site, "it could not be run in float64")
+            self._note(self._findings.unchecked, eqn, site, "it could not be run in float64")
             return self._in_own_types(eqn, site, operands)
         if name not in primitives.EXACT:
             self._findings.has_widened = True
@@ -199,7 +200,7 @@ class Lockstep(Interpreter):
 
             if audit.is_wrong(eqn, widened, plain[at], exact[at], rerun):
                 reason = f"by itself in {plain[at].dtype}, it disagrees with its float64 version"
-                _note(self._findings.wrong_alone, eqn, site, reason)
+                self._note(self._findings.wrong_alone, eqn, site, reason)
                 return [cast(e, p.dtype) for p, e in zip(plain, exact, strict=True)], exact
         return plain, exact
 
@@ -330,10 +331,10 @@ class Lockstep(Interpreter):
                 decisions.follow(eqn, operands, ours, seen, self.devices.leading), own
             )
 
-
-def _note(notes: dict[Site, Operation], eqn: Any, site: Site, reason: str) -> None:
-    if site not in notes:
-        notes[site] = Operation(eqn.primitive.name, jaxprs.source_line(eqn), reason)
+    def _note(self, notes: dict[Site, Operation], eqn: Any, site: Site, reason: str) -> None:
+        if site not in notes:
+            line = source_line(self.program.jaxpr, site)
+            notes[site] = Operation(eqn.primitive.name, line, reason)
 
 
 def _are_equal(plain: Any, wide: Any) -> bool:
