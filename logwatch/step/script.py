@@ -48,7 +48,7 @@ def shows_fault():
     inputs = make_inputs()
     compiled = jax.jit(program, compiler_options=COMPILER_OPTIONS)(*inputs)
     plain = program(*inputs)
-    with (getattr(jax, "enable_x64", None) or jax.experimental.enable_x64)(True):
+    with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):
         widened = [x.astype(wide(x.dtype.name)) if is_float(x) else x for x in inputs]
         exact = [np.asarray(x) for x in {wide_run}]
     return any([compare(i, *sides) for i, sides in enumerate(zip(compiled, plain, exact))])
