@@ -1,7 +1,8 @@
 """The compiler settings that are worth trying as a cure, by back end and version of jax.
 
 They are given to one compilation as ``compiler_options``, where an unknown name raises an error.
-In ``XLA_FLAGS`` it would end the process.
+In ``XLA_FLAGS`` it would end the process. So would turning off a pass that later ones rely on,
+such as ``algsimp``: list a pass here only if the compiler is known to work without it.
 """
 
 import os
@@ -19,28 +20,58 @@ class Setting(NamedTuple):
     value: str | int | bool
     description: str
     versions: Versions = Versions()
+    #: Whether XLA has this value anyway, so that it only undoes a choice of the job's.
+    is_default: bool = False
+
+    def can_change(self, options: Mapping[str, Any]) -> bool:
+        """Say whether this setting makes a difference to a job with these ``options``."""
+        chosen = {**xla_flags(), **options}
+        if self.name not in chosen:
+            return not self.is_default
+        if self.name == _PASSES:
+            return self.value not in _disabled_passes(options)
+        return str(chosen[self.name]).lower() != str(self.value).lower()
 
     def added_to(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """Return the job's ``options`` with this one. Passes that the job turns off stay off."""
         if self.name != _PASSES:
             return {**options, self.name: self.value}
-        flags = re.findall(rf"--{_PASSES}=([\w,-]+)", os.environ.get("XLA_FLAGS", ""))
-        passes = filter(None, [*flags, options.get(_PASSES), self.value])
-        return {**options, _PASSES: ",".join(map(str, passes))}
+        return {**options, _PASSES: ",".join([*_disabled_passes(options), str(self.value)])}
 
+
+def xla_flags() -> dict[str, str]:
+    """Return the settings in this process's ``XLA_FLAGS``."""
+    found = re.findall(r"--(\w+)(=\S*)?", os.environ.get("XLA_FLAGS", ""))
+    return {name: value[1:].strip("'\"") if value else "true" for name, value in found}
+
+
+def _disabled_passes(options: Mapping[str, Any]) -> list[str]:
+    # Repeats of this flag add up.
+    lists = re.findall(rf"--{_PASSES}=['\"]?([\w,-]+)", os.environ.get("XLA_FLAGS", ""))
+    return [name for names in (*lists, options.get(_PASSES)) if names for name in names.split(",")]
+
+
+#: The CPU back end removes barriers before it hands operations to a library such as YNNPACK.
+KEEP_BARRIERS = Setting(_PASSES, "cse_barrier_expander", "and keep XLA from removing it.")
 
 _ANY = (Setting("xla_allow_excess_precision", False, "Round every value to its stated type."),)
 _BY_BACKEND = {
     "cpu": (
         Setting("xla_cpu_experimental_ynn_fusion_type", "", "Turn off YNNPACK's fusions."),
-        Setting("xla_cpu_experimental_xnn_fusion_type", "", "Turn off XNNPACK's fusions."),
-        Setting("xla_cpu_use_xnnpack", False, "Do not use XNNPACK."),
-        Setting("xla_cpu_use_onednn", False, "Do not use oneDNN."),
+        Setting(
+            "xla_cpu_experimental_xnn_fusion_type",
+            "",
+            "Turn off XNNPACK's fusions.",
+            is_default=True,
+        ),
+        Setting(
+            "xla_cpu_use_xnnpack", False, "Do not use XNNPACK.", Versions((0, 7, 0), (0, 8, 3))
+        ),
+        Setting("xla_cpu_use_onednn", False, "Do not use oneDNN.", is_default=True),
         Setting("xla_cpu_use_fusion_emitters", False, "Use the older code generator for fusions."),
-        Setting("xla_cpu_enable_fast_math", False, "Turn off fast math."),
+        Setting("xla_cpu_enable_fast_math", False, "Turn off fast math.", is_default=True),
         Setting("xla_backend_optimization_level", 0, "Turn off LLVM's optimisations."),
         Setting(_PASSES, "fusion", "Turn off XLA's loop fusion."),
-        Setting(_PASSES, "algsimp", "Turn off XLA's algebraic simplifier."),
     ),
     "gpu": (
         Setting("xla_gpu_enable_triton_gemm", False, "Use no Triton kernel for matmuls."),

@@ -1,14 +1,17 @@
 """What follows when a compiled step is wrong: its place, its cures and its reproducer."""
 
+import functools
 from collections.abc import Callable
 
 from logwatch.step.barriers import candidates
-from logwatch.step.cures import find_cures
-from logwatch.step.locate import MAX_LISTED_OPERATIONS, MAX_SOURCE_LINES, Locator
+from logwatch.step.cures import Leads, find_cures
+from logwatch.step.locate import MAX_LISTED_OPERATIONS, MAX_SOURCE_LINES, Locator, Region
 from logwatch.step.program import Program, summary
 from logwatch.step.reproducer import Operands, Reproducer
-from logwatch.step.source import Frame
 from logwatch.step.verdict import Judgement
+
+#: A place that gives less than this share of the step's error is not the only one.
+_MOST_OF_THE_ERROR = 0.8
 
 
 def diagnose(
@@ -23,25 +26,31 @@ def diagnose(
     """Add to ``judgement.result``. A failure here becomes a note, and never costs the verdict."""
     progress = progress or (lambda _: None)
     notes = judgement.result.notes
-    expressions: list[Frame] = []
+    leads = Leads()
     if locate:
         try:
-            expressions = _find_place(program, judgement, budget, progress)
+            leads = _find_place(program, judgement, budget, progress)
         except Exception as error:
             notes.append(f"The search for the place failed ({summary(error)}).")
     if cure:
         try:
-            find_cures(program, judgement, expressions, progress)
+            find_cures(program, judgement, leads, progress)
         except Exception as error:
             notes.append(f"The search for a cure failed ({summary(error)}).")
 
 
 def _find_place(
     program: Program, judgement: Judgement, budget: int, progress: Callable[[str], None]
-) -> list[Frame]:
-    """Add the place and its reproducer, and return the expressions to try a barrier on."""
+) -> Leads:
+    """Add the place and its reproducer, and return what they say about cures."""
     result = judgement.result
-    locator = Locator(program, judgement.is_off, budget, progress)
+    locator = Locator(program, judgement.fault_share, budget, progress)
+    if locator.is_off_uncompiled():
+        result.notes.append(
+            "The place was not searched for, because the outputs are as far off when no two "
+            "operations are compiled together."
+        )
+        return Leads()
     locator.search()
     region = locator.region
     if locator.errors:
@@ -61,13 +70,33 @@ def _find_place(
             "compiled. The fault may come and go, or need donated arguments or the whole program."
         )
     if region is None:
-        return []
+        return Leads()
 
     result.place = locator.place(region)
     lines = dict.fromkeys([*result.place.source_lines, *result.source_lines])
     result.source_lines = list(lines)[:MAX_SOURCE_LINES]
+    if locator.share < _MOST_OF_THE_ERROR:
+        result.notes.append(
+            f"By itself this place gives {locator.share:.0%} of the step's error. The rest comes "
+            "from the same line in other layers, or from another fault."
+        )
+    if not result.source_lines and len(region.operations) <= MAX_LISTED_OPERATIONS:
+        result.notes.append("jax recorded no line of yours for these operations.")
+    try:
+        _add_reproducer(program, judgement, locator, region)
+    except Exception as error:
+        result.notes.append(f"The place's inputs could not be kept ({summary(error)}).")
     eqns = locator.equations(region)
+    if len(eqns) > MAX_LISTED_OPERATIONS:
+        return Leads()
+    stays_with = functools.partial(locator.stays_with, region)
+    return Leads(candidates(locator.step, eqns), len(eqns) > 1, stays_with)
+
+
+def _add_reproducer(
+    program: Program, judgement: Judgement, locator: Locator, region: Region
+) -> None:
+    eqns, result = locator.equations(region), judgement.result
     operands = Operands(eqns)
     locator.run(region, operands)
     result._reproducer = Reproducer(eqns, operands, program.compiler_options, result)
-    return candidates(locator.step, eqns) if len(eqns) <= MAX_LISTED_OPERATIONS else []

@@ -7,17 +7,20 @@ compiled part, as that would change its fusion.
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from logwatch.model.step import Place
 from logwatch.step.compat import is_reference
 from logwatch.step.interpreter import Span, run_plain
-from logwatch.step.jaxprs import Path, bodies, jaxpr_at, variables
-from logwatch.step.narrow import Operations, narrow
+from logwatch.step.jaxprs import Path, bodies, equations, jaxpr_at, variables
+from logwatch.step.narrow import Operations, halves, narrow
 from logwatch.step.program import Program, summary
 from logwatch.step.rewrite import InlinedStep, gathered, map_closed, with_equations
 from logwatch.step.source import Frame, is_backward, user_frames
+from logwatch.step.verdict import SAME_FAULT
 
 MAX_SOURCE_LINES = 3
 #: A search that was cut short can leave thousands of operations, which nobody would read.
@@ -46,15 +49,17 @@ class Locator:
     def __init__(
         self,
         program: Program,
-        is_off: Callable[[Any], bool],
+        fault_share: Callable[[Any], float],
         budget: int,
         progress: Callable[[str], None],
     ) -> None:
-        self._program, self._is_off = program, is_off
+        self._program, self._fault_share = program, fault_share
         self._budget, self._progress = budget, progress
-        self._seen: dict[Region, bool] = {}
+        self._seen: dict[Region, float] = {}
         self.step = InlinedStep(program.jaxpr)
         self.region: Region | None = None
+        #: How much of the step's error ``region`` gives by itself.
+        self.share = 1.0
         self.is_minimal = True
         #: The errors of trials that could not be compiled or run.
         self.errors: list[str] = []
@@ -63,10 +68,13 @@ class Locator:
     def trials(self) -> int:
         return len(self._seen)
 
+    def is_off_uncompiled(self) -> bool:
+        """Say whether the fault shows with nothing compiled, so that every trial would fail."""
+        inlined = dataclasses.replace(self._program, jaxpr=self.step.jaxpr)
+        return self._fault_share(run_plain(inlined)) >= SAME_FAULT
+
     def search(self) -> None:
         """Narrow ``region`` as far as the budget allows. It stays None if no part fails."""
-        if self._is_off(run_plain(dataclasses.replace(self._program, jaxpr=self.step.jaxpr))):
-            return  # Every trial would fail, and the search would end at an innocent line.
         try:
             self._search_in(())
         except BudgetSpentError:
@@ -78,12 +86,15 @@ class Locator:
         fails = functools.partial(self._fails, path)
         if len(eqns) == 1 and self._search_bodies(path, operations):
             return True
-        if not eqns or not fails(operations):
+        # The whole step is known to fail and is the dearest to compile, so its halves go first.
+        is_whole_step = not path and len(eqns) > 1
+        first = [*halves(operations), operations] if is_whole_step else [operations]
+        if not eqns or not (failing := next(filter(fails, first), None)):
             return False
-        self.region = Region(path, operations)
+        self.region = Region(path, failing)
         made_by = {var: index for index, eqn in enumerate(eqns) for var in eqn.outvars}
         producers = [[made_by[v] for v in variables(e.invars) if v in made_by] for e in eqns]
-        for smaller in narrow(operations, fails, producers):
+        for smaller in narrow(failing, fails, producers):
             self.region = Region(path, smaller)
         self._search_bodies(*self.region)
         return True
@@ -105,18 +116,28 @@ class Locator:
                 f"compiling {len(operations):,} of {len(self._equations(path)):,} operations"
             )
             try:
-                self._seen[region] = self._is_off(self.run(region))
+                self._seen[region] = self._fault_share(self.run(region))
             except Exception as error:  # XLA may refuse a part, or run out of memory on it.
-                self._seen[region] = False
+                self._seen[region] = 0.0
                 self.errors.append(summary(error))
-        return self._seen[region]
+        # A fault in every layer has a small share in each, so the bar sinks as the region shrinks.
+        if self._seen[region] < SAME_FAULT * self.share:
+            return False
+        self.share = self._seen[region]
+        return True
 
-    def run(self, region: Region, watch: Any = None) -> Any:
+    def stays_with(self, region: Region, options: dict[str, Any]) -> bool:
+        """Say whether ``region`` still fails when it is compiled with these options."""
+        return self._fault_share(self.run(region, options=options)) >= SAME_FAULT * self.share
+
+    def run(self, region: Region, watch: Any = None, options: dict[str, Any] | None = None) -> Any:
         """Run the step with only ``region`` compiled, and return its outputs."""
         eqns, start = gathered(self._equations(region.path), region.operations)
         jaxpr = map_closed(self.step.jaxpr, lambda top: with_equations(top, region.path, eqns))
         span = Span(region.path, start, start + len(region.operations))
-        return run_plain(dataclasses.replace(self._program, jaxpr=jaxpr), span, watch)
+        options = options or self._program.compiler_options
+        program = dataclasses.replace(self._program, jaxpr=jaxpr, compiler_options=options)
+        return run_plain(program, span, watch)
 
     def _equations(self, path: Path) -> Any:
         return jaxpr_at(self.step.jaxpr.jaxpr, path).eqns
@@ -131,8 +152,7 @@ class Locator:
         listed = [_signature(eqn) for eqn in eqns[-MAX_LISTED_OPERATIONS:]]
         if len(eqns) > len(listed):
             listed.insert(0, f"... {len(eqns) - len(listed):,} earlier operations")
-        # Lines picked from among hundreds of operations would be a guess.
-        frames = self._likeliest(eqns) if len(eqns) <= MAX_LISTED_OPERATIONS else []
+        frames = self._likeliest(eqns)
         return Place(
             operations=listed,
             source_lines=[str(frame) for frame in frames],
@@ -143,11 +163,33 @@ class Locator:
         )
 
     def _likeliest(self, eqns: list[Any]) -> list[Frame]:
-        stacks = [user_frames(self.step.origin(eqn)) for eqn in sorted(eqns, key=_innocence)]
-        frames = [stack[0] for stack in stacks if stack]
-        # A helper in another file has many callers, so say which one this was.
-        frames += [s[1] for s in stacks if len(s) > 1 and s[1].file != s[0].file]
-        return list({str(frame): frame for frame in frames}.values())[:MAX_SOURCE_LINES]
+        found = [(eqn, stack) for eqn in eqns if (stack := user_frames(self.step.origin(eqn)))]
+        # What goes wrong in every layer is in the place several times.
+        repeats = Counter((eqn.primitive, stack[0]) for eqn, stack in found)
+        found.sort(key=lambda f: (-repeats[f[0].primitive, f[1][0]], _innocence(f[0])))
+        stacks = [stack for _, stack in found]
+        frames = _one_for_each_line([stack[0] for stack in stacks])
+        if len(frames) > MAX_SOURCE_LINES and len(eqns) > MAX_LISTED_OPERATIONS:
+            return []  # Lines picked from among so many would be a guess.
+        return _one_for_each_line([*frames, *self._callers(stacks)])[:MAX_SOURCE_LINES]
+
+    def _callers(self, stacks: list[list[Frame]]) -> Iterator[Frame]:
+        """Yield the calls of functions whose own line says little.
+
+        Those are in another file, are called from several places, or have just one line.
+        """
+        callers, lines = defaultdict(set), defaultdict(set)
+        every = {tuple(user_frames(self.step.origin(e))) for e in equations(self.step.jaxpr)}
+        for stack in every:
+            for inner, outer in pairwise(stack):
+                callers[inner.code].add(outer)
+                lines[inner.code].add(inner.line)
+        for stack in stacks:
+            for inner, outer in pairwise(stack):
+                is_shared = inner.file != outer.file or len(callers[inner.code]) > 1
+                if not is_shared and len(lines[inner.code]) > 1:
+                    break
+                yield outer
 
     def _within(self, eqns: list[Any]) -> list[str]:
         origins = [self.step.origin(eqn) for eqn in eqns]
@@ -166,6 +208,10 @@ def _reorders_state(eqns: Any, operations: Operations) -> bool:
     has_gaps = operations[-1] - operations[0] >= len(operations)
     operands = (var for index in operations for var in eqns[index].invars)
     return has_gaps and any(is_reference(var.aval) for var in operands)
+
+
+def _one_for_each_line(frames: list[Frame]) -> list[Frame]:
+    return list({str(frame): frame for frame in frames}.values())
 
 
 def _innocence(eqn: Any) -> int:

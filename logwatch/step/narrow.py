@@ -19,8 +19,7 @@ def narrow(
     ``producers[i]`` are the operations whose results operation ``i`` reads.
     """
     while len(operations) > 1:
-        middle = len(operations) // 2
-        half = next(filter(fails, (operations[:middle], operations[middle:])), None)
+        half = next(filter(fails, halves(operations)), None)
         if half is None:
             break
         yield (operations := half)
@@ -42,6 +41,11 @@ def narrow(
             yield (operations := near)
             break
     yield from _without_chunks(operations, fails)
+
+
+def halves(operations: Operations) -> tuple[Operations, Operations]:
+    middle = len(operations) // 2
+    return operations[:middle], operations[middle:]
 
 
 def _neighbourhoods(

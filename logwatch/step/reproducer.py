@@ -21,8 +21,8 @@ from logwatch.step.verdict import judge
 
 #: How many wrong elements of each output a script in StableHLO checks.
 _EXPECTED_ELEMENTS = 8
-#: Whole numbers up to this are sizes, indices and shifts, without which the program is another.
-_LARGEST_SIZE = 1 << 20
+#: Whole numbers up to this are shifts, exponents and small sizes, which are part of the program.
+_LARGEST_KEPT = 128
 #: Custom calls that hold addresses in this process, or a kernel with the paths of its source.
 _NOT_PORTABLE = re.compile(r"custom_call @\S*(callback|triton|mosaic|tpu_custom_call)")
 
@@ -64,8 +64,7 @@ class Reproducer:
         self, eqns: Sequence[Any], operands: Operands, options: dict[str, Any], result: StepCheck
     ) -> None:
         self._eqns, self._operands, self._notes = list(eqns), operands, result.notes
-        # An option that names a file would give away a path, and fail on another machine.
-        self._options = {k: v for k, v in options.items() if not re.search(r"[/\\]", str(v))}
+        self._options = options
         self._found_with = f"jax {result.jax_version} on {result.device}"
 
     def __call__(self, with_data: bool) -> str:
@@ -186,11 +185,19 @@ def _disguised(eqn: Any) -> Any:
     return map_bodies(eqn, inside).replace(invars=hidden(eqn.invars))
 
 
+def _is_common(number: float) -> bool:
+    """Say whether a number is small and whole, a power of two, or a mask of bits."""
+    whole = int(number)
+    return whole == number and (
+        whole <= _LARGEST_KEPT or 1 in (whole.bit_count(), (whole + 1).bit_count())
+    )
+
+
 def _stand_in(value: Any, aval: Any) -> Any:
     if aval.shape:
         return np.random.default_rng(0).uniform(0, 2, aval.shape).astype(aval.dtype)
     number = np.asarray(value).real.item()
-    if not np.isfinite(number) or (number == int(number) and abs(number) <= _LARGEST_SIZE):
+    if not np.isfinite(number) or _is_common(abs(number)):
         return np.asarray(number, aval.dtype)
     limits: Any = (jnp.finfo if jnp.issubdtype(aval.dtype, jnp.inexact) else jnp.iinfo)(aval.dtype)
     kind = type(number)

@@ -2,6 +2,7 @@
 
 import base64
 import enum
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from logwatch.step.compat import Literal
+from logwatch.step.compiler_settings import xla_flags
 
 _HEAD = '''\
 """{summary}
@@ -21,13 +23,15 @@ Exits with 1 if the fault shows, and with 0 if it does not.
 """
 
 import argparse
-{base64}import sys
+{base64}import os
+import sys
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 {imports}
 COMPILER_OPTIONS = {options!r}
+XLA_FLAGS = {flags!r}
 
 
 def make_inputs():
@@ -91,7 +95,7 @@ EXPECTED = [
 
 
 def shows_fault():
-    device, options = jax.devices()[0], backend.get_compile_options(1, 1)
+    device, options = jax.devices()[0], xla_client.CompileOptions()
     options.env_option_overrides = list(COMPILER_OPTIONS.items())
     if hasattr(device.client, "compile_and_load"):
         executable = device.client.compile_and_load(PROGRAM, [device], options)
@@ -111,6 +115,7 @@ _TAIL = """
 
 def main():
     argparse.ArgumentParser(description=__doc__).parse_args()
+    os.environ.setdefault("XLA_FLAGS", XLA_FLAGS)
 {x64}    print(f"jax {{jax.__version__}} on {{jax.devices()[0].device_kind}}")
     is_wrong = shows_fault()
     print("The compiled result is WRONG." if is_wrong else "The fault does not show here.")
@@ -128,6 +133,8 @@ MADE_UP = (
     ("rng.uniform(0.5, 1.5, {shape})", "rng.randint(1, 100, {shape})"),
     ("100 * rng.standard_normal({shape})", "rng.randint(-100, 100, {shape})"),
 )
+
+_NAMES_A_FILE = re.compile(r"dump|_(dir|file|filename|path|to|from)(_|$)")
 
 
 class NotPythonError(Exception):
@@ -201,12 +208,22 @@ def whole_script(
         found_with=found_with,
         data=textwrap.fill(data, 96),
         base64="import base64\n" if "base64" in inputs else "",
-        imports="from jax import lax\n" if is_python else "from jax.extend import backend\n",
-        options=options,
+        imports="from jax import lax\n" if is_python else "from jaxlib import xla_client\n",
+        options=_shareable(options),
+        flags=" ".join(f"--{name}={value}" for name, value in _shareable(xla_flags()).items()),
         inputs=textwrap.indent(inputs, "    "),
     )
     x64 = '    jax.config.update("jax_enable_x64", True)\n'
     return head + program + _TAIL.format(x64=x64 if jax.config.read("jax_enable_x64") else "")
+
+
+def _shareable(settings: dict[str, Any]) -> dict[str, Any]:
+    """Leave out those that name a file: they give a path away, and fail on another machine."""
+    return {
+        name: value
+        for name, value in settings.items()
+        if not _NAMES_A_FILE.search(name) and re.fullmatch(r"[\w,.+-]*", str(value))
+    }
 
 
 def _literal(literal: Any) -> str:

@@ -41,8 +41,7 @@ class Frame(NamedTuple):
     @property
     def extent(self) -> tuple[int | None, ...]:
         """Its first and last line, and its first and last column in bytes, where known."""
-        positions = islice(self.code.co_positions(), max(self.offset, 0) // 2, None)
-        return next(positions, (None,) * 4)
+        return _extent(self.code, self.offset)
 
     @property
     def line(self) -> int:
@@ -53,8 +52,19 @@ class Frame(NamedTuple):
         """The text of its line, if the file can be read."""
         return linecache.getline(self.file, self.line).strip() or None
 
+    @property
+    def source(self) -> str | None:
+        """The expression's own text, if it is known and on one line."""
+        parts = self._parts()
+        return parts[1] if parts and "\n" not in parts[1] else None
+
     def wrapped_in(self, function: str) -> str | None:
         """Return its lines with the expression passed through ``function``, if that is known."""
+        parts = self._parts()
+        return f"{parts[0]}{function}({parts[1]}){parts[2]}".strip() if parts else None
+
+    def _parts(self) -> tuple[str, str, str] | None:
+        """Split its lines into the text before the expression, its own, and that after it."""
         first, last, start, end = self.extent
         if first is None or last is None or start is None or end is None:
             return None
@@ -67,10 +77,15 @@ class Frame(NamedTuple):
         except (SyntaxError, ValueError):  # a statement such as ``x += y``, or a changed file
             return None
         before, after = (part.decode(errors="replace") for part in (text[:start], text[end:]))
-        return f"{before}{function}({expression}){after}".strip() if expression else None
+        return (before, expression, after) if expression else None
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
+
+
+@functools.lru_cache(maxsize=4096)
+def _extent(code: CodeType, offset: int) -> tuple[int | None, ...]:
+    return next(islice(code.co_positions(), max(offset, 0) // 2, None), (None,) * 4)
 
 
 def user_frames(calls: Sequence[Any]) -> list[Frame]:

@@ -20,7 +20,7 @@ from logwatch.version import VERSION
 #: How many of the worst outputs are kept in memory to tell whether another run has the fault.
 _WITNESSES = 8
 #: Another run has the fault if its error is at least this share of the compiled run's.
-_SAME_FAULT = 0.3
+SAME_FAULT = 0.3
 #: An output whose yardstick is this share of its values is noise, in which a fault would not show.
 _NOISE_SHARE = 0.25
 _MAX_SOURCE_LINES = 3
@@ -55,12 +55,19 @@ class Judgement:
 
     def is_off(self, outputs: Sequence[Any]) -> bool:
         """Say whether another run's flat outputs show the fault that the compiled run has."""
+        return self.fault_share(outputs) >= SAME_FAULT
+
+    def fault_share(self, outputs: Sequence[Any]) -> float:
+        """Return how much of the compiled run's error another run has, or 0 if it is not off."""
+        share = 0.0
         for index, (true, fault) in self._witnesses.items():
             leaf = true.measure(outputs[index])
-            is_as_far = leaf.compiled.rms >= _SAME_FAULT * fault.compiled.rms
-            if leaf.status == "off" and (leaf.non_finite or (is_as_far and not fault.non_finite)):
-                return True
-        return False
+            if leaf.status == "off" and not (leaf.non_finite or fault.non_finite):
+                is_less = leaf.compiled.rms < fault.compiled.rms
+                share = max(share, leaf.compiled.rms / fault.compiled.rms if is_less else 1.0)
+            elif leaf.status == "off" and leaf.non_finite:
+                return 1.0
+        return share
 
     def clears(self, outputs: Sequence[Any]) -> bool:
         """Say whether all of another run's flat outputs are within rounding."""

@@ -1,6 +1,7 @@
 """Cures and reproducers, on planted faults and on the example's real one."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -65,13 +66,14 @@ def test_each_cure_works_when_it_is_copied(real_fault):
     assert len(working) < len(result.cures)
     assert result.step_seconds
     for cure in working:
-        if cure.kind == "setting":
-            cured = eval(cure.change.replace("...", "f"), {"jax": jax, "f": step.__wrapped__})
-        else:
+        function, edits = step.__wrapped__, cure.change.splitlines()
+        if cure.kind == "barrier":
             lines, names = EXAMPLE.read_text().splitlines(), {}
-            lines[int(cure.description.split(":")[-1].rstrip(".")) - 1] = f"    {cure.change}"
+            lines[int(re.search(r"\.py:(\d+)", cure.description)[1]) - 1] = f"    {edits.pop(0)}"
             exec("\n".join(lines), names)
-            cured = names["mahalanobis"]
+            function = names["mahalanobis"].__wrapped__
+        jitted = edits[0] if edits else "jax.jit(...)"
+        cured = eval(jitted.replace("...", "f"), {"jax": jax, "f": function})
         assert is_right(cured, *args), cure
 
 
@@ -99,6 +101,24 @@ def test_no_cure_is_claimed_where_none_works_and_an_unknown_setting_is_passed_ov
     ]
     assert result.notes == ["None of the 2 changes that were tried restores the result."]
     assert np.array_equal(x, X)
+
+
+def test_a_change_that_mends_one_of_two_faults_is_no_cure(real_fault):
+    step, args, _ = real_fault
+    slight = planted.plant("one_percent_short", "forward")
+    result = logwatch.check_step(jax.jit(lambda *a: (step(*a), slight(a[2]))), *args)
+    assert result.cures
+    assert not any(cure.works for cure in result.cures)
+
+
+def test_a_setting_is_tried_only_where_it_changes_something(monkeypatch):
+    def tried(options):
+        return {s.name for s in settings_for("cpu", (0, 10, 2)) if s.can_change(options)}
+
+    assert "xla_cpu_enable_fast_math" not in tried({})
+    assert tried({}) - tried({"xla_backend_optimization_level": 0})
+    monkeypatch.setitem(os.environ, "XLA_FLAGS", "--xla_cpu_enable_fast_math")
+    assert "xla_cpu_enable_fast_math" in tried({})
 
 
 def test_settings_depend_on_back_end_and_version(monkeypatch):
@@ -132,14 +152,18 @@ def test_a_barrier_goes_where_the_edited_source_would_have_it():
     assert names(changed).count("optimization_barrier") == 2
 
 
-def test_a_reproducer_holds_none_of_the_user_s_data_unless_asked(tmp_path):
+def test_a_reproducer_holds_none_of_the_user_s_data_unless_asked(tmp_path, monkeypatch):
     secret = np.full((8, 16), 1.2345678, np.float32)
     fault = planted.plant("tile_doubled", "forward")
-    # With a budget of one trial the place is the whole step, constants and all.
-    result = locate(lambda x: fault(x * secret * 7.654321), X, budget=1)
-    text, with_data = result.reproducer(), result.reproducer(with_data=True)
-    for private in ("1.23456", "7.6543", "base64", "test_cures", str(Path(__file__).parent)):
+    # After one trial the place is the first half of the step, constants and all.
+    result = locate(lambda x: fault(x * secret * 7.654321 + 31337) * x * x * x * x, X, budget=1)
+    with monkeypatch.context() as patch:
+        patch.setenv("XLA_FLAGS", "--xla_dump_to=hidden --xla_cpu_enable_fast_min_max=true")
+        text, with_data = result.reproducer(), result.reproducer(with_data=True)
+    assert "XLA_FLAGS = '--xla_cpu_enable_fast_min_max=true'" in text
+    for private in ("1.23456", "7.6543", "31337", "3.1337", "base64", "test_cures", "tests/"):
         assert private not in text
+    assert "31337" in with_data or "3.1337" in with_data
     assert run_script(text, tmp_path).stdout.endswith("WRONG.\n")
     names = {}
     exec(with_data, names)

@@ -77,7 +77,7 @@ def looped(x):
 )
 def test_a_fault_is_found_inside_a_sub_program(inner, within):
     result = locate(lambda x: inner(jnp.tanh(x)) * x, X)
-    assert result.source_lines == [marked(layer)]
+    assert result.source_lines[0] == marked(layer)
     assert result.place.operations == ["f32[8,16] = relayout(f32[8,16])"]
     assert result.place.within[1:] == within
     assert result.place.code == "y = FORWARD(y)  # here"
@@ -105,6 +105,32 @@ def test_a_cached_sub_program_does_not_lend_its_first_caller_s_line():
     assert locate(step, X).source_lines == [marked(step)]
 
 
+def test_a_fault_in_every_layer_is_narrowed_to_one_and_its_share_is_said():
+    fault = planted.plant("one_percent_short", "forward")
+
+    def step(x):
+        for _ in range(80):
+            x = x * 1.01
+            x = fault(x)  # here
+        return x
+
+    result = locate(step, X)
+    assert (result.source_lines, len(result.place.operations)) == ([marked(step)], 1)
+    assert result.place.trials <= 16
+    assert "gives 2% of the step's error" in result.notes[0]
+
+
+def test_a_helper_s_line_comes_with_the_call_that_went_wrong():
+    def helper(x):
+        return FORWARD(x)  # here
+
+    def step(x):
+        same_columns = helper(jnp.ones_like(x))
+        return same_columns * helper(x)  # here
+
+    assert locate(step, X).source_lines == [marked(helper), marked(step)]
+
+
 def test_the_budget_ends_the_search_and_the_result_says_so():
     said = []
     result = locate(lambda x: layer(jnp.tanh(x * x) * x), X, budget=2, progress=said.append)
@@ -117,13 +143,13 @@ def test_the_budget_ends_the_search_and_the_result_says_so():
     assert (result.affected, result.place, result.source_lines) == ("yes", None, [])
 
 
-@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
-def test_the_line_in_a_transformer(shared, dtype):
-    steps = load(shared / "cases/steps.py")
-    step, args = steps.make("five_percent_short", dtype)
-    place = logwatch.StepChecker(cure=False).check(step, *args).place
-    assert place.code.endswith("# the faulty line")
-    assert len(place.operations) == 1
+def test_a_real_miscompile_gets_its_line_and_a_cure(shared):
+    step, args = load(shared / "cases/steps.py").real_miscompile()
+    result = logwatch.check_step(step, *args)
+    if result:
+        pytest.skip(f"jax {jax.__version__} compiles it correctly on this processor")
+    assert "jnp.square(frame @ velocity)" in result.place.code
+    assert result.cures[0].works
 
 
 @pytest.mark.parametrize("culprits", [(0,), (999,), (499, 500), (3, 700, 701), (10, 400, 990)])
