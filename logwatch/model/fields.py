@@ -213,6 +213,10 @@ class MergedFields:
         return self.printed.get("backend", ())
 
     @property
+    def dtypes(self) -> tuple[str, ...]:
+        return self.printed.get("dtype", ())
+
+    @property
     def configs(self) -> tuple[str, ...]:
         return self.printed.get("config", ())
 

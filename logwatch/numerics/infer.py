@@ -3,11 +3,23 @@
 import math
 from collections.abc import Iterable
 
-from logwatch.numerics.formats import BF16, F16, F32, NARROW
+from logwatch.numerics.formats import BF16, F16, F32, FORMATS, NARROW
 
 #: A type is accepted when f32 values would land on its grid by chance under once in 2**12 times.
 MIN_BITS = 12.0
 INTEGER = "int"
+_SPELLINGS = {"float64": "f64", "double": "f64", "float32": "f32", "float16": "f16", "half": "f16"}
+_SPELLINGS |= {"bfloat16": "bf16", "fp64": "f64", "fp32": "f32", "fp16": "f16"}
+
+
+def dtype_named(text: str | None) -> str | None:
+    """Return the report's name for a type, given a library's spelling of it."""
+    name = (text or "").lower().rpartition(".")[2]
+    if name.startswith(("int", "uint", "bool")):
+        return INTEGER
+    if "e4m3" in name or "e5m2" in name:
+        return "f8e4m3fn" if "e4m3" in name else "f8e5m2"
+    return name if name in FORMATS else _SPELLINGS.get(name)
 
 
 def infer_dtype(values: Iterable[float]) -> str | None:

@@ -78,7 +78,8 @@ def differences(example: ExampleSpec, catalog: Catalog) -> list[str]:
                 if _shown(seen := given.get(name, "")) != _shown(value)
             ]
     environment = parser.diagnostics.environment
-    for name in sorted(environment.keys() | example.environment.keys()):
+    # The framework comes from a line's prefix, so an example need not expect it.
+    for name in sorted(environment.keys() - {"framework"} | example.environment.keys()):
         wanted, got = example.environment.get(name, ""), environment.get(name, "")
         if wanted != got:
             problems.append(f"environment, {name}: expected {_shown(wanted)}, found {_shown(got)}")

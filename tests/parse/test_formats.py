@@ -93,6 +93,13 @@ def test_a_wrong_format_file_is_named_with_the_cause(add_format, old, new, cause
         load_catalog([add_format(MINIMAL.replace(old, new))])
 
 
+def test_a_stated_type_outranks_the_one_that_short_values_suggest(add_format, explain_log):
+    typed = MINIMAL.replace("ELEMENT (", "ELEMENT (?P<dtype>\\w+) (")
+    log = [f"BAD ELEMENT float32 {i} {7.5 + i / 16} {5.03125 + i / 16}" for i in range(8)]
+    (kernel,) = explain_log(log, parsers=add_format(typed)).kernels
+    assert kernel.dtype == "f32"
+
+
 def test_a_folder_without_formats_is_an_error(tmp_path):
     with pytest.raises(FormatError, match=r"holds no \.toml"):
         load_catalog([tmp_path])

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from statistics import median_high
 
 from logwatch.judge.assertions.output_type import (
-    dtype_named,
     format_named,
     format_of_maxima,
     format_of_tolerance,
@@ -19,7 +18,7 @@ from logwatch.model.fields import AssertionFields
 from logwatch.model.report import Tolerance
 from logwatch.numerics.formats import BF16, F16, F32, F64, FloatFormat
 from logwatch.numerics.grids import is_on, roundoff
-from logwatch.numerics.infer import INTEGER
+from logwatch.numerics.infer import INTEGER, dtype_named
 
 #: A pattern, or a scale, needs this many values. Any three can line up, or be small, by chance.
 MIN_VALUES = 4

@@ -11,10 +11,8 @@ from logwatch.model.failure import AssertionFailure
 from logwatch.model.report import Tolerance
 from logwatch.numerics.formats import BF16, F16, F32, F64, FORMATS, FloatFormat
 from logwatch.numerics.grids import is_on, odd_part
-from logwatch.numerics.infer import INTEGER, MIN_BITS
+from logwatch.numerics.infer import MIN_BITS, dtype_named
 
-_SPELLINGS = {"float64": "f64", "double": "f64", "float32": "f32", "float16": "f16", "half": "f16"}
-_SPELLINGS |= {"bfloat16": "bf16", "fp64": "f64", "fp32": "f32", "fp16": "f16"}
 #: The rtol and atol that ``torch.testing.assert_close`` uses for each type by default.
 _TORCH_DEFAULTS = {(1.3e-6, 1e-5): F32, (1e-3, 1e-5): F16, (0.016, 1e-5): BF16}
 
@@ -36,16 +34,6 @@ _FEW_BITS_ODD_PART = 8
 #: How many last places apart two values of a narrow type are tried to be. Each further one adds a
 #: chance of a false match. Empirical.
 _MAX_LAST_PLACES = 4
-
-
-def dtype_named(text: str | None) -> str | None:
-    """Return the report's name for a type, given a library's spelling of it."""
-    name = (text or "").lower().rpartition(".")[2]
-    if name.startswith(("int", "uint", "bool")):
-        return INTEGER
-    if "e4m3" in name or "e5m2" in name:
-        return "f8e4m3fn" if "e4m3" in name else "f8e5m2"
-    return name if name in FORMATS else _SPELLINGS.get(name)
 
 
 def format_named(text: str | None) -> FloatFormat | None:

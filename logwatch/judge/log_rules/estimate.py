@@ -7,15 +7,18 @@ from logwatch.model.comparison import Element
 from logwatch.model.kernel import Block, Kernel
 from logwatch.model.report import ErrorSize, Failing, Sample
 from logwatch.numerics.formats import FORMATS
-from logwatch.numerics.infer import INTEGER, infer_dtype
+from logwatch.numerics.infer import INTEGER, dtype_named, infer_dtype
 from logwatch.numerics.measures import relative_error
 from logwatch.xla.instruction import parse_instruction
 
 
 def output_dtype(kernel: Kernel) -> str | None:
-    """Return the type that the HLO states, or else the one that the printed values imply."""
+    """Return the type that the HLO or the message states, or else the one that the values imply."""
     if kernel.hlo and (stated := parse_instruction(kernel.hlo).dtype):
         return stated
+    named = {dtype_named(text) for text in kernel.fields.dtypes}
+    if len(named) == 1 and None not in named:
+        return named.pop()
     return infer_dtype({v for t in kernel.trials() for v in (*t.candidate, *t.reference)})
 
 
