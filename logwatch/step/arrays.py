@@ -12,6 +12,8 @@ from logwatch.step import compat
 F32_ROUNDOFF = 2.0**-24
 #: Values from here up, beside far smaller ones, are taken for masks such as -1e9.
 MASK_SIZE = 1e8
+#: Up to this size, NumPy is done with an array sooner than XLA has compiled for its shape.
+HOST_ELEMENTS = 1 << 18
 
 
 def is_float(value: Any) -> bool:
@@ -41,6 +43,8 @@ def cast(array: Any, dtype: Any) -> Any:
     if isinstance(array, np.ndarray | np.generic):
         with np.errstate(all="ignore"):
             return np.asarray(array).astype(dtype)
+    if array.size <= HOST_ELEMENTS:
+        return placed_like(cast(np.asarray(array), dtype), array)
     with compat.float64_enabled():
         return jax.lax.convert_element_type(array, dtype)
 
@@ -55,6 +59,11 @@ def to_host(array: Any) -> np.ndarray[Any, Any]:
     if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
         array = jax.random.key_data(array)
     return np.asarray(array)
+
+
+def is_split(array: Any) -> bool:
+    """Say whether an array is divided among devices."""
+    return isinstance(array, jax.Array) and not array.is_fully_replicated
 
 
 def placed_like(values: Any, model: Any) -> Any:
@@ -72,10 +81,6 @@ def shaken(array: Any, size: float, seed: int) -> Any:
         factors = 1 + size * np.random.default_rng(seed).uniform(-1, 1, array.shape)
         with np.errstate(all="ignore"):
             return placed_like(np.asarray(to_host(array) * factors), array)
-
-
-#: Up to this size, NumPy is done with an array sooner than XLA has compiled for its shape.
-HOST_ELEMENTS = 1 << 17
 
 
 @jax.jit

@@ -48,8 +48,8 @@ _figures_on_device = jax.jit(lambda plain, exact: _figures(jnp, plain, exact))
 
 
 def _measure(plain: Any, exact: Any) -> list[float]:
-    if plain.size <= HOST_ELEMENTS or (jax.default_backend() == "cpu" and _is_close(plain, exact)):
-        return [0.0] * 5 if plain.size > HOST_ELEMENTS else _measure_on_host(plain, exact)
+    if plain.size <= HOST_ELEMENTS or jax.default_backend() == "cpu":
+        return [0.0] * 5 if _is_close(plain, exact) else _measure_on_host(plain, exact)
     with compat.float64_enabled():
         return [float(figure) for figure in _figures_on_device(plain, exact)]
 

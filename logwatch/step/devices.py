@@ -9,19 +9,25 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from logwatch.step import compat
-from logwatch.step.arrays import to_host
+from logwatch.step import compat, host
+from logwatch.step.arrays import HOST_ELEMENTS, is_split, to_host
 
 #: Primitives that change only where a value is kept or how jax types it.
 _ANNOTATIONS = frozenset({"pvary", "pcast", "name", "stop_gradient"})
 #: On a GPU these are autotuned even by themselves, so the yardstick could share the step's fault.
 _MATMULS = frozenset({"dot_general", "ragged_dot", "ragged_dot_general"})
 _WITHOUT_TRITON = {"xla_gpu_enable_triton_gemm": False}
+#: A step has hundreds of distinct primitives, and on a CPU most of a check goes into compiling
+#: them. Each of these nearly halves that time. The second makes slow code, so it is for small work.
+_QUICK_EMITTER = {"xla_cpu_use_fusion_emitters": False}
+_UNOPTIMISED = {"xla_backend_optimization_level": 0}
+#: How many compiled primitives are kept for later checks.
+_KEPT_PRIMITIVES = 4096
 
 
-def _key(eqn: Any, params: dict[str, Any]) -> Hashable:
+def program_key(eqn: Any, params: dict[str, Any]) -> Hashable:
     """Return what two equations have in common if they can share one compiled program."""
-    key = (eqn.primitive, tuple(params.items()))
+    key = (eqn.primitive, tuple(params.items()), repr(eqn.ctx))
     try:
         hash(key)
     except TypeError:
@@ -29,9 +35,41 @@ def _key(eqn: Any, params: dict[str, Any]) -> Hashable:
     return key
 
 
-def _options(eqn: Any) -> dict[str, Any] | None:
-    is_tuned = eqn.primitive.name in _MATMULS and jax.default_backend() == "gpu"
-    return _WITHOUT_TRITON if is_tuned else None
+def largest_array(eqn: Any) -> int:
+    """Return how many elements the largest of an equation's operands and results has."""
+    avals = (atom.aval for atom in (*eqn.invars, *eqn.outvars))
+    return max((math.prod(getattr(aval, "shape", ())) for aval in avals), default=0)
+
+
+def _options(eqn: Any) -> dict[str, Any]:
+    """Return the compiler options for a primitive that is run by itself."""
+    backend = jax.default_backend()
+    if backend == "cpu":
+        is_small = largest_array(eqn) <= HOST_ELEMENTS and eqn.primitive.name not in _MATMULS
+        return _quick_emitter() | (_UNOPTIMISED if is_small else {})
+    return _WITHOUT_TRITON if backend == "gpu" and eqn.primitive.name in _MATMULS else {}
+
+
+@functools.cache
+def _quick_emitter() -> dict[str, Any]:
+    """Return the option if this version of XLA has it."""
+    try:
+        jax.jit(abs, compiler_options=_QUICK_EMITTER).lower(1).compile()
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return _QUICK_EMITTER
+
+
+@functools.lru_cache(maxsize=_KEPT_PRIMITIVES)
+def _kept(_: Hashable) -> list[Any]:
+    """Return the place in which the compiled program for a key is kept."""
+    return []
+
+
+def _has_typed_sharding(eqn: Any) -> bool:
+    """Say whether sharding is part of an equation's types, so that arrays must stay in place."""
+    shardings = (getattr(atom.aval, "sharding", None) for atom in (*eqn.invars, *eqn.outvars))
+    return any(any(getattr(sharding, "spec", ())) for sharding in shardings)
 
 
 class Devices:
@@ -41,6 +79,8 @@ class Devices:
     leading = 0
     #: How many copies of the program run side by side.
     count = 1
+    #: The mesh and the axes that each primitive is mapped over, if it is.
+    _mapping: Hashable = None
 
     def __init__(self) -> None:
         self._compiled: dict[Hashable, Any] = {}
@@ -53,11 +93,49 @@ class Devices:
         """Run an equation's primitive by itself."""
         if eqn.primitive.name in _ANNOTATIONS:
             return list(operands)
+        # A sum over devices rounds in its own way, so arrays that are divided stay so.
+        if (
+            jax.default_backend() == "cpu"
+            and self.is_movable(eqn, HOST_ELEMENTS)
+            and not any(map(is_split, operands))
+            and (result := host.run(eqn, operands, is_wide=False)) is not None
+        ):
+            return [jax.device_put(result)]
+        return self._with_xla(eqn, operands, params)
+
+    def wide(
+        self, eqn: Any, operands: Sequence[Any], params: dict[str, Any], elements: int
+    ) -> list[Any]:
+        """Run a widened primitive. With arrays of up to ``elements`` it is not partitioned.
+
+        A fault in XLA's partitioning of one primitive would otherwise be in all three runs.
+        """
+        if eqn.primitive.name in _ANNOTATIONS:
+            return list(operands)
+        has_split = any(map(is_split, operands))
+        if self.is_movable(eqn, elements if has_split else HOST_ELEMENTS):
+            if (result := host.run(eqn, operands, is_wide=True)) is not None:
+                return [jax.device_put(result)]
+            if has_split:
+                operands = [np.asarray(operand) for operand in operands]
+        return self._with_xla(eqn, operands, params)
+
+    def is_movable(self, eqn: Any, elements: int) -> bool:
+        """Say whether an equation of jax's own, on arrays up to a size, may leave its devices."""
+        return (
+            not self.leading
+            and all(isinstance(getattr(v.aval, "dtype", None), np.dtype) for v in eqn.invars)
+            and largest_array(eqn) <= elements
+            and compat.is_part_of_jax(eqn.primitive)
+            and not eqn.effects
+            and not _has_typed_sharding(eqn)
+        )
+
+    def _with_xla(self, eqn: Any, operands: Sequence[Any], params: dict[str, Any]) -> list[Any]:
         if self._is_eager(eqn):
             results = self._eagerly(eqn, operands, params)
         else:
-            function = functools.partial(_bind, eqn, params)
-            results = self.compiled(_key(eqn, params), function, operands, _options(eqn))
+            results = list(self._alone(eqn, params)(*operands))
         # Work that is queued holds memory, and its errors would surface at some later equation.
         for result in results:
             if isinstance(result, jax.Array):
@@ -85,8 +163,18 @@ class Devices:
             self._inner[key] = Shards(params | {"mesh": mesh})
         return self._inner[key]
 
+    def _alone(self, eqn: Any, params: dict[str, Any]) -> Any:
+        """Return an equation's primitive as a jitted function."""
+        options = _options(eqn)
+        kept = _kept((program_key(eqn, params), tuple(options), self._mapping))
+        if not kept:
+            function = self._mapped(functools.partial(_bind, eqn, params))
+            kept.append(jax.jit(function, compiler_options=options or None))
+        return kept[0]
+
     def _is_eager(self, eqn: Any) -> bool:
-        return _options(eqn) is None
+        """Say whether to leave a primitive to jax, which may have other code for it than XLA's."""
+        return bool(eqn.effects) or not (_options(eqn) and compat.is_compiled_alone(eqn.primitive))
 
     def _eagerly(self, eqn: Any, operands: Sequence[Any], params: dict[str, Any]) -> list[Any]:
         if eqn.primitive.name == "device_put" and "copy_semantics" in params:
@@ -118,6 +206,7 @@ class Shards(Devices):
         super().__init__()
         self._params = params
         axes, mesh = compat.manual_axes(params), params["mesh"]
+        self._mapping = mesh, axes
         self.count = math.prod(mesh.shape[axis] for axis in axes)
         spec: Any = jax.sharding.PartitionSpec
         self._rows = spec(axes)

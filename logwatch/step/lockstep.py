@@ -5,7 +5,7 @@ output be measured and dropped as soon as it exists.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,8 +16,10 @@ from logwatch.model.step import Operation
 from logwatch.step import audit, compat, decisions, primitives
 from logwatch.step.arrays import (
     F32_ROUNDOFF,
+    HOST_ELEMENTS,
     cast,
     is_float,
+    is_split,
     placed_like,
     roundoff,
     shaken,
@@ -25,7 +27,7 @@ from logwatch.step.arrays import (
     widen,
 )
 from logwatch.step.decisions import Value
-from logwatch.step.devices import Devices
+from logwatch.step.devices import Devices, largest_array, program_key
 from logwatch.step.interpreter import Interpreter
 from logwatch.step.jaxprs import Site
 from logwatch.step.observe import Choices
@@ -36,6 +38,11 @@ from logwatch.step.source import source_line
 _NOISE = 0.75
 #: The length of sum assumed inside an opaque operation, whose rounding the wide run cannot show.
 _OPAQUE_TERMS = 256
+#: How many times one primitive with the same large shapes is audited. It is the same machine code
+#: each time, and only the first operands may be as telling as zeros.
+_LARGE_AUDITS = 2
+#: An audit gathers divided arrays of up to this many elements, 128 MB in float64, in one place.
+_GATHERED_ELEMENTS = 1 << 24
 
 
 @dataclass
@@ -89,6 +96,7 @@ class Lockstep(Interpreter):
         super().__init__(program, findings.devices)
         self._findings, self._variation, self._receive = findings, variation, receive
         self._visits: Counter[Site] = Counter()
+        self._audit_counts: Counter[Hashable] = Counter()
         self._draws = 0
 
     def lift(self, array: Any) -> Value:
@@ -123,9 +131,9 @@ class Lockstep(Interpreter):
     def _plain(self, eqn: Any, arrays: Sequence[Any]) -> list[Any]:
         return self.devices.primitive(eqn, arrays, eqn.params)
 
-    def _wide(self, eqn: Any, arrays: Sequence[Any]) -> list[Any]:
+    def _wide(self, eqn: Any, arrays: Sequence[Any], gathered: int = HOST_ELEMENTS) -> list[Any]:
         with compat.float64_enabled():
-            results = self.devices.primitive(eqn, arrays, primitives.wide_params(eqn))
+            results = self.devices.wide(eqn, arrays, primitives.wide_params(eqn), gathered)
         return [widen(result) for result in results]
 
     def _is_opaque(self, eqn: Any, site: Site) -> bool:
@@ -153,13 +161,18 @@ class Lockstep(Interpreter):
             return self._in_own_types(eqn, site, operands)
         plain = self._plain(eqn, [value.plain for value in operands])
         has_floats = any(is_float(value.plain) for value in operands)
+        is_partitioned = any(is_split(value.plain) for value in operands) and (
+            self.devices.is_movable(eqn, _GATHERED_ELEMENTS)
+        )
         if not any(map(is_float, plain)) or not (has_floats or name == "convert_element_type"):
+            if is_partitioned and not has_floats and self._audits(eqn, site):
+                plain, _ = self._audited(eqn, site, operands, plain)
             return [Value(result) for result in plain]
         if name in ("convert_element_type", "reduce_precision"):
             return [self._rounded(eqn, operands[0], plain[0])]
         is_exact = all(value.wide is None for value in operands)
         stays_exact = is_exact and name in primitives.EXACT
-        audits = self._audits(site) and name not in primitives.RELABELS
+        audits = (is_partitioned or name not in primitives.RELABELS) and self._audits(eqn, site)
         if stays_exact and not audits:
             return [Value(result) for result in plain]
         try:
@@ -168,7 +181,8 @@ class Lockstep(Interpreter):
                 plain, wide = self._audited(eqn, site, operands, plain)
             if wide is None or not is_exact:
                 del wide
-                wide = self._wide(eqn, [value.widened() for value in operands])
+                size = _GATHERED_ELEMENTS if site in self._findings.wrong_alone else HOST_ELEMENTS
+                wide = self._wide(eqn, [value.widened() for value in operands], size)
         except Exception as error:
             if is_out_of_memory(error):
                 raise
@@ -182,15 +196,22 @@ class Lockstep(Interpreter):
             for one, other in zip(plain, wide, strict=True)
         ]
 
-    def _audits(self, site: Site) -> bool:
-        return self._variation.audits or site in self._findings.wrong_alone
+    def _audits(self, eqn: Any, site: Site) -> bool:
+        """Say whether to hold this run of a primitive against its wide version."""
+        if not self._variation.audits:
+            return site in self._findings.wrong_alone
+        if self._findings.wrong_alone or largest_array(eqn) <= HOST_ELEMENTS:
+            return True
+        key = program_key(eqn, eqn.params), *(atom.aval for atom in eqn.invars)
+        self._audit_counts[key] += 1
+        return self._audit_counts[key] <= _LARGE_AUDITS
 
     def _audited(
         self, eqn: Any, site: Site, operands: Sequence[Value], plain: list[Any]
     ) -> tuple[list[Any], list[Any]]:
         """Return the plain results, mended if wrong, and the wide ones on the same operands."""
         widened = [widen(value.plain) for value in operands]
-        exact = self._wide(eqn, widened)
+        exact = self._wide(eqn, widened, _GATHERED_ELEMENTS)
         # Equal elements may come in any order, so the positions that go with values are not held.
         held = [at for at, result in enumerate(plain) if is_float(result)] or range(len(plain))
         for at in held:
@@ -298,7 +319,7 @@ class Lockstep(Interpreter):
             axis = eqn.params["dimension"] + self.devices.leading
             return [self.move(lambda a: _reordered(a, places, axis), value) for value in operands]
         plain = self._plain(eqn, given)
-        if self._audits(site) and name != "approx_top_k":
+        if name != "approx_top_k" and self._audits(eqn, site):
             plain, _ = self._audited(eqn, site, [Value(array) for array in given], plain)
         chosen = Value(self._followed(eqn, site, operands, plain[-1]))
         # The largest values themselves do not jump when their order does.

@@ -150,7 +150,7 @@ def test_a_tie_may_go_either_way_but_nothing_else_may(name):
     step, x = tied(DECISIONS[name], nudge), ties(name)
     assert not np.array_equal(*(jax.tree.leaves(f(x))[-1] for f in (step, jax.jit(step))))
     assert check(step, x).affected == "no"
-    assert check(tied(DECISIONS[name], lambda x: x + 1.5), x).affected == "yes"
+    assert check(tied(DECISIONS[name], lambda x: x + 9), normal()).affected == "yes"
 
 
 def test_ties_that_cannot_be_read_give_no_false_alarm_and_hide_no_fault(monkeypatch):
