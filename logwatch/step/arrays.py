@@ -44,7 +44,7 @@ def cast(array: Any, dtype: Any) -> Any:
         with np.errstate(all="ignore"):
             return np.asarray(array).astype(dtype)
     if array.size <= HOST_ELEMENTS:
-        return placed_like(cast(np.asarray(array), dtype), array)
+        return _beside(cast(np.asarray(array), dtype), array)
     with compat.float64_enabled():
         return jax.lax.convert_element_type(array, dtype)
 
@@ -73,6 +73,21 @@ def placed_like(values: Any, model: Any) -> Any:
         return jax.device_put(values, model.sharding if is_pinned else None)
 
 
+def is_on_host(array: Any) -> bool:
+    """Say whether an array is small and belongs to no mesh, so that NumPy's can stand for it."""
+    if not isinstance(array, jax.Array):
+        return isinstance(array, np.ndarray | np.generic)
+    return (
+        isinstance(array.dtype, np.dtype)
+        and array.size <= HOST_ELEMENTS
+        and isinstance(array.sharding, jax.sharding.SingleDeviceSharding)
+    )
+
+
+def _beside(values: Any, model: Any) -> Any:
+    return values if is_on_host(model) else placed_like(values, model)
+
+
 def shaken(array: Any, size: float, seed: int) -> Any:
     """Return a wide array with each element changed at random by up to ``size`` of itself."""
     with compat.float64_enabled():
@@ -80,7 +95,7 @@ def shaken(array: Any, size: float, seed: int) -> Any:
             return _shaken_on_device(array, size, np.uint32(seed % 2**32))
         factors = 1 + size * np.random.default_rng(seed).uniform(-1, 1, array.shape)
         with np.errstate(all="ignore"):
-            return placed_like(np.asarray(to_host(array) * factors), array)
+            return _beside(np.asarray(to_host(array) * factors), array)
 
 
 @jax.jit

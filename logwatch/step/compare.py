@@ -22,6 +22,7 @@ _TYPICAL_ROUNDING = 0.4
 _MASK_GAP = 1e3
 #: How far a mask may be from its true value: two roundings to bfloat16.
 _MASK_TOLERANCE = 2.0**-7
+ALL_NAN = "it is NaN even without compiling, which would hide any fault"
 
 
 def _flat(array: Any) -> Any:
@@ -126,7 +127,7 @@ class Reference:
         if (wide.lost_nan & plain.lost_nan).any():
             doubt = "the compiled run has numbers where the others have NaN"
         elif np.isnan(found).all():
-            doubt = "it is NaN even without compiling, which would hide any fault"
+            doubt = ALL_NAN
         return int(stray.sum()), int((gaps > _MASK_TOLERANCE).sum()), doubt
 
     def _measure_exactly(self, found: Any) -> LeafResult:

@@ -85,6 +85,11 @@ def follow(eqn: Any, operands: Sequence[Value], own: Any, seen: Any, leading: in
     slack = NEAR * spread
     if name in _COMPARISONS:
         other, more = uncertainty(operands[1])
+        # A scalar inside shard_map has the devices' axis, which must line up with the other's.
+        true, slack, other, more = (
+            side.reshape(side.shape + (1,) * (seen.ndim - side.ndim))
+            for side in map(np.asarray, (true, slack, other, more))
+        )
         is_near = np.abs(true - other) <= slack + NEAR * more
         is_near &= slack + more > 0
         is_fair = is_near | (seen == _COMPARISONS[name](true, other))

@@ -93,15 +93,21 @@ class Devices:
         """Run an equation's primitive by itself."""
         if eqn.primitive.name in _ANNOTATIONS:
             return list(operands)
+        if self.prefers_host(eqn, operands):
+            result = host.run(eqn, operands, is_wide=False)
+            if result is not None:
+                return [result]
+        return self._with_xla(eqn, operands, params)
+
+    def prefers_host(self, eqn: Any, operands: Sequence[Any]) -> bool:
+        """Say whether NumPy stands in for XLA in the step's own types."""
         # A sum over devices rounds in its own way, so arrays that are divided stay so.
-        if (
-            jax.default_backend() == "cpu"
+        return (
+            eqn.primitive.name in host.DEFINITE
+            and jax.default_backend() == "cpu"
             and self.is_movable(eqn, HOST_ELEMENTS)
             and not any(map(is_split, operands))
-            and (result := host.run(eqn, operands, is_wide=False)) is not None
-        ):
-            return [jax.device_put(result)]
-        return self._with_xla(eqn, operands, params)
+        )
 
     def wide(
         self, eqn: Any, operands: Sequence[Any], params: dict[str, Any], elements: int
@@ -114,8 +120,10 @@ class Devices:
             return list(operands)
         has_split = any(map(is_split, operands))
         if self.is_movable(eqn, elements if has_split else HOST_ELEMENTS):
+            if eqn.primitive.name == "sharding_constraint":
+                return list(operands)
             if (result := host.run(eqn, operands, is_wide=True)) is not None:
-                return [jax.device_put(result)]
+                return [result]
             if has_split:
                 operands = [np.asarray(operand) for operand in operands]
         return self._with_xla(eqn, operands, params)
@@ -174,15 +182,17 @@ class Devices:
 
     def _is_eager(self, eqn: Any) -> bool:
         """Say whether to leave a primitive to jax, which may have other code for it than XLA's."""
+        if eqn.primitive.name == "sharding_constraint":
+            return False
         return bool(eqn.effects) or not (_options(eqn) and compat.is_compiled_alone(eqn.primitive))
 
     def _eagerly(self, eqn: Any, operands: Sequence[Any], params: dict[str, Any]) -> list[Any]:
         if eqn.primitive.name == "device_put" and "copy_semantics" in params:
-            copy = [
-                type(given).__members__.get("ALWAYS_COPY") or type(given).COPY
-                for given in params["copy_semantics"]
-            ]
+            kinds = [type(given).__members__ for given in params["copy_semantics"]]
+            copy = [kind.get("ALWAYS_COPY", kind.get("COPY")) for kind in kinds]
             params = params | {"copy_semantics": tuple(copy)}
+        # A library's own code for a primitive may use what only jax's arrays have.
+        operands = [jax.device_put(x) if isinstance(x, np.ndarray) else x for x in operands]
         return compat.bind(eqn, operands, params)
 
     def _mapped(self, function: Callable[..., Sequence[Any]]) -> Any:

@@ -74,7 +74,7 @@ _ARITHMETIC = {
     **{"and": np.bitwise_and, "or": np.bitwise_or, "not": np.invert},
 }
 #: IEEE 754 leaves one right result for each of these, so they can stand in for XLA in any type.
-_DEFINITE: dict[str, Rule] = {
+DEFINITE: dict[str, Rule] = {
     **{name: _elementwise(function) for name, function in _ARITHMETIC.items()},
     "convert_element_type": _elementwise(np.asarray),
     "reduce_max": _reduction(np.maximum),
@@ -114,7 +114,7 @@ def run(eqn: Any, operands: Sequence[Any], *, is_wide: bool) -> Any:
     With ``is_wide`` the operands have been widened, and so is the result.
     """
     name = eqn.primitive.name
-    rule = _DEFINITE.get(name) or (_WIDE_ONLY.get(name) if is_wide else None)
+    rule = DEFINITE.get(name) or (_WIDE_ONLY.get(name) if is_wide else None)
     avals = [atom.aval for atom in (*eqn.invars, *eqn.outvars)]
     if rule is None or not all(aval.dtype in _TYPES and aval.size for aval in avals):
         return None

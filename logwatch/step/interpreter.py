@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from logwatch.step import compat, jaxprs
-from logwatch.step.arrays import to_host
+from logwatch.step.arrays import is_on_host, to_host
 from logwatch.step.devices import Devices
 from logwatch.step.jaxprs import Path, Site, span_ends, variables
 from logwatch.step.program import Program
@@ -126,6 +126,8 @@ class Interpreter:
         """Run any equation, at any depth, and hand those of its results that are outputs on."""
         name, bodies = eqn.primitive.name, jaxprs.closed_bodies(eqn)
         control = {"scan": self._scan, "while": self._while, "cond": self._cond}
+        if name == "sharding_constraint" and not self.devices.leading:
+            eqn = _on_mesh(eqn, self.program.mesh)
         if not bodies or (name == "shard_map" and self.devices.leading):
             results = self.primitive(eqn, site, operands)
         elif name == "shard_map":
@@ -185,7 +187,7 @@ class Interpreter:
         for var in stacked:
             rows = columns.pop(0)[order]
             if rows:
-                carry.append(self.move(lambda *parts: jnp.stack(parts, axis), *rows))
+                carry.append(self.move(functools.partial(_stack, axis=axis), *rows))
             else:
                 carry.append(self._constant(np.zeros(var.aval.shape, var.aval.dtype), var.aval))
         return carry
@@ -248,8 +250,25 @@ def _into(site: Site, body: int) -> Path:
     return (*site[0], (site[1], body))
 
 
+def _on_mesh(eqn: Any, mesh: Any) -> Any:
+    """Give devices to a sharding constraint that names only the axes of a mesh."""
+    sharding = eqn.params["sharding"]
+    named = getattr(sharding, "mesh", None)
+    if mesh is None or not isinstance(named, jax.sharding.AbstractMesh):
+        return eqn
+    return eqn.replace(
+        params=eqn.params | {"sharding": jax.sharding.NamedSharding(mesh, sharding.spec)}
+    )
+
+
 def _take(rows: Any, turn: Any, axis: int) -> Any:
+    if is_on_host(rows):
+        return np.asarray(np.take(np.asarray(rows), turn, axis))
     return jax.lax.dynamic_index_in_dim(rows, turn, axis, keepdims=False)
+
+
+def _stack(*rows: Any, axis: int) -> Any:
+    return np.stack(rows, axis) if all(map(is_on_host, rows)) else jnp.stack(rows, axis)
 
 
 def _typed(value: Any, aval: Any) -> Any:

@@ -172,7 +172,11 @@ class Lockstep(Interpreter):
             return [self._rounded(eqn, operands[0], plain[0])]
         is_exact = all(value.wide is None for value in operands)
         stays_exact = is_exact and name in primitives.EXACT
-        audits = (is_partitioned or name not in primitives.RELABELS) and self._audits(eqn, site)
+        audits = (
+            (is_partitioned or name not in primitives.RELABELS)
+            and not self.devices.prefers_host(eqn, [value.plain for value in operands])
+            and self._audits(eqn, site)
+        )
         if stays_exact and not audits:
             return [Value(result) for result in plain]
         try:

@@ -110,7 +110,7 @@ def _finished(outputs: Sequence[Any]) -> list[Any]:
 def _is_array(leaf: Any) -> bool:
     if isinstance(leaf, np.ndarray):
         return leaf.dtype.kind not in "OSU" and leaf.dtype != jax.dtypes.float0
-    return isinstance(leaf, jax.Array)
+    return isinstance(leaf, jax.Array) and leaf.dtype != jax.dtypes.float0
 
 
 class _Arguments:
@@ -189,6 +189,11 @@ def trace(step: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any])
         raise LogwatchError(f"the step must be a function, and is a {type(step).__name__}")
     while type(step) is functools.partial:
         step, args, kwargs = step.func, (*step.args, *args), step.keywords | kwargs
+    if isinstance(step, jax.stages.Compiled):
+        raise LogwatchError(
+            "a step that is already compiled cannot be traced. Pass the jitted function that it "
+            "was lowered from"
+        )
     name = str(getattr(step, "__name__", type(step).__name__))
     paths: list[str] = []
     with explained(f"{name} cannot be traced"):

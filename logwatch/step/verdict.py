@@ -10,7 +10,7 @@ import jax
 
 from logwatch.model.step import LeafResult, Operation, StepCheck, WrongSide
 from logwatch.model.words import Risk
-from logwatch.step.compare import Reference, larger
+from logwatch.step.compare import ALL_NAN, Reference, larger
 from logwatch.step.decisions import Value
 from logwatch.step.lockstep import Findings, Lockstep, Variation
 from logwatch.step.program import Program, explained, is_out_of_memory, summary
@@ -150,7 +150,15 @@ def _leaves(
         leaf = trial.leaves.get(index) or LeafResult(path, str(out.dtype), out.shape, "off")
         is_doubted = doubt and leaf.status == "off"
         leaves.append(replace(leaf, status="unknown", reason=doubt) if is_doubted else leaf)
-    return leaves
+    if not any(leaf.plain.rms > 0 and math.prod(leaf.shape) > 1 for leaf in leaves):
+        return leaves
+    # Beside arrays that were computed and checked, a NaN scalar is a metric such as 0 / 0.
+    return [
+        replace(leaf, status="ok", reason="it is NaN in every run")
+        if leaf.reason == ALL_NAN and not leaf.shape
+        else leaf
+        for leaf in leaves
+    ]
 
 
 def _gaps(findings: Findings, leaves: Sequence[LeafResult]) -> list[str]:
@@ -163,12 +171,18 @@ def _gaps(findings: Findings, leaves: Sequence[LeafResult]) -> list[str]:
         gaps.append("The step returns no arrays, so there is nothing to compare.")
     elif findings.trusted and not findings.has_widened:
         gaps.append("All of the step's arithmetic is inside operations that were taken on trust.")
+    elif all(leaf.status == "ok" and leaf.yardstick.rms and _is_blank(leaf) for leaf in leaves):
+        gaps.append("Every output is zero or infinite, so a fault might not show. Use real inputs.")
     # A few outputs of pure noise are usual: a bias before a normalisation has a gradient of zero.
     rounded = [leaf for leaf in leaves if leaf.plain.rms > 0]
     noise = [leaf for leaf in rounded if leaf.yardstick.rms > _NOISE_SHARE * leaf.scale]
     if 2 * _elements(noise) > _elements(rounded) and any(leaf.scale for leaf in noise):
         gaps.append("Rounding alone changes most outputs so much that a fault would not show.")
     return gaps
+
+
+def _is_blank(leaf: LeafResult) -> bool:
+    return not (leaf.scale or leaf.plain.rms or leaf.compiled.rms)
 
 
 def _elements(leaves: Sequence[LeafResult]) -> int:
