@@ -28,6 +28,11 @@ JIT_NAMES = ("jit", "pjit")
 
 def bind(eqn: Any, values: Sequence[Any], params: dict[str, Any] | None = None) -> list[Any]:
     """Apply an equation's primitive, eagerly or under a trace, and return a list of results."""
+    # These two exist only under the replication check, which ``shard_map`` below turns off.
+    if eqn.primitive.name == "pvary":
+        return list(values)
+    if eqn.primitive.name == "psum_invariant":
+        return list(_jax.lax.psum(tuple(values), eqn.params["axes"]))
     found = eqn.primitive.get_bind_params(eqn.params if params is None else params)
     functions, keywords = found if isinstance(found, tuple) else ((), found)
     with eqn.ctx.manager:
