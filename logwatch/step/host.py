@@ -67,11 +67,25 @@ def _dot(left: Any, right: Any, *, dimension_numbers: Any, **_: Any) -> Any:
 
 _ARITHMETIC = {
     **dict.fromkeys(("add", "add_any"), np.add),
-    "sub": np.subtract, "mul": np.multiply, "div": np.divide, "neg": np.negative,
-    "sqrt": np.sqrt, "square": np.square, "abs": np.abs, "max": np.maximum, "min": np.minimum,
-    "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal,
-    "eq": np.equal, "ne": np.not_equal, "is_finite": np.isfinite,
-    "and": np.bitwise_and, "or": np.bitwise_or, "not": np.invert,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "neg": np.negative,
+    "sqrt": np.sqrt,
+    "square": np.square,
+    "abs": np.abs,
+    "max": np.maximum,
+    "min": np.minimum,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "is_finite": np.isfinite,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "not": np.invert,
 }
 #: IEEE 754 leaves one right result for each of these, so they can stand in for XLA in any type.
 DEFINITE: dict[str, Rule] = {
