@@ -79,6 +79,39 @@ def ring_buffer():
     yield step, (ring, np.int32(11), np.int32(29)), np.roll(ring, 11)[-8:]
 
 
+def shifted_rows():
+    """Rows moved down by one in place, and then reshaped."""
+
+    def step(history):
+        decayed = history * 0.5
+        moved = decayed.at[1:].set(decayed[:-1])  # here
+        return moved[None]  # here
+
+    history = normal(12, 16)
+    yield step, (history,), 0.5 * history[[0, *range(11)]][None]
+
+
+def scatter_without_indices():
+    """Updates that all go to the one element, so that their index vectors are empty."""
+    dimensions = jax.lax.ScatterDimensionNumbers((1,), (), ())
+
+    def step(total, nowhere, terms):
+        return jax.lax.scatter_add(total, nowhere, terms, dimensions)  # here
+
+    total, terms = normal(1), normal(5, 1)
+    yield step, (total, np.zeros((5, 0), np.int32), terms), total + terms.sum(0)
+
+
+def arctangent():
+    """The arctangent of a vector that is long enough to be computed in vector registers."""
+
+    def step(slopes):
+        return jnp.arctan(slopes)  # here
+
+    slopes = normal(200)
+    yield step, (slopes,), np.arctan(slopes)
+
+
 def constant_lookup():
     """A batched gather from a constant, which the compiler evaluates itself."""
     table = np.arange(15, dtype=np.int32).reshape(3, 5)
@@ -164,6 +197,9 @@ REPORTS = {
     "jax-ml/jax#39103": (squared_distances, "0.10.2"),
     "jax-ml/jax#39120": (overlapping_windows, "of July 2026"),
     "openxla/xla#49121": (ring_buffer, "of September 2026"),
+    "openxla/xla#49176": (shifted_rows, "of September 2026"),
+    "openxla/xla#48716": (scatter_without_indices, "of September 2026"),
+    "jax-ml/jax#39352": (arctangent, "0.10.2"),
     "jax-ml/jax#33479": (constant_lookup, "0.8.1"),
     "jax-ml/jax#29537": (exp_of_nan, "0.6.2"),
     "jax-ml/jax#26888": (two_sided_padding, "0.4.36 to 0.5.1"),
