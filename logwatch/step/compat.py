@@ -1,6 +1,7 @@
 """Everything that differs between versions of jax, or that jax does not make public."""
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -91,19 +92,21 @@ def shard_map(
     return old.shard_map(function, **specs, auto=frozenset(mesh.axis_names) - axes, check_rep=False)
 
 
-def jit_options(step: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+def _jit_info(step: Any) -> Any:
+    """Return the arguments that were given to ``jax.jit``. Older jax keeps them in a closure."""
+    if hasattr(step, "_jit_info"):
+        return step._jit_info
+    return inspect.getclosurevars(inspect.unwrap(step.trace)).nonlocals["jit_info"]
+
+
+def jit_options(step: Any) -> dict[str, Any]:
     """Return the compiler options that were given to ``jax.jit``."""
-    if info := getattr(step, "_jit_info", None):
-        return dict(info.compiler_options_kvs)
-    lowering = step.lower(*args, **kwargs)._lowering
-    return dict(getattr(lowering, "_compiler_options_kvs", ()))
+    return dict(_jit_info(step).compiler_options_kvs)
 
 
 def without_options(step: Any) -> Any:
     """Return a jitted function without its compiler options, which jax refuses under a trace."""
-    info = getattr(step, "_jit_info", None)
-    if info is None:
-        return step.__wrapped__
+    info = _jit_info(step)
     names = ("static_argnums", "static_argnames", "donate_argnums", "donate_argnames")
     keywords = {name: getattr(info, name) for name in names}
     for side in ("in", "out"):

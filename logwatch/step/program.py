@@ -200,7 +200,7 @@ def trace(step: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any])
         arguments = _Arguments(args, kwargs)
         _require_usable(arguments.arrays)
         is_jit = isinstance(step, type(jax.jit(abs)))
-        options = compat.jit_options(step, args, kwargs) if is_jit else {}
+        options = compat.jit_options(step) if is_jit else {}
         traceable = compat.without_options(step) if options else step
 
         def flat(*arrays: Any) -> list[Any]:

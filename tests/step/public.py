@@ -8,6 +8,7 @@ result from NumPy. That shows, without logwatch, whether this jax and this proce
 
 import inspect
 import os
+import subprocess
 import sys
 from contextlib import contextmanager
 
@@ -237,11 +238,21 @@ def row(report):
     present, result = examine(program)
     cells = [report, version, "yes" if present else "no"]
     if isinstance(result, Exception):
-        return [*cells, f"refused: {result}", "", ""]
+        return [*cells, f"refused: {result}", "", "", ""]
     numbers = [int(line.rsplit(":", 1)[1]) for line in result.source_lines]
     line = ("right" if numbers[0] in marked_lines(program) else "wrong") if numbers else ""
     cures = "; ".join(cure.description for cure in result.cures if cure.works)
-    return [*cells, result.affected, line, cures]
+    return [*cells, result.affected, line, cures, reproduces(result) if result.place else ""]
+
+
+def reproduces(result):
+    """Whether the reproducer, with made-up inputs, shows the fault in a process of its own."""
+    try:
+        script = result.reproducer()
+    except logwatch.LogwatchError as error:
+        return f"refused: {error}"
+    ran = subprocess.run([sys.executable, "-"], input=script, capture_output=True, text=True)
+    return "yes" if ran.stdout.endswith("WRONG.\n") else "no"
 
 
 def main():
@@ -249,9 +260,8 @@ def main():
         f"{os.environ.get('XLA_FLAGS', '')} --xla_force_host_platform_device_count=8"
     )
     print(f"jax {jax.__version__} on {jax.default_backend()}\n")
-    print(
-        "| Report | For jax | Wrong here | Affected | First line | Cures |\n" + "| --- " * 6 + "|"
-    )
+    print("| Report | For jax | Wrong here | Affected | First line | Cures | Reproducer |")
+    print("| --- " * 7 + "|")
     for report in REPORTS:
         if not sys.argv[1:] or report.split("#")[1] in sys.argv[1:]:
             print(f"| {' | '.join(row(report))} |", flush=True)
