@@ -142,7 +142,9 @@ def _check(target: str, budget: int | None, *, cure: bool) -> "StepCheck":
     # Loading is outside the progress line, as the user's code may draw bars or ask questions.
     step, args, kwargs = load_step(target)
     with activity() as progress:
-        checker = StepChecker(locate=budget > 0, cure=cure, budget=budget, progress=progress)
+        checker = StepChecker(
+            locate=budget > 0, cure=cure and budget > 0, budget=budget, progress=progress
+        )
         return checker.check(step, *args, **kwargs)
 
 

@@ -1,5 +1,7 @@
 """Import the ``MODULE:NAME`` of ``check-step``, and call it for the step and its arguments."""
 
+import importlib.util
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -19,7 +21,15 @@ def load_step(target: str) -> tuple[Callable[..., Any], tuple[Any, ...], dict[st
     where, _, name = target.rpartition(":")
     if not where or not name:
         raise LogwatchError(f"{target}: expected MODULE:NAME, as in canary.py:train_step. {_FORM}")
-    make = load_name(where, name)
+    try:
+        make = load_name(where, name)
+    except LogwatchError as error:
+        if importlib.util.find_spec("jax") is None:
+            raise LogwatchError(
+                f"{error}. There is no jax in {sys.prefix}: install logwatch in the job's own "
+                "Python environment"
+            ) from error
+        raise
     if not callable(make):
         raise LogwatchError(f"{target} is of type {type(make).__name__}. {_FORM}")
     # jax.jit's wrapper takes anything, so the function inside it is asked.

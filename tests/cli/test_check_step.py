@@ -138,6 +138,13 @@ def test_a_wrong_target_is_explained(folder, monkeypatch, name, message):
         load_step(f"{folder / 'mistakes.py'}:{name}")
 
 
+def test_without_jax_it_says_where_logwatch_belongs(folder, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setitem(sys.modules, "jax", None)
+    with pytest.raises(LogwatchError, match="install logwatch in the job's own"):
+        load_step(f"{folder / 'job.py'}:healthy")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

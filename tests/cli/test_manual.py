@@ -103,6 +103,12 @@ def furnish(folder, command):
         (folder / name).write_text(saved)
 
 
+def without_figures(report):
+    """Its lines, without what varies by machine: the figures, and the cures in their order."""
+    lines = report.split("\nCures\n")[0].splitlines()
+    return [re.sub(r"\d[\d.,e+-]*", "", line).split() for line in lines]
+
+
 @pytest.mark.parametrize("command", sorted(set(examples())))
 def test_an_example_runs(command, tmp_path, gateway):
     furnish(tmp_path, command)
@@ -125,6 +131,9 @@ def test_an_example_runs(command, tmp_path, gateway):
     elif "check-step examples/" in command:
         # Only some versions of jax, on some processors, have the example's fault.
         assert ran.returncode in (0, 1), ran.stdout + ran.stderr
+        if ran.returncode:
+            shown = PAGES[0].read_text().split(f"$ {command}\n")[1].split("```")[0]
+            assert without_figures(ran.stdout) == without_figures(shown)
     else:
         # The stand-in for train.py imports no jax, so nothing checks it.
         fails = ":naive" in command or ("logwatch run" in command and "unchecked" in command)
@@ -137,8 +146,9 @@ def test_help_has_an_example(name):
     assert re.search(rf"Examples?:.*logwatch {name}\b", cli(name, "--help").stdout, re.DOTALL)
 
 
-def test_the_python_example_of_verify(capsys):
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/verify.md").read_text(), re.DOTALL)[1]
+@pytest.mark.parametrize("page", ["verify.md", "check-step.md"])
+def test_the_python_example(page, capsys):
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
     exec(code, {})
     assert f"# {capsys.readouterr().out}" in code
 

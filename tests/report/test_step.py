@@ -56,6 +56,23 @@ def test_the_answer_leads_and_the_outputs_the_line_and_the_cures_follow(form):
     assert "--no_fast_math" not in text
 
 
+def test_only_paths_under_the_working_directory_are_shortened(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    lines = [f"{tmp_path}/model.py:5", f"/a{tmp_path}/b.py:6"]
+    cures = [Cure("barrier", f"Put it at {lines[0]}.", "y = barrier(y)", True)]
+    words = shown(results.affected(source_lines=lines, cures=cures), Form.MARKDOWN)
+    assert "`model.py:5`" in words
+    assert words.count(tmp_path.parent.name) == 1
+
+
+def test_changes_that_failed_are_only_counted_beside_one_that_works():
+    failed = [Cure("setting", f"Turn off pass {n}", "", False) for n in range(9)]
+    assert "pass 8" in shown(results.affected(cures=failed))
+    cured = results.affected(cures=[results.affected().cures[0], *failed])
+    assert "9 other changes did not help" in shown(cured)
+    assert "pass 8" in shown(cured, Form.HTML)
+
+
 def test_json_is_strict_though_a_ratio_is_infinite():
     parsed = json.loads(result_json(results.affected()), parse_constant=pytest.fail)
     assert parsed == results.affected().to_dict()

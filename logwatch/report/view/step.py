@@ -5,8 +5,11 @@ only the worst outputs. The page plots them all, and has a row for each.
 """
 
 import math
+import os
+import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
 from logwatch.model.step import Cure, LeafResult, LeafStatus, Operation, StepCheck
 from logwatch.model.words import Risk
@@ -36,6 +39,7 @@ from logwatch.report.view.phrases import count
 _MAX_LEAVES = {Form.TEXT: 8, Form.MARKDOWN: 20}
 _MAX_HEALTHY_LEAVES = 3
 _MAX_OPERATIONS = 12
+_MAX_FAILED_CURES = 3
 _MAX_REMARKS = 10
 _RISKS: dict[LeafStatus, Risk] = {"off": "yes", "unknown": "unknown", "ok": "no"}
 _STATUS_WORDS: dict[LeafStatus, str] = {"off": "Wrong", "unknown": "Unknown", "ok": "Right"}
@@ -55,7 +59,7 @@ def step_view(result: StepCheck, form: Form = Form.TEXT) -> ReportView:
     sections = [
         Section("Outputs", outputs, "outputs"),
         Section("Where", _place(result), "where"),
-        Section("Cures", _cures(result), "cures"),
+        Section("Cures", _cures(result, form), "cures"),
         Section("Not checked", _remarks(result.unchecked, form), "unchecked"),
         Section("Wrong even when run alone", _remarks_on(result.wrong_alone, form), "alone"),
         Section("Taken on trust", _remarks_on(result.trusted, form), "trusted"),
@@ -82,7 +86,8 @@ def _answer(result: StepCheck) -> Answer:
     outputs = f"{result.name} has {count(len(result.leaves), 'output')}{tally and ': '}{tally}."
     if result.affected == "unknown":  # its reason can be too long for a headline
         headline = "Affected: unknown. The step could not be cleared."
-        return Answer(headline, "unknown", [Paragraph(result.reason), Paragraph(outputs)])
+        reason = _from_here(result.reason)
+        return Answer(headline, "unknown", [Paragraph(reason), Paragraph(outputs)])
     headline = f"Affected: {result.affected}. {result.reason}"
     return Answer(headline, result.affected, [Paragraph(outputs)])
 
@@ -150,9 +155,16 @@ def _wrong_elements(leaf: LeafResult) -> str:
     return f"{leaf.wrong_elements:,} of {math.prod(leaf.shape):,}"
 
 
+def _from_here(text: str) -> str:
+    """Shorten the paths in a text that lie under the working directory."""
+    with suppress(FileNotFoundError):  # the directory has been deleted
+        text = re.sub(rf"(?<!\S){re.escape(os.getcwd() + os.sep)}", "", text)
+    return text
+
+
 def _place(result: StepCheck) -> list[Block]:
     place = result.place
-    lines = result.source_lines
+    lines = [_from_here(line) for line in result.source_lines]
     if not (place or lines):
         return []
     rows = rows_of(
@@ -178,9 +190,9 @@ def _place(result: StepCheck) -> list[Block]:
     return blocks
 
 
-def _cures(result: StepCheck) -> list[Block]:
+def _cures(result: StepCheck, form: Form) -> list[Block]:
     working = [cure for cure in result.cures if cure.works]
-    failed = [cure.description.rstrip(".") for cure in result.cures if not cure.works]
+    failed = [cure for cure in result.cures if not cure.works]
     blocks: list[Block] = []
     if working:
         order = " The cheapest comes first." if len(working) > 1 else ""
@@ -190,10 +202,16 @@ def _cures(result: StepCheck) -> list[Block]:
         blocks.append(Paragraph("No change that was tried restored the result.", "doubtful"))
     for cure in working:
         cost = _cost(cure, result.step_seconds)
-        blocks += [Bullets([f"{cure.description.rstrip('.')}.{cost}"]), Code(cure.change)]
-    if failed:
-        blocks.append(Paragraph(f"Tried without success: {'; '.join(failed)}."))
+        blocks += [Bullets([f"{_described(cure)}.{cost}"]), Code(cure.change)]
+    if working and len(failed) > _MAX_FAILED_CURES and form is not Form.HTML:
+        blocks.append(Paragraph(f"{len(failed)} other changes did not help. The JSON lists them."))
+    elif failed:
+        blocks.append(Paragraph(f"Tried without success: {'; '.join(map(_described, failed))}."))
     return blocks
+
+
+def _described(cure: Cure) -> str:
+    return _from_here(cure.description).rstrip(".")
 
 
 def _cost(cure: Cure, original: float | None) -> str:
@@ -216,6 +234,7 @@ def _remarks_on(operations: Sequence[Operation], form: Form) -> list[Block]:
 
 
 def _remarks(texts: Sequence[str], form: Form) -> list[Block]:
+    texts = [_from_here(text) for text in texts]
     if form is Form.HTML or len(texts) <= _MAX_REMARKS:
         return [Bullets(texts)] if texts else []
     hidden = f"and {len(texts) - _MAX_REMARKS:,} more, which the JSON and the HTML page list"
