@@ -41,7 +41,7 @@ def check_step_command(
         typer.Option(
             metavar="N",
             min=0,
-            help="Compile at most N programs to find the line and cures. 0 gives only the answer.",
+            help="Compile at most N programs to find the line. 0 gives only the answer.",
         ),
     ] = None,
     no_cures: Annotated[

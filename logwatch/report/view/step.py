@@ -198,15 +198,14 @@ def _cures(result: StepCheck, form: Form) -> list[Block]:
         order = " The cheapest comes first." if len(working) > 1 else ""
         subject = "each of these" if order else "this change"
         blocks.append(Paragraph(f"With {subject}, every output was within rounding.{order}"))
-    elif failed:
-        blocks.append(Paragraph("No change that was tried restored the result.", "doubtful"))
     for cure in working:
         cost = _cost(cure, result.step_seconds)
         blocks += [Bullets([f"{_described(cure)}.{cost}"]), Code(cure.change)]
     if working and len(failed) > _MAX_FAILED_CURES and form is not Form.HTML:
         blocks.append(Paragraph(f"{len(failed)} other changes did not help. The JSON lists them."))
     elif failed:
-        blocks.append(Paragraph(f"Tried without success: {'; '.join(map(_described, failed))}."))
+        tried = f"Tried without success: {'; '.join(map(_described, failed))}."
+        blocks.append(Paragraph(tried) if working else Paragraph(tried, "doubtful"))
     return blocks
 
 
