@@ -18,7 +18,13 @@ from logwatch.step.interpreter import Span, run_plain
 from logwatch.step.jaxprs import Path, bodies, equations, jaxpr_at, variables
 from logwatch.step.narrow import Operations, halves, narrow
 from logwatch.step.program import Program, summary
-from logwatch.step.rewrite import InlinedStep, gathered, map_closed, with_equations
+from logwatch.step.rewrite import (
+    InlinedStep,
+    gathered,
+    map_closed,
+    with_equations,
+    with_run_time_operands,
+)
 from logwatch.step.source import Frame, is_backward, user_frames
 from logwatch.step.verdict import SAME_FAULT
 
@@ -56,7 +62,8 @@ class Locator:
         self._program, self._fault_share = program, fault_share
         self._budget, self._progress = budget, progress
         self._seen: dict[Region, float] = {}
-        self.step = InlinedStep(program.jaxpr)
+        whole = with_run_time_operands(program.jaxpr) if program.is_jitted else program.jaxpr
+        self.step = InlinedStep(whole)
         self.region: Region | None = None
         #: How much of the step's error ``region`` gives by itself.
         self.share = 1.0

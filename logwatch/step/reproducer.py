@@ -42,7 +42,10 @@ class Operands:
             return
         # Inside shard_map an array has a row for each device.
         ins, outs = (
-            [np.array(a).reshape(-1, *var.aval.shape) for var, a in zip(*side, strict=True)]
+            [
+                np.array(a).reshape(-1 if a.size else 1, *var.aval.shape)
+                for var, a in zip(*side, strict=True)
+            ]
             for side in ((invars, inputs), (outvars, outputs))
         )
         for device in range(max(map(len, outs), default=0)):

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from logwatch.step.compat import Literal
+from logwatch.step.compat import ClosedJaxpr, Literal
 from logwatch.step.jaxprs import (
     Path,
     bodies,
@@ -69,6 +69,19 @@ def _is_plain_call(eqn: Any) -> bool:
         and len(bodies(eqn)) == 1
         and not any(hasattr(sharding, "device_set") for sharding in shardings)
     )
+
+
+def with_run_time_operands(closed: Any) -> Any:
+    """Return a jaxpr of one ``jit`` with variables for the scalars that are passed to it.
+
+    The job's compiler never sees their values. Inlined as literals, they would be folded.
+    """
+    top, (call,) = closed.jaxpr, closed.jaxpr.eqns
+    pairs = list(zip(call.invars, fresh(bodies(call)[0].invars), strict=True))
+    scalars = {var: atom.val for atom, var in pairs if isinstance(atom, Literal)}
+    call = call.replace(invars=[var if var in scalars else atom for atom, var in pairs])
+    top = top.replace(constvars=[*top.constvars, *scalars], eqns=[call])
+    return ClosedJaxpr(top, [*closed.consts, *scalars.values()])
 
 
 def fresh(variables: Sequence[Any]) -> list[Any]:

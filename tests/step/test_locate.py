@@ -13,7 +13,9 @@ from jax import lax
 import logwatch
 from logwatch.step import compat
 from logwatch.step.jaxprs import as_function
+from logwatch.step.locate import Locator, Region
 from logwatch.step.narrow import narrow
+from logwatch.step.program import trace
 from logwatch.step.rewrite import InlinedStep, gathered
 from logwatch.step.source import user_frame
 from tests.step.corpus import planted
@@ -129,6 +131,13 @@ def test_a_helper_s_line_comes_with_the_call_that_went_wrong():
         return same_columns * helper(x)  # here
 
     assert locate(step, X).source_lines == [marked(helper), marked(step)]
+
+
+def test_a_scalar_argument_is_not_folded_into_the_place():
+    program = trace(jax.jit(lambda x, rate: x * rate), (X, 0.5), {})
+    locator = Locator(program, None, 0, None)
+    assert not any(isinstance(v, compat.Literal) for e in locator.step.jaxpr.eqns for v in e.invars)
+    assert np.array_equal(locator.run(Region((), (0,))), [X * 0.5])
 
 
 def test_the_budget_ends_the_search_and_the_result_says_so():
