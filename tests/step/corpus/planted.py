@@ -42,7 +42,8 @@ def _identity(compiled):
     if not hasattr(jax, "shard_map"):  # until then, each primitive had to declare this
         from jax.experimental import shard_map
 
-        shard_map.register_standard(primitive)
+        shard_map.register_standard_check(primitive)
+        shard_map.register_standard_rewrite(primitive)
     return primitive
 
 
