@@ -10,7 +10,8 @@ import inspect
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,8 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import logwatch
+
+IS_SUPPORTED = jax.__version_info__ >= (0, 5)
 
 
 def normal(*shape, dtype=np.float32):
@@ -183,14 +186,14 @@ def mean_gradient():
 
 
 def double_tanh():
-    """The hyperbolic tangent in f64, over a wide range."""
+    """A taper in f64 that relies on tanh reaching -1. It stops one last place short."""
 
-    def step(x):
-        return 1 + jnp.tanh(x)  # here
+    def step(slopes):
+        return (1 + jnp.tanh(1 - slopes)) * slopes**2  # here
 
-    x = 8 * normal(4096, dtype=np.float64)
+    slopes = np.logspace(-1, 12, 99)
     with double_precision():
-        yield step, (x,), 1 + np.tanh(x)
+        yield step, (slopes,), (1 + np.tanh(1 - slopes)) * slopes**2
 
 
 #: The programs by the report that each follows, with the version of jax that the report names.
@@ -222,13 +225,33 @@ def marked_lines(program):
     return {first + i for i, line in enumerate(lines) if line.endswith("# here\n")}
 
 
+def allow_older_jax():
+    """Let the check run under jax 0.4, which it refuses, as some reports need that version.
+
+    That jax has no compiler options and no barrier, so there are no cures or reproducers.
+    """
+    from logwatch import checker
+    from logwatch.step import compat
+
+    jit = jax.jit
+
+    def jit_without_options(function, *, compiler_options=None, **keywords):
+        return jit(function, **keywords)
+
+    jax.jit = jit_without_options
+    checker._require_jax = lambda: None
+    compat.jit_options = lambda _: {}
+    if not hasattr(jax.core.JaxprEqn, "ctx"):
+        jax.core.JaxprEqn.ctx = SimpleNamespace(manager=nullcontext())
+
+
 def examine(program):
     """Whether the fault is present, and the check's result or its refusal."""
     with contextmanager(program)() as (function, arguments, truth):
         step = jax.jit(function)
         present = is_wrong(np.asarray(step(*arguments)), truth)
         try:
-            return present, logwatch.check_step(step, *arguments)
+            return present, logwatch.StepChecker(cure=IS_SUPPORTED).check(step, *arguments)
         except logwatch.LogwatchError as error:
             return present, error
 
@@ -241,8 +264,9 @@ def row(report):
         return [*cells, f"refused: {result}", "", "", ""]
     numbers = [int(line.rsplit(":", 1)[1]) for line in result.source_lines]
     line = ("right" if numbers[0] in marked_lines(program) else "wrong") if numbers else ""
-    cures = "; ".join(cure.description for cure in result.cures if cure.works)
-    return [*cells, result.affected, line, cures, reproduces(result) if result.place else ""]
+    cures = ", ".join(sorted({cure.kind for cure in result.cures if cure.works}))
+    reproducer = reproduces(result) if result.place and IS_SUPPORTED else ""
+    return [*cells, result.affected, line, cures, reproducer]
 
 
 def reproduces(result):
@@ -259,6 +283,8 @@ def main():
     os.environ["XLA_FLAGS"] = (
         f"{os.environ.get('XLA_FLAGS', '')} --xla_force_host_platform_device_count=8"
     )
+    if not IS_SUPPORTED:
+        allow_older_jax()
     print(f"jax {jax.__version__} on {jax.default_backend()}\n")
     print("| Report | For jax | Wrong here | Affected | First line | Cures | Reproducer |")
     print("| --- " * 7 + "|")
