@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 from logwatch.xla.remedies import Version, Versions
 
 _PASSES = "xla_disable_hlo_passes"
+#: Older versions take that list only from ``XLA_FLAGS``.
+_TAKES_PASSES = Versions(first=(0, 6, 2))
 
 
 class Setting(NamedTuple):
@@ -22,6 +24,9 @@ class Setting(NamedTuple):
     versions: Versions = Versions()
     #: Whether XLA has this value anyway, so that it only undoes a choice of the job's.
     is_default: bool = False
+
+    def is_in(self, version: Version) -> bool:
+        return self.versions.meets(Versions(version, version))
 
     def can_change(self, options: Mapping[str, Any]) -> bool:
         """Say whether this setting makes a difference to a job with these ``options``."""
@@ -52,7 +57,9 @@ def _disabled_passes(options: Mapping[str, Any]) -> list[str]:
 
 
 #: The CPU back end removes barriers before it hands operations to a library such as YNNPACK.
-KEEP_BARRIERS = Setting(_PASSES, "cse_barrier_expander", "and keep XLA from removing it.")
+KEEP_BARRIERS = Setting(
+    _PASSES, "cse_barrier_expander", "and keep XLA from removing it.", _TAKES_PASSES
+)
 
 _ANY = (Setting("xla_allow_excess_precision", False, "Round every value to its stated type."),)
 _BY_BACKEND = {
@@ -65,17 +72,22 @@ _BY_BACKEND = {
             is_default=True,
         ),
         Setting(
-            "xla_cpu_use_xnnpack", False, "Do not use XNNPACK.", Versions((0, 7, 0), (0, 8, 3))
+            "xla_cpu_use_xnnpack", False, "Do not use XNNPACK.", Versions((0, 7, 0), (0, 9, 2))
         ),
         Setting("xla_cpu_use_onednn", False, "Do not use oneDNN.", is_default=True),
         Setting("xla_cpu_use_fusion_emitters", False, "Use the older code generator for fusions."),
         Setting("xla_cpu_enable_fast_math", False, "Turn off fast math.", is_default=True),
         Setting("xla_backend_optimization_level", 0, "Turn off LLVM's optimisations."),
-        Setting(_PASSES, "fusion", "Turn off XLA's loop fusion."),
+        Setting(_PASSES, "fusion", "Turn off XLA's loop fusion.", _TAKES_PASSES),
     ),
     "gpu": (
         Setting("xla_gpu_enable_triton_gemm", False, "Use no Triton kernel for matmuls."),
-        Setting(_PASSES, "triton-softmax-rewriter", "Use no Triton kernel for normalisations."),
+        Setting(
+            _PASSES,
+            "triton-softmax-rewriter",
+            "Use no Triton kernel for normalisations.",
+            _TAKES_PASSES,
+        ),
         Setting(
             "xla_gpu_experimental_enable_fusion_autotuner",
             False,
@@ -99,7 +111,9 @@ _BY_BACKEND = {
         Setting("xla_gpu_autotune_level", 0, "Turn off autotuning, and its check with it."),
         Setting("xla_gpu_deterministic_ops", True, "Use only deterministic kernels."),
         Setting("xla_gpu_enable_command_buffer", "", "Do not use CUDA or HIP graphs."),
-        Setting(_PASSES, "multi_output_fusion", "Turn off fusions with several outputs."),
+        Setting(
+            _PASSES, "multi_output_fusion", "Turn off fusions with several outputs.", _TAKES_PASSES
+        ),
     ),
 }
 
@@ -107,5 +121,4 @@ _BY_BACKEND = {
 def settings_for(backend: str, version: Version) -> list[Setting]:
     """Return the settings that can have an effect on this back end and version of jax."""
     family = "gpu" if backend in ("cuda", "rocm") else backend
-    exact = Versions(version, version)
-    return [s for s in (*_BY_BACKEND.get(family, ()), *_ANY) if s.versions.meets(exact)]
+    return [s for s in (*_BY_BACKEND.get(family, ()), *_ANY) if s.is_in(version)]

@@ -113,7 +113,7 @@ def _changes(program: Program, backend: str, leads: Leads) -> list[list[_Change]
         hint = " Under grad, this jax needs a jax.custom_vjp around the barrier."
         hint = "" if can_differentiate_barrier() else hint
         groups.append([_Change(f"{barrier}.{hint}", expression)])
-        if backend == "cpu" and leads.is_fusion:
+        if backend == "cpu" and leads.is_fusion and KEEP_BARRIERS.is_in(jax.__version_info__):
             options = KEEP_BARRIERS.added_to(program.compiler_options)
             description = f"{barrier}, {KEEP_BARRIERS.description}{hint}"
             groups[-1].append(_Change(description, expression, options))

@@ -11,6 +11,7 @@ from logwatch.step.jaxprs import (
     bodies,
     call_operands,
     closed_bodies,
+    live_equations,
     opened,
     variables,
     with_bodies,
@@ -29,18 +30,21 @@ class InlinedStep:
     """
 
     def __init__(self, closed: Any) -> None:
-        self._origins: dict[int, Calls] = {}
+        #: By ``id``, beside the equation itself, so that no other can take its ``id``.
+        self._origins: dict[int, tuple[Any, Calls]] = {}
         self.jaxpr = map_closed(closed, lambda jaxpr: self._inlined(jaxpr, ()))
 
     def origin(self, eqn: Any) -> Calls:
         """Return where one of its equations came from."""
-        return self._origins[id(eqn)]
+        return self._origins[id(eqn)][1]
 
     def _inlined(self, jaxpr: Any, calls: Calls) -> Any:
         eqns: list[Any] = []
         names = {var: var for var in (*jaxpr.constvars, *jaxpr.invars)}
         outvars = self._append(jaxpr, names, calls, eqns)
-        return jaxpr.replace(eqns=eqns, outvars=outvars)
+        # XLA drops dead code too. Here it would keep values alive, and so change the fusion.
+        live = live_equations(jaxpr.replace(eqns=eqns), variables(outvars))
+        return jaxpr.replace(eqns=[eqns[index] for index in live], outvars=outvars)
 
     def _append(self, jaxpr: Any, names: dict[Any, Any], calls: Calls, eqns: list[Any]) -> Any:
         for eqn in jaxpr.eqns:
@@ -57,7 +61,7 @@ class InlinedStep:
                 results = fresh(eqn.outvars)
                 new = map_bodies(eqn, functools.partial(self._inlined, calls=here))
                 eqns.append(new.replace(invars=operands, outvars=results))
-                self._origins[id(eqns[-1])] = here
+                self._origins[id(eqns[-1])] = eqns[-1], here
             names.update(zip(eqn.outvars, results, strict=True))
         return renamed(jaxpr.outvars, names)
 

@@ -20,7 +20,7 @@ from logwatch.step.jaxprs import equations
 from logwatch.step.rewrite import InlinedStep
 from logwatch.step.source import user_frame
 from tests.step.corpus import planted
-from tests.step.test_locate import X, load, locate
+from tests.step.test_locate import X, load, locate, marked
 
 EXAMPLE = Path(__file__).parents[2] / "examples/point_cloud.py"
 
@@ -56,6 +56,26 @@ def test_the_example_is_narrowed_to_the_three_operations_that_are_fused(real_fau
     assert names == ["dot_general", "square", "reduce_sum"]
     assert place.code.startswith("whitened = ")
     assert len(place.source_lines) == 3
+
+
+def test_the_real_fault_is_found_in_a_scanned_module_beside_dead_code(real_fault):
+    nn = pytest.importorskip("flax.linen")
+
+    class Distance(nn.Module):
+        @nn.compact
+        def __call__(self, points):
+            matrix = self.param("matrix", nn.initializers.ones, (3, 3))
+            whitened = jnp.einsum("ij,nj->in", matrix, points)  # here
+            return jnp.square(whitened).sum(axis=0), whitened.max()
+
+    def step(matrix, clouds):
+        return lax.map(lambda c: Distance().apply({"params": {"matrix": matrix}}, c)[0], clouds)
+
+    points, _, whitening = real_fault[1]
+    result = locate(step, whitening, jnp.stack([points, 2 * points]))
+    assert result.source_lines[0] == marked(Distance.__call__)
+    assert (len(result.place.operations), result.place.within[-1]) == (3, "scan")
+    assert shows_fault(result.reproducer())
 
 
 def test_each_cure_works_when_it_is_copied(real_fault):
@@ -119,6 +139,11 @@ def test_a_setting_is_tried_only_where_it_changes_something(monkeypatch):
     assert tried({}) - tried({"xla_backend_optimization_level": 0})
     monkeypatch.setitem(os.environ, "XLA_FLAGS", "--xla_cpu_enable_fast_math")
     assert "xla_cpu_enable_fast_math" in tried({})
+
+
+def test_this_jax_takes_every_gpu_setting_that_is_listed_for_it():
+    for setting in settings_for("gpu", jax.__version_info__):
+        jax.jit(lambda x: x + 1, compiler_options=setting.added_to({}))(1.0)
 
 
 def test_settings_depend_on_back_end_and_version(monkeypatch):
