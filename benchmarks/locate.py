@@ -4,27 +4,35 @@ python benchmarks/locate.py [LAYERS...]
 """
 
 import argparse
-import sys
 import time
-from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import Primitive
+from jax.interpreters import ad, mlir
 
 import logwatch
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.step.corpus import planted
 
 WIDTH = 32
 
 
-def make(layers):
-    """The gradient of an unrolled residual network, with a fault two thirds of the way in."""
-    fault, rng = planted.plant("columns_shifted", "forward"), np.random.default_rng(0)
+def planted_fault() -> Any:
+    """Return a function that is the identity by itself, and wrong when it is compiled."""
+    primitive = Primitive("relayout")
+    primitive.def_impl(lambda x: x)
+    primitive.def_abstract_eval(lambda x: x)
+    ad.deflinear2(primitive, lambda cotangent, _: [cotangent])  # type: ignore[no-untyped-call]
+    mlir.register_lowering(primitive, mlir.lower_fun(jnp.flip, multiple_results=False))
+    return primitive.bind
 
-    def loss(weights, x):
+
+def make(layers: int) -> tuple[Any, tuple[Any, ...]]:
+    """Return the gradient of an unrolled residual network, with a fault two thirds in."""
+    fault, rng = planted_fault(), np.random.default_rng(0)
+
+    def loss(weights: list[Any], x: Any) -> Any:
         for index, matrix in enumerate(weights):
             hidden = jnp.tanh(x @ matrix)
             x = x + (fault(hidden) if index == 2 * layers // 3 else hidden) / layers
@@ -34,24 +42,26 @@ def make(layers):
     return jax.jit(jax.grad(loss)), (weights, x)
 
 
-def measure(layers):
+def measure(layers: int) -> tuple[object, ...]:
     step, args = make(layers)
     started = time.process_time()
-    jax.block_until_ready(step(*args))
-    compiling, trials = time.process_time() - started, []
+    step(*args)[0].block_until_ready()
+    compiling = time.process_time() - started
+    trials: list[float] = []
 
-    def progress(line):
+    def progress(line: str) -> None:
         if line.startswith("finding the place"):
             trials.append(time.process_time())
 
     place = logwatch.StepChecker(cure=False, progress=progress).check(step, *args).place
     searching = time.process_time() - trials[0]
+    assert place
     assert len(place.operations) == 1
-    assert "fault(hidden)" in place.code
+    assert "fault(hidden)" in str(place.code)
     return layers, place.trials, f"{searching:.1f}", f"{searching / compiling:.1f}"
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("layers", nargs="*", type=int, default=[10, 100])
     sizes = parser.parse_args().layers
