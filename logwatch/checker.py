@@ -20,7 +20,7 @@ class StepChecker:
     locate: bool = True
     #: Whether to try cures for it.
     cure: bool = True
-    #: At most how many programs that search may compile.
+    #: At most how many parts of the step the search for the place may compile.
     budget: int = 200
     #: Called with a short line of text as each stage begins.
     progress: Callable[[str], None] | None = None

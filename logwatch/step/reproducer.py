@@ -12,7 +12,7 @@ import numpy as np
 from logwatch.model.errors import LogwatchError
 from logwatch.model.step import StepCheck
 from logwatch.step import script
-from logwatch.step.compat import Literal, is_reference
+from logwatch.step.compat import Literal, is_part_of_jax, is_reference
 from logwatch.step.interpreter import run_plain
 from logwatch.step.jaxprs import as_function, closed_bodies
 from logwatch.step.program import explained, trace
@@ -104,6 +104,8 @@ class Reproducer:
             eqns = [_disguised(eqn) for eqn in eqns]
             choices = [script.made_up_inputs([v.aval for v in invars], r) for r in script.MADE_UP]
             data = "Its inputs are made up, and its constants are rounded to one digit."
+        if not all(is_part_of_jax(eqn.primitive) for eqn in eqns):
+            data += " It has a primitive from outside jax, whose lowering may be what is wrong."
         whole = functools.partial(
             script.whole_script, options=self._options, found_with=self._found_with, data=data
         )
@@ -120,7 +122,7 @@ class Reproducer:
     def _as_stablehlo(self, function: Any, arrays: list[Any]) -> str:
         """Write operations that Python cannot express, as those of the user's own primitive."""
         compiled = jax.jit(function, keep_unused=True, compiler_options=self._options or None)
-        module = compiled.lower(*arrays).as_text()
+        module = _anonymous(compiled.lower(*arrays).as_text())
         if found := _NOT_PORTABLE.search(module):
             raise LogwatchError(f"there is no reproducer for operations with a {found[1]} call")
         program = trace(compiled, arrays, {})
@@ -135,6 +137,13 @@ class Reproducer:
                 finite = (index for index in worst if np.isfinite(right[index]))
                 expected += [(output, int(i), right[i].item(), float(allowed)) for i in finite]
         return script.stablehlo_program(module, expected)
+
+
+def _anonymous(module: str) -> str:
+    """Number the inner functions of a module, which are named after the user's."""
+    names = re.findall(r"func\.func private (@\S+?)\(", module)
+    numbered = {name: f"@inner{number}" for number, name in enumerate(names)}
+    return re.sub(r"@[^\s(]+", lambda found: numbered.get(found[0], found[0]), module)
 
 
 def _loaded(text: str) -> dict[str, Any]:

@@ -196,6 +196,17 @@ def test_a_reproducer_holds_none_of_the_user_s_data_unless_asked(tmp_path, monke
     assert names["shows_fault"]()
 
 
+def test_a_reproducer_in_stablehlo_has_none_of_the_user_s_names(monkeypatch):
+    def secret_layer(x):
+        return x[::-1]
+
+    monkeypatch.setitem(planted.DAMAGE, "named", jax.jit(secret_layer))
+    text = locate(planted.plant("named", "forward"), X).reproducer()
+    assert "secret" not in text
+    assert "from outside jax" in " ".join(text.split())
+    assert shows_fault(text)
+
+
 def test_a_fault_that_needs_the_real_inputs_is_said_to(monkeypatch):
     monkeypatch.setitem(planted.DAMAGE, "rare", lambda x: jnp.where(x == 1234.5, 0, x))
     result = locate(planted.plant("rare", "forward"), X.at[2, 3].set(1234.5))
