@@ -109,6 +109,10 @@ HEALTHY = {
     "complex": lambda x: jnp.fft.rfft(x) * 2,
     "solve": lambda x: jnp.linalg.solve(x, x[0]),
     "scatter": lambda x: x.at[jnp.array([1, 1, 2])].add(x[:3] * 1.1),
+    "nan_metric": lambda x: (x * 1.1, (x[0, 0] * 0) / 0),
+    "subnormal": lambda x: (x * 1e-20) * (x * 1e-20) * 1e30 + x * 1e-12,
+    "device_put": lambda x: jax.device_put(x * 1.1),
+    "float0": lambda x: jax.grad(lambda p: (p[0] ** 3).sum(), allow_int=True)((x, 2)),
     "empty": lambda x: (x[:0] * 2, x * 2, 3, None),
 }
 
@@ -217,7 +221,7 @@ def test_what_hides_a_fault_gives_unknown():
     def chaos(x):
         return jax.lax.fori_loop(0, 60, lambda _, x: 4 * x * (1 - x), abs(x) / 5)
 
-    for step in (lambda x: x * jnp.nan, lambda x: None, chaos):
+    for step in (lambda x: x * jnp.nan, lambda x: None, lambda x: (x * 0) @ x, chaos):
         result = check(step, normal())
         assert (result.affected, result.wrong_side) == ("unknown", "unknown")
 
@@ -294,6 +298,7 @@ def test_what_cannot_be_checked_gets_a_clear_message(monkeypatch):
 
     refused("branches cannot be traced .TracerBool", branches, normal())
     refused("must be a function", 3)
+    refused("already compiled", jax.jit(same).lower(normal()).compile(), normal())
     (gone := normal()).delete()
     refused("has been deleted", jnp.sin, gone)
     with jax.disable_jit():
@@ -306,6 +311,7 @@ def test_what_cannot_be_checked_gets_a_clear_message(monkeypatch):
 
 def on_four_devices():
     """Runs in a process of its own, because the number of devices is fixed when jax starts."""
+    from jax.extend.mlir.dialects import stablehlo as hlo
     from jax.sharding import NamedSharding, PartitionSpec
 
     from logwatch.step import compat
@@ -327,6 +333,31 @@ def on_four_devices():
             result = check(step, given, identity(change))
             assert (result.affected, result.device_count) == (expected, 4), result.to_dict()
             assert len(result.notes) == 1, result.notes
+
+    if hasattr(jax, "set_mesh"):
+
+        def checked(x, change):
+            x = jax.lax.with_sharding_constraint(x * 1.1, rows)
+            summed = jax.shard_map(
+                lambda x: jax.lax.psum(change(x), "data"), in_specs=rows, out_specs=PartitionSpec()
+            )
+            return summed(x)
+
+        with jax.set_mesh(plain_mesh):
+            assert check(checked, normal(), same).affected == "no"
+            assert check(checked, normal(), identity(short)).affected == "yes"
+
+    # A stand-in for a fault of the partitioner: one of jax's own primitives goes wrong, in every
+    # type, whenever it is compiled for several devices.
+    def reversed_wrongly(context, x, *, dimensions):
+        is_partitioned = context.module_context.axis_context.num_devices > 1
+        return [x if is_partitioned else hlo.reverse(x, mlir.dense_int_array(dimensions))]
+
+    mlir.register_lowering(jax.lax.rev_p, reversed_wrongly)
+    for dtype in ("float32", "int32"):
+        x = jax.device_put((normal() * 9).astype(dtype), NamedSharding(plain_mesh, rows))
+        result = check(lambda x: jax.lax.rev(x, (0,)), x)
+        assert (result.affected, result.wrong_side) == ("yes", "both"), result.to_dict()
 
 
 def test_shard_map_is_entered_with_its_collectives_branches_and_ties(request):
