@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from logwatch.step.arrays import MASK_SIZE, is_float, roundoff, to_host, widen
+from logwatch.step.arrays import HOST_ELEMENTS, MASK_SIZE, cast, is_float, roundoff, to_host, widen
 
 #: Two values are near a tie if they are within this many times their rounding error. The compiled
 #: run's error is unknown but like the plain run's, and this covers its tail over millions of ties.
@@ -29,10 +29,25 @@ class Value(NamedTuple):
 
     plain: Any
     #: None if nothing was rounded on the way to this value, so that the plain one is exact.
+    #: It may be stored in float32, so compute with ``widened()``.
     wide: Any = None
 
+    @property
+    def truest(self) -> Any:
+        return self.plain if self.wide is None else self.wide
+
     def widened(self) -> Any:
-        return widen(self.plain) if self.wide is None else self.wide
+        return widen(self.truest)
+
+    def compact(self) -> "Value":
+        """Store the wide side of a large 16-bit value in float32, which has bits to spare.
+
+        Such values, kept for the backward pass, are most of a check's memory.
+        """
+        is_narrow = self.wide is not None and self.plain.dtype.itemsize <= 2
+        if is_narrow and self.plain.size > HOST_ELEMENTS:
+            return Value(self.plain, cast(self.wide, np.float32))
+        return self
 
 
 def deciding_operands(eqn: Any) -> list[int]:

@@ -110,7 +110,10 @@ class Lockstep(Interpreter):
         if all(value.wide is None for value in values):
             return Value(plain)
         with compat.float64_enabled():
-            return Value(plain, function(*(value.widened() for value in values)))
+            wide = [value.truest for value in values]
+            if len({array.dtype for array in wide}) > 1:
+                wide = [widen(array) for array in wide]
+            return Value(plain, function(*wide))
 
     def output(self, index: int, value: Value) -> Value:
         return self._receive(index, value)
@@ -126,7 +129,7 @@ class Lockstep(Interpreter):
             return self._in_own_types(eqn, site, operands)
         if positions := decisions.deciding_operands(eqn):
             return self._decide(eqn, site, operands, positions)
-        return self._compute(eqn, site, operands)
+        return [value.compact() for value in self._compute(eqn, site, operands)]
 
     def _plain(self, eqn: Any, arrays: Sequence[Any]) -> list[Any]:
         return self.devices.primitive(eqn, arrays, eqn.params)
@@ -243,7 +246,7 @@ class Lockstep(Interpreter):
         if is_lossless and operand.wide is None:
             return Value(plain)
         if is_float(operand.plain) and (source.kind == "c") == (plain.dtype.kind == "c"):
-            wide = operand.widened()
+            wide = operand.truest
         else:
             (wide,) = self._wide(eqn, [operand.widened()])
             if not is_float(operand.plain) and _are_equal(plain, wide):
@@ -297,7 +300,7 @@ class Lockstep(Interpreter):
         self._draws += 1
         # Noise of less than a whole step of float64 would be rounded away.
         size = max(_NOISE * unit, 2.0**-51)
-        return shaken(wide, size, self._variation.noise_seed * 1_000_003 + self._draws)
+        return shaken(widen(wide), size, self._variation.noise_seed * 1_000_003 + self._draws)
 
     def _decide(
         self, eqn: Any, site: Site, operands: list[Value], positions: list[int]
