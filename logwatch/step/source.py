@@ -115,7 +115,11 @@ def source_line(jaxpr: Any, site: Site) -> str | None:
 
 def is_backward(calls: Sequence[Any]) -> bool:
     """Say whether the last of the nested equations ``calls`` is part of a backward pass."""
-    names = "/".join(str(eqn.source_info.name_stack) for eqn in calls)
+    # jax 0.5 may leave a transposed ``remat`` without a name, but marks it as differentiated.
+    names = "/".join(
+        f"{eqn.source_info.name_stack}{'transpose(' if eqn.params.get('differentiated') else ''}"
+        for eqn in calls
+    )
     # What ``remat`` computes again is forward code, though it runs during the backward pass.
     return names.rfind("transpose(") > names.rfind("rematted_computation")
 

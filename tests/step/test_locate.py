@@ -19,6 +19,7 @@ from logwatch.step.program import trace
 from logwatch.step.rewrite import InlinedStep, gathered
 from logwatch.step.source import user_frame
 from tests.step.corpus import planted
+from tests.support import SHARED
 
 X = jnp.asarray(np.random.default_rng(0).standard_normal((8, 16)), jnp.float32)
 FORWARD = planted.plant("columns_shifted", "forward")
@@ -152,11 +153,15 @@ def test_the_budget_ends_the_search_and_the_result_says_so():
     assert (result.affected, result.place, result.source_lines) == ("yes", None, [])
 
 
-def test_a_real_miscompile_gets_its_line_and_a_cure(shared):
-    step, args = load(shared / "cases/steps.py").real_miscompile()
-    result = logwatch.check_step(step, *args)
-    if result:
+# Not by the fixture, whose tests may not skip for another reason.
+@pytest.mark.skipif(not SHARED.is_dir(), reason="the known cases in ../shared are not here")
+def test_a_real_miscompile_gets_its_line_and_a_cure():
+    step, args = load(SHARED / "cases/steps.py").real_miscompile()
+    with jax.disable_jit():
+        plain = step(*args)
+    if np.allclose(step(*args), plain, atol=1e-3):
         pytest.skip(f"jax {jax.__version__} compiles it correctly on this processor")
+    result = logwatch.check_step(step, *args)
     assert "jnp.square(frame @ velocity)" in result.place.code
     assert result.cures[0].works
 
