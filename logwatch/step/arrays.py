@@ -80,7 +80,7 @@ def is_on_host(array: Any) -> bool:
     return (
         isinstance(array.dtype, np.dtype)
         and array.size <= HOST_ELEMENTS
-        and isinstance(array.sharding, jax.sharding.SingleDeviceSharding)
+        and compat.is_single_device(array.sharding)
     )
 
 

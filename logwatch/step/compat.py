@@ -60,6 +60,13 @@ def current_mesh() -> Any:
     return mesh if isinstance(mesh, jax.sharding.Mesh) and not mesh.empty else None
 
 
+def is_single_device(sharding: Any) -> bool:
+    """Say whether a sharding names one device, and no mesh."""
+    if hasattr(jax.sharding, "is_single_device_sharding"):
+        return bool(_jax.sharding.is_single_device_sharding(sharding))
+    return isinstance(sharding, jax.sharding.SingleDeviceSharding)
+
+
 def manual_axes(params: dict[str, Any]) -> tuple[Any, ...]:
     """Return the mesh axes that a ``shard_map`` equation maps over, in the mesh's order."""
     names = params["mesh"].axis_names
