@@ -33,7 +33,7 @@ def locate(step, *args, **options):
 def marked(function):
     lines, first = inspect.getsourcelines(function)
     (number,) = (first + i for i, line in enumerate(lines) if line.endswith("# here\n"))
-    return f"{inspect.getsourcefile(function)}:{number}"
+    return f"{inspect.getsourcefile(inspect.unwrap(function))}:{number}"
 
 
 def layer(x):
