@@ -11,14 +11,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from logwatch.checks import probes
 from logwatch.step import compat, primitives
 from logwatch.step.arrays import (
     F32_ROUNDOFF,
     HOST_ELEMENTS,
     is_float,
     limits,
+    placed_like,
     roundoff,
-    shaken,
     to_host,
 )
 
@@ -132,9 +133,10 @@ def _conditioning(
                 for at, operand in enumerate(operands)
             ]
         return share * np.abs(to_host(rerun(sizes)))
+    nudge = probes.nudge(_LEAST_ROUNDOFF, direction=0).change
     nudged = [
-        shaken(operand, _LEAST_ROUNDOFF, seed) if is_float(operand) else operand
-        for seed, operand in enumerate(operands)
+        placed_like(np.asarray(nudge(to_host(operand))), operand) if is_float(operand) else operand
+        for operand in operands
     ]
     changes = np.abs(to_host(rerun(nudged)) - true)
     return changes[np.isfinite(changes)].max(initial=0)

@@ -1,5 +1,6 @@
 """Suspend those of jax's debugging aids that would stop or hollow out a check."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -23,5 +24,8 @@ def quiet_checks() -> Iterator[None]:
         jax.transfer_guard("allow"),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
+        warnings.catch_warnings(),
     ):
+        # Equinox silences this around its own call, which the check does not go through.
+        warnings.filterwarnings("ignore", "Some donated buffers were not usable")
         yield

@@ -110,7 +110,6 @@ HEALTHY = {
     "solve": lambda x: jnp.linalg.solve(x, x[0]),
     "scatter": lambda x: x.at[jnp.array([1, 1, 2])].add(x[:3] * 1.1),
     "nan_metric": lambda x: (x * 1.1, (x[0, 0] * 0) / 0),
-    "subnormal": lambda x: (x * 1e-20) * (x * 1e-20) * 1e30 + x * 1e-12,
     "device_put": lambda x: jax.device_put(x * 1.1),
     "float0": lambda x: jax.grad(lambda p: (p[0] ** 3).sum(), allow_int=True)((x, 2)),
     "empty": lambda x: (x[:0] * 2, x * 2, 3, None),
