@@ -147,6 +147,15 @@ def is_hidden_file(file: str) -> bool:
     return not _source_info.is_user_filename(file)
 
 
+def name_stack(eqn: Any) -> list[str]:
+    """Return an equation's scopes and transformations, the latter as in "transpose(".
+
+    Older jax prints a transformation only if it has a scope inside.
+    """
+    entries = eqn.source_info.name_stack.stack
+    return [entry.name + "(" * isinstance(entry, _source_info.Transform) for entry in entries]
+
+
 def scan_counts(params: dict[str, Any]) -> tuple[int, int]:
     """Return how many of a ``scan`` equation's operands are constants, and how many are carried."""
     if "num_consts" in params:

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any, Literal, NamedTuple
 
-from logwatch.step.compat import is_hidden_file
+from logwatch.step.compat import is_hidden_file, name_stack
 from logwatch.step.jaxprs import Site, jaxpr_at
 
 #: Packages that are never the user's model, wherever they are installed.
@@ -115,11 +115,7 @@ def source_line(jaxpr: Any, site: Site) -> str | None:
 
 def is_backward(calls: Sequence[Any]) -> bool:
     """Say whether the last of the nested equations ``calls`` is part of a backward pass."""
-    # jax 0.5 may leave a transposed ``remat`` without a name, but marks it as differentiated.
-    names = "/".join(
-        f"{eqn.source_info.name_stack}{'transpose(' if eqn.params.get('differentiated') else ''}"
-        for eqn in calls
-    )
+    names = "/".join(name for eqn in calls for name in name_stack(eqn))
     # What ``remat`` computes again is forward code, though it runs during the backward pass.
     return names.rfind("transpose(") > names.rfind("rematted_computation")
 
