@@ -118,7 +118,7 @@ class StepCheck(BaseModel):
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True, defer_build=True)
 
-    schema_version: int = Field(SCHEMA_VERSION, alias="schema")
+    schema_version: int = Field(default=SCHEMA_VERSION, alias="schema")
     logwatch: str
     name: str
     #: Whether the compiled step's outputs are wrong by more than rounding explains.

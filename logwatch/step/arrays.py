@@ -19,7 +19,7 @@ HOST_ELEMENTS = 1 << 18
 def is_float(value: Any) -> bool:
     """Say whether an array, or its abstract value, holds real or complex floating-point numbers."""
     dtype = getattr(value, "dtype", None)
-    return dtype is not None and bool(jax.dtypes.issubdtype(dtype, jnp.inexact))
+    return dtype is not None and bool(jnp.issubdtype(dtype, jnp.inexact))
 
 
 def wide_type(dtype: Any) -> np.dtype[Any]:
@@ -56,7 +56,7 @@ def widen(array: Any) -> Any:
 
 def to_host(array: Any) -> np.ndarray[Any, Any]:
     """Return an array as NumPy's, and random keys as their integers."""
-    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+    if jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
         array = jax.random.key_data(array)
     return np.asarray(array)
 

@@ -370,6 +370,6 @@ def _are_equal(plain: Any, wide: Any) -> bool:
 
 
 def _reordered(array: Any, places: Any, axis: int) -> Any:
-    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+    if jax.numpy.issubdtype(array.dtype, jax.dtypes.prng_key):
         return jax.numpy.take_along_axis(array, places, axis)
     return placed_like(np.take_along_axis(to_host(array), places, axis), array)

@@ -138,7 +138,8 @@ def _wide_combiner(combiner: Any) -> Any:
 
 def makes_custom_call(eqn: Any) -> bool:
     """Say whether a library's primitive calls foreign code, which may not survive other types."""
-    shapes = [jax.ShapeDtypeStruct(atom.aval.shape, atom.aval.dtype) for atom in eqn.invars]
+    struct: Any = jax.ShapeDtypeStruct
+    shapes = [struct(atom.aval.shape, atom.aval.dtype) for atom in eqn.invars]
     try:
         lowered = jax.jit(lambda *operands: compat.bind(eqn, operands)).lower(*shapes)
     except Exception:  # it needs a mesh around it, for example

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -101,9 +101,9 @@ def _spared(closed: Any, inputs: Sequence[Any]) -> list[Any]:
 
 def _finished(outputs: Sequence[Any]) -> list[Any]:
     arrays = [out if _is_array(out) else np.asarray(out) for out in outputs]
-    ready: Any = jax.block_until_ready
-    ready(arrays)
-    jax.effects_barrier()
+    untyped: Any = jax
+    untyped.block_until_ready(arrays)
+    untyped.effects_barrier()
     return arrays
 
 
@@ -120,11 +120,11 @@ class _Arguments:
     """
 
     def __init__(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-        self._nnx: Any = sys.modules.get("flax.nnx")
+        self._nnx = cast(Any, sys.modules.get("flax.nnx"))
         named = {f"args[{index}]": value for index, value in enumerate(args)}
         named |= {f"kwargs[{key!r}]": value for key, value in kwargs.items()}
         self._given, self._keywords = list(named.values()), list(kwargs)
-        self._flat = [
+        self._flat: list[tuple[Any, Any]] = [
             jax.tree_util.tree_flatten_with_path(value, self._is_object) for value in self._given
         ]
         leaves = {
@@ -135,7 +135,8 @@ class _Arguments:
         objects = {path: leaf for path, leaf in leaves.items() if self._is_object(leaf)}
         self._object_paths = list(objects)
         self._graph, state = self._nnx.split(list(objects.values())) if objects else (None, None)
-        self._state, self._state_tree = jax.tree.flatten(state)
+        self._state = jax.tree.leaves(state)
+        self._state_tree: Any = jax.tree.structure(state)
         given = [leaf for found, _ in self._flat for _, leaf in found]
         self.arrays = [leaf for leaf in (*self._state, *given) if self._is_input(leaf)]
 
@@ -187,7 +188,7 @@ def trace(step: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any])
     """Trace a step on its arguments. Leaves that are not arrays are passed as they are."""
     if not callable(step):
         raise LogwatchError(f"the step must be a function, and is a {type(step).__name__}")
-    while type(step) is functools.partial:
+    while isinstance(step, functools.partial) and type(step) is functools.partial:
         step, args, kwargs = step.func, (*step.args, *args), step.keywords | kwargs
     if isinstance(step, jax.stages.Compiled):
         raise LogwatchError(
