@@ -134,7 +134,8 @@ class _Arguments:
         }
         objects = {path: leaf for path, leaf in leaves.items() if self._is_object(leaf)}
         self._object_paths = list(objects)
-        self._graph, state = self._nnx.split(list(objects.values())) if objects else (None, None)
+        parts: Any = self._nnx.split(list(objects.values())) if objects else (None, None)
+        self._graph, state = parts
         self._state = jax.tree.leaves(state)
         self._state_tree: Any = jax.tree.structure(state)
         given = [leaf for found, _ in self._flat for _, leaf in found]
@@ -176,11 +177,13 @@ class _Arguments:
             results[path] = (
                 updated if isinstance(updated, self._nnx.Variable) else self._nnx.state(updated)
             )
+        # What the step left as it was is no output, and may have been donated.
+        unchanged = {id(leaf) for leaf in state}
         return [
             (name + jax.tree_util.keystr(path), leaf)
             for name, result in results.items()
             for path, leaf in jax.tree_util.tree_leaves_with_path(result)
-            if _is_array(leaf)
+            if _is_array(leaf) and (name == "out" or id(leaf) not in unchanged)
         ]
 
 
@@ -188,8 +191,9 @@ def trace(step: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any])
     """Trace a step on its arguments. Leaves that are not arrays are passed as they are."""
     if not callable(step):
         raise LogwatchError(f"the step must be a function, and is a {type(step).__name__}")
-    while isinstance(step, functools.partial) and type(step) is functools.partial:
-        step, args, kwargs = step.func, (*step.args, *args), step.keywords | kwargs
+    while type(step) is functools.partial:
+        bound: Any = step
+        step, args, kwargs = bound.func, (*bound.args, *args), bound.keywords | kwargs
     if isinstance(step, jax.stages.Compiled):
         raise LogwatchError(
             "a step that is already compiled cannot be traced. Pass the jitted function that it "

@@ -268,6 +268,23 @@ def test_the_users_jit_is_run_as_it_is_and_their_arrays_survive(options):
     assert jax.config.values == before
 
 
+def test_flax_variables_are_outputs_only_if_the_step_updates_them():
+    nnx = pytest.importorskip("flax.nnx")
+
+    def double(state):
+        return jax.tree.map(lambda x: x * 1.1, state)
+
+    def update(first, second):
+        first[...] = first[...] * second[...]
+
+    first, second = nnx.Param(normal()), nnx.Param(normal())
+    result = check(jax.jit(double, donate_argnums=0), {"w": first})
+    assert (result.affected, [leaf.path[:8] for leaf in result.leaves]) == ("no", ["out['w']"])
+    result = check(update, first, second)
+    assert (result.affected, [leaf.path[:7] for leaf in result.leaves]) == ("no", ["args[0]"])
+    assert np.array_equal(first[...], normal())
+
+
 def test_values_are_dropped_after_their_last_use():
     counts = []
 
