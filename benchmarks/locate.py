@@ -20,7 +20,7 @@ WIDTH = 32
 
 def planted_fault() -> Any:
     """Return a function that is the identity by itself, and wrong when it is compiled."""
-    primitive = Primitive("relayout")
+    primitive: Any = Primitive("relayout")
     primitive.def_impl(lambda x: x)
     primitive.def_abstract_eval(lambda x: x)
     ad.deflinear2(primitive, lambda cotangent, _: [cotangent])  # type: ignore[no-untyped-call]

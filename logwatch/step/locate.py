@@ -187,8 +187,8 @@ class Locator:
         """
         callers, lines = defaultdict(set), defaultdict(set)
         every = {tuple(user_frames(self.step.origin(e))) for e in equations(self.step.jaxpr)}
-        for stack in every:
-            for inner, outer in pairwise(stack):
+        for frames in every:
+            for inner, outer in pairwise(frames):
                 callers[inner.code].add(outer)
                 lines[inner.code].add(inner.line)
         for stack in stacks:

@@ -214,7 +214,7 @@ def whole_script(
         inputs=textwrap.indent(inputs, "    "),
     )
     x64 = '    jax.config.update("jax_enable_x64", True)\n'
-    return head + program + _TAIL.format(x64=x64 if jax.config.read("jax_enable_x64") else "")
+    return head + program + _TAIL.format(x64=x64 if jax.config.values["jax_enable_x64"] else "")
 
 
 def _shareable(settings: dict[str, Any]) -> dict[str, Any]:

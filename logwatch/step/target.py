@@ -44,7 +44,7 @@ def load_step(target: str) -> tuple[Callable[..., Any], tuple[Any, ...], dict[st
         raise LogwatchError(f"{target} raised {error}") from error
     if not (isinstance(made, tuple | list) and len(made) in (2, 3) and callable(made[0])):
         raise LogwatchError(f"{target} did not return (step, args). {_FORM}")
-    step, args, kwargs = (*made, {})[:3]
+    step, args, kwargs = made[0], made[1], made[2] if len(made) == 3 else {}
     if not isinstance(args, tuple | list):
         raise LogwatchError(
             f"{target} returned args of type {type(args).__name__}. They must be a tuple, even of "
