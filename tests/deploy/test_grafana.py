@@ -37,7 +37,12 @@ FAULTS = {
         "state_unsaved": 1,
     },
 }
-OLD_PASS = 'logwatch_step_status{status="passed"} 1\nlogwatch_step_status_timestamp_seconds 1\n'
+OLD_PASS = """\
+# TYPE logwatch_step_status gauge
+logwatch_step_status{status="passed"} 1
+# TYPE logwatch_step_status_timestamp_seconds gauge
+logwatch_step_status_timestamp_seconds 1
+"""
 
 
 @pytest.fixture(scope="module")
