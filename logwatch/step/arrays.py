@@ -12,12 +12,14 @@ from logwatch.step import compat
 F32_ROUNDOFF = 2.0**-24
 #: Values from here up, beside far smaller ones, are taken for masks such as -1e9.
 MASK_SIZE = 1e8
+#: Up to this size, NumPy is done with an array sooner than XLA has compiled for its shape.
+HOST_ELEMENTS = 1 << 18
 
 
 def is_float(value: Any) -> bool:
     """Say whether an array, or its abstract value, holds real or complex floating-point numbers."""
     dtype = getattr(value, "dtype", None)
-    return dtype is not None and bool(jax.dtypes.issubdtype(dtype, jnp.inexact))
+    return dtype is not None and bool(jnp.issubdtype(dtype, jnp.inexact))
 
 
 def wide_type(dtype: Any) -> np.dtype[Any]:
@@ -41,6 +43,8 @@ def cast(array: Any, dtype: Any) -> Any:
     if isinstance(array, np.ndarray | np.generic):
         with np.errstate(all="ignore"):
             return np.asarray(array).astype(dtype)
+    if array.size <= HOST_ELEMENTS:
+        return _beside(cast(np.asarray(array), dtype), array)
     with compat.float64_enabled():
         return jax.lax.convert_element_type(array, dtype)
 
@@ -52,9 +56,14 @@ def widen(array: Any) -> Any:
 
 def to_host(array: Any) -> np.ndarray[Any, Any]:
     """Return an array as NumPy's, and random keys as their integers."""
-    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+    if jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
         array = jax.random.key_data(array)
     return np.asarray(array)
+
+
+def is_split(array: Any) -> bool:
+    """Say whether an array is divided among devices."""
+    return isinstance(array, jax.Array) and not array.is_fully_replicated
 
 
 def placed_like(values: Any, model: Any) -> Any:
@@ -64,6 +73,21 @@ def placed_like(values: Any, model: Any) -> Any:
         return jax.device_put(values, model.sharding if is_pinned else None)
 
 
+def is_on_host(array: Any) -> bool:
+    """Say whether an array is small and belongs to no mesh, so that NumPy's can stand for it."""
+    if not isinstance(array, jax.Array):
+        return isinstance(array, np.ndarray | np.generic)
+    return (
+        isinstance(array.dtype, np.dtype)
+        and array.size <= HOST_ELEMENTS
+        and compat.is_single_device(array.sharding)
+    )
+
+
+def _beside(values: Any, model: Any) -> Any:
+    return values if is_on_host(model) else placed_like(values, model)
+
+
 def shaken(array: Any, size: float, seed: int) -> Any:
     """Return a wide array with each element changed at random by up to ``size`` of itself."""
     with compat.float64_enabled():
@@ -71,11 +95,7 @@ def shaken(array: Any, size: float, seed: int) -> Any:
             return _shaken_on_device(array, size, np.uint32(seed % 2**32))
         factors = 1 + size * np.random.default_rng(seed).uniform(-1, 1, array.shape)
         with np.errstate(all="ignore"):
-            return placed_like(np.asarray(to_host(array) * factors), array)
-
-
-#: Up to this size, NumPy is done with an array sooner than XLA has compiled for its shape.
-HOST_ELEMENTS = 1 << 17
+            return _beside(np.asarray(to_host(array) * factors), array)
 
 
 @jax.jit

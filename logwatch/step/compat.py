@@ -1,8 +1,9 @@
 """Everything that differs between versions of jax, or that jax does not make public."""
 
 import functools
+import inspect
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -28,6 +29,11 @@ JIT_NAMES = ("jit", "pjit")
 
 def bind(eqn: Any, values: Sequence[Any], params: dict[str, Any] | None = None) -> list[Any]:
     """Apply an equation's primitive, eagerly or under a trace, and return a list of results."""
+    # These two exist only under the replication check, which ``shard_map`` below turns off.
+    if eqn.primitive.name == "pvary":
+        return list(values)
+    if eqn.primitive.name == "psum_invariant":
+        return list(_jax.lax.psum(tuple(values), eqn.params["axes"]))
     found = eqn.primitive.get_bind_params(eqn.params if params is None else params)
     functions, keywords = found if isinstance(found, tuple) else ((), found)
     with eqn.ctx.manager:
@@ -52,6 +58,13 @@ def current_mesh() -> Any:
     """Return the mesh of devices that ``jax.set_mesh`` chose, or None."""
     mesh = getattr(jax.sharding, "get_mesh", lambda: None)()
     return mesh if isinstance(mesh, jax.sharding.Mesh) and not mesh.empty else None
+
+
+def is_single_device(sharding: Any) -> bool:
+    """Say whether a sharding names one device, and no mesh."""
+    if hasattr(jax.sharding, "is_single_device_sharding"):
+        return bool(_jax.sharding.is_single_device_sharding(sharding))
+    return isinstance(sharding, jax.sharding.SingleDeviceSharding)
 
 
 def manual_axes(params: dict[str, Any]) -> tuple[Any, ...]:
@@ -86,19 +99,21 @@ def shard_map(
     return old.shard_map(function, **specs, auto=frozenset(mesh.axis_names) - axes, check_rep=False)
 
 
-def jit_options(step: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+def _jit_info(step: Any) -> Any:
+    """Return the arguments that were given to ``jax.jit``. Older jax keeps them in a closure."""
+    if hasattr(step, "_jit_info"):
+        return step._jit_info
+    return inspect.getclosurevars(inspect.unwrap(step.trace)).nonlocals["jit_info"]
+
+
+def jit_options(step: Any) -> dict[str, Any]:
     """Return the compiler options that were given to ``jax.jit``."""
-    if info := getattr(step, "_jit_info", None):
-        return dict(info.compiler_options_kvs)
-    lowering = step.lower(*args, **kwargs)._lowering
-    return dict(getattr(lowering, "_compiler_options_kvs", ()))
+    return dict(_jit_info(step).compiler_options_kvs)
 
 
 def without_options(step: Any) -> Any:
     """Return a jitted function without its compiler options, which jax refuses under a trace."""
-    info = getattr(step, "_jit_info", None)
-    if info is None:
-        return step.__wrapped__
+    info = _jit_info(step)
     names = ("static_argnums", "static_argnames", "donate_argnums", "donate_argnames")
     keywords = {name: getattr(info, name) for name in names}
     for side in ("in", "out"):
@@ -127,14 +142,18 @@ def is_reference(aval: Any) -> bool:
     return hasattr(aval, "inner_aval")
 
 
-def frames(eqn: Any) -> Iterable[tuple[str, int]]:
-    """Return the file and line of each call that led to an equation, innermost first."""
-    traceback = eqn.source_info.traceback
-    return [
-        (frame.file_name, frame.line_num)
-        for frame in (traceback.frames if traceback else ())
-        if _source_info.is_user_filename(frame.file_name)
-    ]
+def is_hidden_file(file: str) -> bool:
+    """Say whether jax leaves a file out of source lines, as a library can ask it to."""
+    return not _source_info.is_user_filename(file)
+
+
+def name_stack(eqn: Any) -> list[str]:
+    """Return an equation's scopes and transformations, the latter as in "transpose(".
+
+    Older jax prints a transformation only if it has a scope inside.
+    """
+    entries = eqn.source_info.name_stack.stack
+    return [entry.name + "(" * isinstance(entry, _source_info.Transform) for entry in entries]
 
 
 def scan_counts(params: dict[str, Any]) -> tuple[int, int]:

@@ -5,7 +5,7 @@ output be measured and dropped as soon as it exists.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,11 +13,13 @@ import jax
 import numpy as np
 
 from logwatch.model.step import Operation
-from logwatch.step import audit, compat, decisions, jaxprs, primitives
+from logwatch.step import audit, compat, decisions, primitives
 from logwatch.step.arrays import (
     F32_ROUNDOFF,
+    HOST_ELEMENTS,
     cast,
     is_float,
+    is_split,
     placed_like,
     roundoff,
     shaken,
@@ -25,16 +27,22 @@ from logwatch.step.arrays import (
     widen,
 )
 from logwatch.step.decisions import Value
-from logwatch.step.devices import Devices
+from logwatch.step.devices import Devices, largest_array, program_key
 from logwatch.step.interpreter import Interpreter
 from logwatch.step.jaxprs import Site
 from logwatch.step.observe import Choices
 from logwatch.step.program import Program, is_out_of_memory
+from logwatch.step.source import source_line
 
 #: Uniform noise of this many roundoffs has the root mean square of real rounding errors.
 _NOISE = 0.75
 #: The length of sum assumed inside an opaque operation, whose rounding the wide run cannot show.
 _OPAQUE_TERMS = 256
+#: How many times one primitive with the same large shapes is audited. It is the same machine code
+#: each time, and only the first operands may be as telling as zeros.
+_LARGE_AUDITS = 2
+#: An audit gathers divided arrays of up to this many elements, 128 MB in float64, in one place.
+_GATHERED_ELEMENTS = 1 << 24
 
 
 @dataclass
@@ -88,6 +96,7 @@ class Lockstep(Interpreter):
         super().__init__(program, findings.devices)
         self._findings, self._variation, self._receive = findings, variation, receive
         self._visits: Counter[Site] = Counter()
+        self._audit_counts: Counter[Hashable] = Counter()
         self._draws = 0
 
     def lift(self, array: Any) -> Value:
@@ -101,7 +110,10 @@ class Lockstep(Interpreter):
         if all(value.wide is None for value in values):
             return Value(plain)
         with compat.float64_enabled():
-            return Value(plain, function(*(value.widened() for value in values)))
+            wide = [value.truest for value in values]
+            if len({array.dtype for array in wide}) > 1:
+                wide = [widen(array) for array in wide]
+            return Value(plain, function(*wide))
 
     def output(self, index: int, value: Value) -> Value:
         return self._receive(index, value)
@@ -117,32 +129,32 @@ class Lockstep(Interpreter):
             return self._in_own_types(eqn, site, operands)
         if positions := decisions.deciding_operands(eqn):
             return self._decide(eqn, site, operands, positions)
-        return self._compute(eqn, site, operands)
+        return [value.compact() for value in self._compute(eqn, site, operands)]
 
     def _plain(self, eqn: Any, arrays: Sequence[Any]) -> list[Any]:
         return self.devices.primitive(eqn, arrays, eqn.params)
 
-    def _wide(self, eqn: Any, arrays: Sequence[Any]) -> list[Any]:
+    def _wide(self, eqn: Any, arrays: Sequence[Any], gathered: int = HOST_ELEMENTS) -> list[Any]:
         with compat.float64_enabled():
-            results = self.devices.primitive(eqn, arrays, primitives.wide_params(eqn))
+            results = self.devices.wide(eqn, arrays, primitives.wide_params(eqn), gathered)
         return [widen(result) for result in results]
 
     def _is_opaque(self, eqn: Any, site: Site) -> bool:
         """Say whether an equation has to run in its own types, and note why."""
         found, primitive = self._findings, eqn.primitive
         if primitive.name in primitives.OPAQUE:
-            _note(found.trusted, eqn, site, primitives.OPAQUE[primitive.name])
+            self._note(found.trusted, eqn, site, primitives.OPAQUE[primitive.name])
             return True
         if primitives.holds_program(eqn):
-            _note(found.unchecked, eqn, site, "its sub-program could not be entered")
+            self._note(found.unchecked, eqn, site, "its sub-program could not be entered")
         elif not compat.is_part_of_jax(primitive):
             if primitive not in found.foreign:
                 found.foreign[primitive] = primitives.makes_custom_call(eqn)
             if found.foreign[primitive]:
-                _note(found.trusted, eqn, site, "a custom call")
+                self._note(found.trusted, eqn, site, "a custom call")
                 return True
             if compat.is_compiled_alone(primitive):
-                _note(found.trusted, eqn, site, "a library's primitive, compiled in every run")
+                self._note(found.trusted, eqn, site, "a library's primitive, compiled in every run")
         return site in found.unchecked or primitive.name in primitives.UNREPEATABLE
 
     def _compute(self, eqn: Any, site: Site, operands: list[Value]) -> list[Value]:
@@ -152,13 +164,22 @@ class Lockstep(Interpreter):
             return self._in_own_types(eqn, site, operands)
         plain = self._plain(eqn, [value.plain for value in operands])
         has_floats = any(is_float(value.plain) for value in operands)
+        is_partitioned = any(is_split(value.plain) for value in operands) and (
+            self.devices.is_movable(eqn, _GATHERED_ELEMENTS)
+        )
         if not any(map(is_float, plain)) or not (has_floats or name == "convert_element_type"):
+            if is_partitioned and not has_floats and self._audits(eqn, site):
+                plain, _ = self._audited(eqn, site, operands, plain)
             return [Value(result) for result in plain]
         if name in ("convert_element_type", "reduce_precision"):
             return [self._rounded(eqn, operands[0], plain[0])]
         is_exact = all(value.wide is None for value in operands)
         stays_exact = is_exact and name in primitives.EXACT
-        audits = self._audits(site) and name not in primitives.RELABELS
+        audits = (
+            (is_partitioned or name not in primitives.RELABELS)
+            and not self.devices.prefers_host(eqn, [value.plain for value in operands])
+            and self._audits(eqn, site)
+        )
         if stays_exact and not audits:
             return [Value(result) for result in plain]
         try:
@@ -167,11 +188,12 @@ class Lockstep(Interpreter):
                 plain, wide = self._audited(eqn, site, operands, plain)
             if wide is None or not is_exact:
                 del wide
-                wide = self._wide(eqn, [value.widened() for value in operands])
+                size = _GATHERED_ELEMENTS if site in self._findings.wrong_alone else HOST_ELEMENTS
+                wide = self._wide(eqn, [value.widened() for value in operands], size)
         except Exception as error:
             if is_out_of_memory(error):
                 raise
-            _note(self._findings.unchecked, eqn, site, "it could not be run in float64")
+            self._note(self._findings.unchecked, eqn, site, "it could not be run in float64")
             return self._in_own_types(eqn, site, operands)
         if name not in primitives.EXACT:
             self._findings.has_widened = True
@@ -181,15 +203,22 @@ class Lockstep(Interpreter):
             for one, other in zip(plain, wide, strict=True)
         ]
 
-    def _audits(self, site: Site) -> bool:
-        return self._variation.audits or site in self._findings.wrong_alone
+    def _audits(self, eqn: Any, site: Site) -> bool:
+        """Say whether to hold this run of a primitive against its wide version."""
+        if not self._variation.audits:
+            return site in self._findings.wrong_alone
+        if self._findings.wrong_alone or largest_array(eqn) <= HOST_ELEMENTS:
+            return True
+        key = program_key(eqn, eqn.params), *(atom.aval for atom in eqn.invars)
+        self._audit_counts[key] += 1
+        return self._audit_counts[key] <= _LARGE_AUDITS
 
     def _audited(
         self, eqn: Any, site: Site, operands: Sequence[Value], plain: list[Any]
     ) -> tuple[list[Any], list[Any]]:
         """Return the plain results, mended if wrong, and the wide ones on the same operands."""
         widened = [widen(value.plain) for value in operands]
-        exact = self._wide(eqn, widened)
+        exact = self._wide(eqn, widened, _GATHERED_ELEMENTS)
         # Equal elements may come in any order, so the positions that go with values are not held.
         held = [at for at, result in enumerate(plain) if is_float(result)] or range(len(plain))
         for at in held:
@@ -199,7 +228,7 @@ class Lockstep(Interpreter):
 
             if audit.is_wrong(eqn, widened, plain[at], exact[at], rerun):
                 reason = f"by itself in {plain[at].dtype}, it disagrees with its float64 version"
-                _note(self._findings.wrong_alone, eqn, site, reason)
+                self._note(self._findings.wrong_alone, eqn, site, reason)
                 return [cast(e, p.dtype) for p, e in zip(plain, exact, strict=True)], exact
         return plain, exact
 
@@ -217,7 +246,7 @@ class Lockstep(Interpreter):
         if is_lossless and operand.wide is None:
             return Value(plain)
         if is_float(operand.plain) and (source.kind == "c") == (plain.dtype.kind == "c"):
-            wide = operand.widened()
+            wide = operand.truest
         else:
             (wide,) = self._wide(eqn, [operand.widened()])
             if not is_float(operand.plain) and _are_equal(plain, wide):
@@ -271,7 +300,7 @@ class Lockstep(Interpreter):
         self._draws += 1
         # Noise of less than a whole step of float64 would be rounded away.
         size = max(_NOISE * unit, 2.0**-51)
-        return shaken(wide, size, self._variation.noise_seed * 1_000_003 + self._draws)
+        return shaken(widen(wide), size, self._variation.noise_seed * 1_000_003 + self._draws)
 
     def _decide(
         self, eqn: Any, site: Site, operands: list[Value], positions: list[int]
@@ -297,7 +326,7 @@ class Lockstep(Interpreter):
             axis = eqn.params["dimension"] + self.devices.leading
             return [self.move(lambda a: _reordered(a, places, axis), value) for value in operands]
         plain = self._plain(eqn, given)
-        if self._audits(site) and name != "approx_top_k":
+        if name != "approx_top_k" and self._audits(eqn, site):
             plain, _ = self._audited(eqn, site, [Value(array) for array in given], plain)
         chosen = Value(self._followed(eqn, site, operands, plain[-1]))
         # The largest values themselves do not jump when their order does.
@@ -330,10 +359,10 @@ class Lockstep(Interpreter):
                 decisions.follow(eqn, operands, ours, seen, self.devices.leading), own
             )
 
-
-def _note(notes: dict[Site, Operation], eqn: Any, site: Site, reason: str) -> None:
-    if site not in notes:
-        notes[site] = Operation(eqn.primitive.name, jaxprs.source_line(eqn), reason)
+    def _note(self, notes: dict[Site, Operation], eqn: Any, site: Site, reason: str) -> None:
+        if site not in notes:
+            line = source_line(self.program.jaxpr, site)
+            notes[site] = Operation(eqn.primitive.name, line, reason)
 
 
 def _are_equal(plain: Any, wide: Any) -> bool:
@@ -341,6 +370,6 @@ def _are_equal(plain: Any, wide: Any) -> bool:
 
 
 def _reordered(array: Any, places: Any, axis: int) -> Any:
-    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+    if jax.numpy.issubdtype(array.dtype, jax.dtypes.prng_key):
         return jax.numpy.take_along_axis(array, places, axis)
     return placed_like(np.take_along_axis(to_host(array), places, axis), array)

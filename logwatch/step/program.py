@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -101,16 +101,16 @@ def _spared(closed: Any, inputs: Sequence[Any]) -> list[Any]:
 
 def _finished(outputs: Sequence[Any]) -> list[Any]:
     arrays = [out if _is_array(out) else np.asarray(out) for out in outputs]
-    ready: Any = jax.block_until_ready
-    ready(arrays)
-    jax.effects_barrier()
+    untyped: Any = jax
+    untyped.block_until_ready(arrays)
+    untyped.effects_barrier()
     return arrays
 
 
 def _is_array(leaf: Any) -> bool:
     if isinstance(leaf, np.ndarray):
         return leaf.dtype.kind not in "OSU" and leaf.dtype != jax.dtypes.float0
-    return isinstance(leaf, jax.Array)
+    return isinstance(leaf, jax.Array) and leaf.dtype != jax.dtypes.float0
 
 
 class _Arguments:
@@ -120,11 +120,11 @@ class _Arguments:
     """
 
     def __init__(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-        self._nnx: Any = sys.modules.get("flax.nnx")
+        self._nnx = cast(Any, sys.modules.get("flax.nnx"))
         named = {f"args[{index}]": value for index, value in enumerate(args)}
         named |= {f"kwargs[{key!r}]": value for key, value in kwargs.items()}
         self._given, self._keywords = list(named.values()), list(kwargs)
-        self._flat = [
+        self._flat: list[tuple[Any, Any]] = [
             jax.tree_util.tree_flatten_with_path(value, self._is_object) for value in self._given
         ]
         leaves = {
@@ -134,8 +134,10 @@ class _Arguments:
         }
         objects = {path: leaf for path, leaf in leaves.items() if self._is_object(leaf)}
         self._object_paths = list(objects)
-        self._graph, state = self._nnx.split(list(objects.values())) if objects else (None, None)
-        self._state, self._state_tree = jax.tree.flatten(state)
+        parts: Any = self._nnx.split(list(objects.values())) if objects else (None, None)
+        self._graph, state = parts
+        self._state = jax.tree.leaves(state)
+        self._state_tree: Any = jax.tree.structure(state)
         given = [leaf for found, _ in self._flat for _, leaf in found]
         self.arrays = [leaf for leaf in (*self._state, *given) if self._is_input(leaf)]
 
@@ -175,11 +177,13 @@ class _Arguments:
             results[path] = (
                 updated if isinstance(updated, self._nnx.Variable) else self._nnx.state(updated)
             )
+        # What the step left as it was is no output, and may have been donated.
+        unchanged = {id(leaf) for leaf in state}
         return [
             (name + jax.tree_util.keystr(path), leaf)
             for name, result in results.items()
             for path, leaf in jax.tree_util.tree_leaves_with_path(result)
-            if _is_array(leaf)
+            if _is_array(leaf) and (name == "out" or id(leaf) not in unchanged)
         ]
 
 
@@ -188,14 +192,20 @@ def trace(step: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any])
     if not callable(step):
         raise LogwatchError(f"the step must be a function, and is a {type(step).__name__}")
     while type(step) is functools.partial:
-        step, args, kwargs = step.func, (*step.args, *args), step.keywords | kwargs
+        bound: Any = step
+        step, args, kwargs = bound.func, (*bound.args, *args), bound.keywords | kwargs
+    if isinstance(step, jax.stages.Compiled):
+        raise LogwatchError(
+            "a step that is already compiled cannot be traced. Pass the jitted function that it "
+            "was lowered from"
+        )
     name = str(getattr(step, "__name__", type(step).__name__))
     paths: list[str] = []
     with explained(f"{name} cannot be traced"):
         arguments = _Arguments(args, kwargs)
         _require_usable(arguments.arrays)
         is_jit = isinstance(step, type(jax.jit(abs)))
-        options = compat.jit_options(step, args, kwargs) if is_jit else {}
+        options = compat.jit_options(step) if is_jit else {}
         traceable = compat.without_options(step) if options else step
 
         def flat(*arrays: Any) -> list[Any]:

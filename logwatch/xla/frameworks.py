@@ -67,8 +67,8 @@ UNKNOWN = Framework(
     package="the framework",
     retune="any autotune cache cleared",
     check_step=(
-        "compare one step's outputs and gradients with a CPU's. If the job is in JAX, "
-        "logwatch check-step MODULE:NAME does that"
+        "in JAX, run logwatch check-step MODULE:NAME, where NAME() returns your jitted step and "
+        "its arguments. Elsewhere, compare one step with a CPU's"
     ),
     full_precision="set the framework's matmul precision to its highest",
     wide_sum="convert the operands to float32",

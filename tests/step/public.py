@@ -8,8 +8,10 @@ result from NumPy. That shows, without logwatch, whether this jax and this proce
 
 import inspect
 import os
+import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +20,8 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import logwatch
+
+IS_SUPPORTED = jax.__version_info__ >= (0, 5)
 
 
 def normal(*shape, dtype=np.float32):
@@ -77,6 +81,39 @@ def ring_buffer():
 
     ring = normal(32)
     yield step, (ring, np.int32(11), np.int32(29)), np.roll(ring, 11)[-8:]
+
+
+def shifted_rows():
+    """Rows moved down by one in place, and then reshaped."""
+
+    def step(history):
+        decayed = history * 0.5
+        moved = decayed.at[1:].set(decayed[:-1])  # here
+        return moved[None]  # here
+
+    history = normal(12, 16)
+    yield step, (history,), 0.5 * history[[0, *range(11)]][None]
+
+
+def scatter_without_indices():
+    """Updates that all go to the one element, so that their index vectors are empty."""
+    dimensions = jax.lax.ScatterDimensionNumbers((1,), (), ())
+
+    def step(total, nowhere, terms):
+        return jax.lax.scatter_add(total, nowhere, terms, dimensions)  # here
+
+    total, terms = normal(1), normal(5, 1)
+    yield step, (total, np.zeros((5, 0), np.int32), terms), total + terms.sum(0)
+
+
+def arctangent():
+    """The arctangent of a vector that is long enough to be computed in vector registers."""
+
+    def step(slopes):
+        return jnp.arctan(slopes)  # here
+
+    slopes = normal(200)
+    yield step, (slopes,), np.arctan(slopes)
 
 
 def constant_lookup():
@@ -149,14 +186,14 @@ def mean_gradient():
 
 
 def double_tanh():
-    """The hyperbolic tangent in f64, over a wide range."""
+    """A taper in f64 that relies on tanh reaching -1. It stops one last place short."""
 
-    def step(x):
-        return 1 + jnp.tanh(x)  # here
+    def step(slopes):
+        return (1 + jnp.tanh(1 - slopes)) * slopes**2  # here
 
-    x = 8 * normal(4096, dtype=np.float64)
+    slopes = np.logspace(-1, 12, 99)
     with double_precision():
-        yield step, (x,), 1 + np.tanh(x)
+        yield step, (slopes,), (1 + np.tanh(1 - slopes)) * slopes**2
 
 
 #: The programs by the report that each follows, with the version of jax that the report names.
@@ -164,6 +201,9 @@ REPORTS = {
     "jax-ml/jax#39103": (squared_distances, "0.10.2"),
     "jax-ml/jax#39120": (overlapping_windows, "of July 2026"),
     "openxla/xla#49121": (ring_buffer, "of September 2026"),
+    "openxla/xla#49176": (shifted_rows, "of September 2026"),
+    "openxla/xla#48716": (scatter_without_indices, "of September 2026"),
+    "jax-ml/jax#39352": (arctangent, "0.10.2"),
     "jax-ml/jax#33479": (constant_lookup, "0.8.1"),
     "jax-ml/jax#29537": (exp_of_nan, "0.6.2"),
     "jax-ml/jax#26888": (two_sided_padding, "0.4.36 to 0.5.1"),
@@ -185,13 +225,33 @@ def marked_lines(program):
     return {first + i for i, line in enumerate(lines) if line.endswith("# here\n")}
 
 
+def allow_older_jax():
+    """Let the check run under jax 0.4, which it refuses, as some reports need that version.
+
+    That jax has no compiler options and no barrier, so there are no cures or reproducers.
+    """
+    from logwatch import checker
+    from logwatch.step import compat
+
+    jit = jax.jit
+
+    def jit_without_options(function, *, compiler_options=None, **keywords):
+        return jit(function, **keywords)
+
+    jax.jit = jit_without_options
+    checker._require_jax = lambda: None
+    compat.jit_options = lambda _: {}
+    if not hasattr(jax.core.JaxprEqn, "ctx"):
+        jax.core.JaxprEqn.ctx = SimpleNamespace(manager=nullcontext())
+
+
 def examine(program):
     """Whether the fault is present, and the check's result or its refusal."""
     with contextmanager(program)() as (function, arguments, truth):
         step = jax.jit(function)
         present = is_wrong(np.asarray(step(*arguments)), truth)
         try:
-            return present, logwatch.check_step(step, *arguments)
+            return present, logwatch.StepChecker(cure=IS_SUPPORTED).check(step, *arguments)
         except logwatch.LogwatchError as error:
             return present, error
 
@@ -201,21 +261,33 @@ def row(report):
     present, result = examine(program)
     cells = [report, version, "yes" if present else "no"]
     if isinstance(result, Exception):
-        return [*cells, f"refused: {result}", "", ""]
+        return [*cells, f"refused: {result}", "", "", ""]
     numbers = [int(line.rsplit(":", 1)[1]) for line in result.source_lines]
     line = ("right" if numbers[0] in marked_lines(program) else "wrong") if numbers else ""
-    cures = "; ".join(cure.description for cure in result.cures if cure.works)
-    return [*cells, result.affected, line, cures]
+    cures = ", ".join(sorted({cure.kind for cure in result.cures if cure.works}))
+    reproducer = reproduces(result) if result.place and IS_SUPPORTED else ""
+    return [*cells, result.affected, line, cures, reproducer]
+
+
+def reproduces(result):
+    """Whether the reproducer, with made-up inputs, shows the fault in a process of its own."""
+    try:
+        script = result.reproducer()
+    except logwatch.LogwatchError as error:
+        return f"refused: {error}"
+    ran = subprocess.run([sys.executable, "-"], input=script, capture_output=True, text=True)
+    return "yes" if ran.stdout.endswith("WRONG.\n") else "no"
 
 
 def main():
     os.environ["XLA_FLAGS"] = (
         f"{os.environ.get('XLA_FLAGS', '')} --xla_force_host_platform_device_count=8"
     )
+    if not IS_SUPPORTED:
+        allow_older_jax()
     print(f"jax {jax.__version__} on {jax.default_backend()}\n")
-    print(
-        "| Report | For jax | Wrong here | Affected | First line | Cures |\n" + "| --- " * 6 + "|"
-    )
+    print("| Report | For jax | Wrong here | Affected | First line | Cures | Reproducer |")
+    print("| --- " * 7 + "|")
     for report in REPORTS:
         if not sys.argv[1:] or report.split("#")[1] in sys.argv[1:]:
             print(f"| {' | '.join(row(report))} |", flush=True)
