@@ -8,8 +8,8 @@ tries in its cache folder.
 
 The dump and the keys are XLA's own. Nothing can be tuned without a GPU, so the logs are synthetic:
 in two of a model's four matmuls, cuBLAS is wrong and was kept. The user has pinned a third already.
-The job is then compiled with the shell lines that ``fix`` prints. jax 0.5 also gets the A100
-example. The status is 1 unless every check holds.
+The job is then compiled with the shell lines that ``fix`` prints. jax 0.5 gets the A100 example
+instead. The status is 1 unless every check holds.
 """
 
 import argparse
@@ -196,9 +196,10 @@ def has_tile(compiled: list[Operation], fusion: Operation, tile: tuple[int, ...]
 def prove_layers(job: Job) -> list[bool]:
     entry, keys = entry_maker(job)
     fusions = job.operations("first", "after_triton-gemm-rewriter*")
-    by_size = {one.result.size: one for one in fusions}
-    faulty = [by_size[128 * 64], by_size[8 * 160]]
-    users, untouched = by_size[128 * 224], by_size[64 * 48]
+    # By the size of the larger operand, as split-K changes that of the output.
+    by_size = {max(shape.size for shape in one.program().inputs): one for one in fusions}
+    faulty = [by_size[128 * 96], by_size[96 * 160]]
+    users, untouched = by_size[64 * 224], by_size[128 * 64]
     # With no GPU, only a results file can make XLA keep cuBLAS, and write that into its dump.
     own = job.folder / "own.txt"
     entries = [entry(one, synthetic.CUBLAS) for one in faulty]
@@ -216,12 +217,13 @@ def prove_layers(job: Job) -> list[bool]:
     job.compile("after", "layers", file["commands"] if file else [])
     after = job.operations("after")
 
-    def neighbours(compiled: list[Operation]) -> list[object]:
-        names = (users.name, untouched.name)
-        return [
-            (one.name, tile_of(one), backend_config(one)) for one in compiled if one.name in names
-        ]
+    def neighbours(compiled: list[Operation]) -> dict[str | None, object]:
+        """Return their settings by name, as the schedule may put them in another order."""
+        found = (one for one in compiled if one.name in (users.name, untouched.name))
+        return {one.name: (tile_of(one), backend_config(one)) for one in found}
 
+    if neighbours(before) != neighbours(after) or not has_tile(after, users, USERS):
+        print(f"Before: {neighbours(before)}\nAfter: {neighbours(after)}", file=sys.stderr)
     return [
         sum(one.role == "gemm" for one in before) == len(faulty),
         all(has_tile(after, one, FAST) for one in faulty) and len(after) == len(fusions),
@@ -258,9 +260,11 @@ def rows(python: str, target: Path) -> Iterator[tuple[str, Sequence[bool | None]
         with tempfile.TemporaryDirectory() as folder:
             job = Job(python, version, target.resolve(), Path(folder), form)
             lead = f"{stated} | {target.stem.upper()} | {form}"
-            yield f"{lead} | Four matmuls", prove_layers(job)
+            # jax 0.5 fuses the example's slice, and makes no fusion of a plain matmul.
             if version[:2] == (0, 5):
                 yield f"{lead} | The A100 example", prove_example(job)
+            else:
+                yield f"{lead} | Four matmuls", prove_layers(job)
 
 
 def main() -> int:

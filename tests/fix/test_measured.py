@@ -32,9 +32,10 @@ def gpu(fake_gpu, monkeypatch):  # noqa: F811
 
 def replayed(folder, form="unified", log="step 1\n"):
     """Fix a job whose logs have no values, as with jax 0.10.2."""
+    entry = autotune_entry(form, [CUBLAS, SLOW, FAST], NAME)
     files = {
         "job.log": log,
-        "autotune.txt": autotune_entry(form, [CUBLAS, SLOW, FAST], NAME, size=32 * 48),
+        "autotune.txt": entry.replace("f32[64]{0}", "f32[32,48]{1,0}"),
         "fusion.hlo": HLO,
         "results.txt": f'version: 3 results {{ device: "d" hlo: "{KEY}" result {{ gemm {{}} }} }}',
     }
