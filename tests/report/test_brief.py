@@ -52,7 +52,7 @@ def test_the_kernels_in_the_table_keep_their_steps(explain_log):
     report = explain_log(lines, quick=True)
     text = flat(render_text(report))
     assert len(report.findings) > 6
-    assert "Next for 4, " in text
+    assert "Next for 4" in text
     assert all(step in text for one in report.kernels for step in one.next_steps)
 
 

@@ -74,7 +74,7 @@ def test_it_holds_what_an_upstream_issue_needs(tmp_path):
     assert "dynamic-slice(%table, %row, %column)" in hlo
     cli("replay", EXAMPLE_HLO, "--repro", tmp_path / "bug.py", "--python", tmp_path / "none")
     assert script == (tmp_path / "bug.py").read_text()
-    assert "did not find the version of jax" in rendered(quick(EXAMPLE), "markdown")
+    assert "did not find the version of the framework" in rendered(quick(EXAMPLE), "markdown")
 
 
 def test_a_files_name_and_its_lines_do_nothing(tmp_path):

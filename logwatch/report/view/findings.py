@@ -45,8 +45,8 @@ def entries_and_table(report: Report, options: ViewOptions) -> tuple[list[Entry]
     advice = "--all tells every kernel in full."
     if hidden := len(rest) - len(rows):
         advice = f"{count(hidden, 'more finding')}, none worse. {advice}"
-    table = Section("", [Table(_HEADING, rows), Omission(advice)])
-    return entries, [table, Section("", _steps_of_table(numbered, in_full))]
+    steps = _steps_of_table(numbered, in_full)
+    return entries, [Section("", [Table(_HEADING, rows), *steps, Omission(advice)])]
 
 
 def _entry(kernels: list[KernelReport], report: Report, options: ViewOptions) -> Entry:
@@ -155,9 +155,20 @@ def _steps_of_table(
     told = {next(iter(_by_steps(one))): number for number, one in enumerate(in_full, 1)}
     blocks: list[Block] = []
     for steps, names in owners.items():
-        title = f"Next for {', '.join(names)}"
+        title = f"Next for {', '.join(_in_ranges(names))}"
         if steps in told and steps:
             blocks.append(Paragraph(f"{title}: as for {told[steps]}.", "strong"))
         elif steps:
             blocks.append(Group(title, [steps_of(steps)]))
     return blocks
+
+
+def _in_ranges(names: list[str]) -> list[str]:
+    """Shorten each run of more than three numbers, such as 4, 5, 6, 7, to "4 to 7"."""
+    runs: list[list[str]] = []
+    for name in names:
+        if runs and runs[-1][-1].isdecimal() and name == str(int(runs[-1][-1]) + 1):
+            runs[-1].append(name)
+        else:
+            runs.append([name])
+    return [f"{run[0]} to {run[-1]}" if run[3:] else ", ".join(run) for run in runs]
