@@ -210,7 +210,14 @@ def prove_layers(job: Job) -> list[bool]:
     )
     before = job.operations("before")
 
-    arguments = ["--dump", job.folder / "before", "--merge", own, "-o", job.folder / PINS]
+    arguments: list[Path | str] = [
+        "--dump",
+        job.folder / "before",
+        "--merge",
+        own,
+        "-o",
+        job.folder / PINS,
+    ]
     unneeded = job.fix(*write_logs(job, faulty, keys, swap=False), *arguments)
     no_pin = not unneeded["kernels"] and not (job.folder / PINS).exists()
     file = job.fix(*write_logs(job, faulty, keys, swap=True), *arguments)["file"]
@@ -241,7 +248,7 @@ def prove_example(job: Job) -> list[bool | None]:
     log, autotune, pins = job.folder / "job.log", job.folder / "autotune.txt", job.folder / "a.txt"
     tries = [synthetic.CUBLAS, synthetic.FAST]
     autotune.write_text(synthetic.autotune_entry("legacy", tries, fusion.name))
-    arguments = [autotune, "--dump", job.folder / "example", "-o", pins]
+    arguments: list[Path | str] = [autotune, "--dump", job.folder / "example", "-o", pins]
     real = ROOT / "examples/a100-gemm.log"
     no_pin = job.fix(real, *arguments)["outcome"] == "nothing_to_fix" and not pins.exists()
     log.write_text(re.sub(r": (\S+), expected (\S+)", r": \2, expected \1", real.read_text()))
