@@ -135,6 +135,9 @@ def essence(report, *, lines=False):
     """Return what must not depend on how a log was wrapped, cut or ordered."""
     data = report.to_dict()
     for entry in data["kernels"]:
+        # The commands in the steps name the log.
+        log = re.compile(r"(?<=logwatch )(explain|fix) .*?(?= --dump )")
+        entry["next_steps"] = [log.sub(r"\1 LOG", step) for step in entry["next_steps"]]
         entry["first_seen"] = entry["first_seen"]["line"] if lines else None
     return {key: data[key] for key in ("at_risk", "totals", "kernels")}
 

@@ -43,14 +43,10 @@ _WIDE_TYPES = ("f32", None)
 #: The components that list a kernel's configurations in an autotune log. The older ones do not.
 _LISTING_TUNERS = frozenset({"gemm_fusion", "unified"})
 
-GET_WHOLE_LOG = "Look for the rest of the log: the line after the samples says what XLA did."
-GET_THE_HEADING = "Look for the line before this one: it says which library wrote out of bounds."
-FIND_THE_HLO = (
-    "Name the convolution: the line after its summary holds its HLO, but is missing here."
-)
-_WITHOUT_QUICK = (
-    "Find the wrong side: explain the log without --quick, which then evaluates its HLO."
-)
+GET_WHOLE_LOG = "Look for the rest of the log: its next line says what XLA kept."
+GET_THE_HEADING = "Look for the line before this one: it names the library at fault."
+FIND_THE_HLO = "Name the convolution: look for its HLO, in the line after the summary."
+_WITHOUT_QUICK = "Find the wrong side: explain the log again, without --quick."
 _ONLY_SAMPLES = (
     "XLA compares at compile time, on test data, and prints only the first ten failures: the "
     "maximum is a lower bound, and the median is not typical of the tensor."
@@ -199,7 +195,7 @@ class _Adviser:
         yield self._check("Measure the harm")
         if not self._can_be_pinned() and kernel.source == "xla":
             package = self._framework.package
-            yield f"Upgrade {package}: logwatch fix needs a newer XLA to pin this kind of kernel."
+            yield f"Upgrade {package}: logwatch fix needs a newer XLA for this kernel."
         elif self._verdict.kind == "bug":
             yield self._upgrade()
 
@@ -295,10 +291,9 @@ class _Adviser:
         """Return how to gather a dump without ``logwatch run``, whose hook is for jax alone."""
         # A cached winner is neither tuned nor logged. Only a known cache is worth the words.
         retune = self._framework is not UNKNOWN and self._framework.retune
-        setting = (
-            f"XLA_FLAGS='{' '.join([_DUMP_FLAGS, *more])}'{f' and {retune}' if retune else ''}"
-        )
-        return f"rerun with {setting}, then {self._command(command, [_NEW_DUMP])}"
+        setting = f"XLA_FLAGS='{' '.join([_DUMP_FLAGS, *more])}'{f' {retune}' if retune else ''}"
+        # A comma after the setting would be copied with it, and become part of its value.
+        return f"rerun with {setting} then {self._command(command, [_NEW_DUMP])}"
 
     def _pin(self) -> str:
         """Return the way to ``logwatch fix``: its command, or the rerun that gathers its inputs."""

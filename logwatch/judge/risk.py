@@ -10,6 +10,8 @@ from logwatch.model.words import KeptSide, Risk
 
 #: The patterns that mean NaN, or output that was never written.
 _NO_RESULT = frozenset({"nan", "infinity", "zeros", "garbage", "unrelated_values"})
+#: The words of a reason that do not bear on the risk. The brief text leaves them out.
+ASIDES = _DROPPED, _SLOWER = "dropped the candidate and ", ", which may be slower"
 
 
 class Assessment(NamedTuple):
@@ -79,10 +81,10 @@ def _when_dropped(judgement: KernelJudgement, components: list[str], kept: str) 
     verdict = judgement.verdict
     fault = "less precise" if verdict.kind == "rounding" else "wrong"
     if verdict.wrong_side in ("reference", "both"):
-        return "yes", f"XLA dropped the candidate and KEPT {kept.upper()}, which is {fault}."
-    did = f"XLA dropped the candidate and kept {kept}, which may be slower."
+        return "yes", f"XLA {_DROPPED}KEPT {kept.upper()}, which is {fault}."
+    did = f"XLA {_DROPPED}kept {kept}{_SLOWER}."
     if verdict.wrong_side == "unknown":
-        return "unknown", f"{did} That harms the result only if {kept} is the wrong side."
+        return "unknown", f"{did} That does harm only if it is wrong."
     if not judgement.covers_all:
         return "unknown", f"{did} Some comparisons do not show that the candidate was at fault."
     if verdict.fault == OUT_OF_BOUNDS_WRITE.name and "conv" in components:
@@ -90,4 +92,4 @@ def _when_dropped(judgement: KernelJudgement, components: list[str], kept: str) 
             "unknown",
             "XLA dropped the algorithm, but warns that it may have damaged GPU memory.",
         )
-    return "no", f"XLA dropped the {fault} candidate and kept {kept}, which may be slower."
+    return "no", f"XLA dropped the {fault} candidate and kept {kept}{_SLOWER}."

@@ -79,7 +79,7 @@ def differences(example: ExampleSpec, catalog: Catalog) -> list[str]:
             ]
     environment = parser.diagnostics.environment
     # The framework comes from a line's prefix or its exception, so an example need not expect it.
-    shown = environment.keys() - {"framework", "framework_named"}
+    shown = environment.keys() - {"framework", "framework_named", "language"}
     for name in sorted(shown | example.environment.keys()):
         wanted, got = example.environment.get(name, ""), environment.get(name, "")
         if wanted != got:

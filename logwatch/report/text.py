@@ -127,7 +127,8 @@ def _wrapped(text: Text, width: int, tone: Tone | None = None, lead: str = "") -
         for part in ([text] if isinstance(text, str) else text)
     )
     lines = textwrap.wrap(
-        "".join(parts),
+        # Before a command that is too long for any line, the word would stand on a line of its own.
+        "".join(parts).replace(f" then logwatch{_GLUE}", f" then{_GLUE}logwatch{_GLUE}"),
         width,
         initial_indent=lead,
         subsequent_indent=" " * len(lead),

@@ -13,7 +13,8 @@ class Framework(NamedTuple):
 
     #: What to upgrade.
     package: str
-    #: How to get rid of the winners that it has cached, whose keys hold no flags. None: no cache.
+    #: How to get rid of the winners that it has cached, whose keys hold no flags, as a clause that
+    #: follows a setting. None: no cache.
     retune: str | None
     #: How to compare a whole step with a trustworthy run of it.
     check_step: str
@@ -27,11 +28,8 @@ class Framework(NamedTuple):
 
 JAX = Framework(
     package="jax",
-    retune="JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES=none",
-    check_step=(
-        "run logwatch check-step MODULE:NAME, where NAME() returns your jitted step and its "
-        "arguments"
-    ),
+    retune="and JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES=none",
+    check_step="run logwatch check-step MODULE:NAME on your step",
     full_precision="set JAX_DEFAULT_MATMUL_PRECISION=highest",
     wide_sum="pass preferred_element_type=jnp.float32 to the matmul or convolution",
     print_versions="python -c 'import jax; jax.print_environment_info()'",
@@ -39,10 +37,7 @@ JAX = Framework(
 TENSORFLOW = Framework(
     package="TensorFlow",
     retune=None,
-    check_step=(
-        "run one step with CUDA_VISIBLE_DEVICES= and compare its outputs and gradients with the "
-        "GPU's"
-    ),
+    check_step="compare a step with one under CUDA_VISIBLE_DEVICES= (no GPU)",
     full_precision="call tf.config.experimental.enable_tensor_float_32_execution(False)",
     wide_sum="give this layer the type float32, or tf.cast its operands",
     print_versions="python -c 'import tensorflow as tf; print(tf.__version__)'; nvidia-smi -L",
@@ -50,11 +45,8 @@ TENSORFLOW = Framework(
 REACTANT = Framework(
     package="Reactant",
     # Its autotune cache is on by default.
-    retune="Reactant's cache cleared by Scratch.clear_scratchspaces!(Reactant)",
-    check_step=(
-        'run one step after Reactant.set_default_backend("cpu") and compare its outputs and '
-        "gradients with the GPU's"
-    ),
+    retune="after Scratch.clear_scratchspaces!(Reactant)",
+    check_step='compare a step with one after Reactant.set_default_backend("cpu")',
     full_precision=(
         "compile inside Reactant.with_config(; dot_general_precision=PrecisionConfig.HIGHEST, "
         "convolution_precision=PrecisionConfig.HIGHEST)"
@@ -65,11 +57,8 @@ REACTANT = Framework(
 #: For a log that does not show its framework. A few lines of XLA's look the same from all three.
 UNKNOWN = Framework(
     package="the framework",
-    retune="any autotune cache cleared",
-    check_step=(
-        "in JAX, run logwatch check-step MODULE:NAME, where NAME() returns your jitted step and "
-        "its arguments. Elsewhere, compare one step with a CPU's"
-    ),
+    retune="and no autotune cache",
+    check_step="logwatch check-step MODULE:NAME (JAX), or compare with a CPU",
     full_precision="set the framework's matmul precision to its highest",
     wide_sum="convert the operands to float32",
 )
@@ -82,9 +71,12 @@ def framework_of(environment: Mapping[str, str]) -> Framework:
 
     ``framework`` comes from the prefix of a mismatch, and so is proof. ``framework_named`` comes
     from any other line. A JAX job may also run TensorFlow, so its version outranks that name. A
-    Reactant job may have jax installed, so there it does not.
+    Reactant job may have jax installed, so there it does not. Reactant is how Julia uses XLA, but
+    a JAX job may call Julia too, so the ``language`` counts only if nothing else does.
     """
     if proven := _BY_NAME.get(environment.get("framework", "")):
         return proven
     named = _BY_NAME.get(environment.get("framework_named", ""), UNKNOWN)
-    return JAX if "jaxlib" in environment and named is not REACTANT else named
+    if "jaxlib" in environment and named is not REACTANT:
+        return JAX
+    return REACTANT if named is UNKNOWN and environment.get("language") == "julia" else named

@@ -83,7 +83,7 @@ class Remedy(NamedTuple):
 _NO_TRITON = Remedy(
     "run matmuls through cuBLAS",
     ("--xla_gpu_enable_triton_gemm=false",),
-    "Every matmul loses Triton's fusion, which can slow the job.",
+    "That can slow every fused matmul.",
 )
 _NO_CUBLAS = Remedy(
     "keep fusions off cuBLAS",
@@ -111,7 +111,7 @@ _SWITCH_LIBRARY = (
 _DROP_MISMATCHES = Remedy(
     "make XLA drop the algorithms that mismatch",
     ("--xla_gpu_autotune_level=5",),
-    "That costs speed only where one of them was the fastest.",
+    "That costs speed only if one was the fastest.",
     Versions((0, 4, 31), (0, 7, 1)),
 )
 _DENYLIST = Remedy(
@@ -199,7 +199,7 @@ def worded(
         if remedy.flags:
             flags = " ".join(remedy.flags)
             text += f" with XLA_FLAGS={flags!r}" if remedy.flags[1:] else f" with XLA_FLAGS={flags}"
-            text += f" and {framework.retune}" if framework.retune else ""
+            text += f" {framework.retune}" if framework.retune else ""
         if not all(map(remedy.versions.covers, possible)):
             text += _condition(remedy.versions, framework)
         texts.append(f"{text}. {remedy.cost}".rstrip())

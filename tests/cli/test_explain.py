@@ -96,7 +96,7 @@ def test_500_kernels_stay_readable_with_the_worst_first(explain_log):
     text = render_text(report)
     assert text.startswith("At risk: YES")
     assert "job.log:5501" in text.split("\n\n")[1]
-    assert len(text.splitlines()) < 120  # three findings with their steps, and the table
+    assert len(text.splitlines()) < 100  # three findings with their steps, and the table
     whole = render_text(report, everything=True)
     assert all(f"job.log:{1 + 11 * n}" in whole for n in range(500))
 

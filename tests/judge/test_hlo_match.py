@@ -144,11 +144,14 @@ def test_a_wrong_reference_is_said_loudly_with_the_setting_that_avoids_it(judged
     text = render_text(report, width=200)
     for part in (
         "XLA KEPT THE WRONG SIDE",
-        "With jax up to 0.8.3: cuBLAS, the faulty reference, always vetoes",
+        "1. Pin a right configuration",
+        "2. Or change the version of cuBLAS",
         "jit(f)/layer; synthetic.py:7",
     ):
         assert part in text
-    assert len(render_text(report).splitlines()) <= 36
+    # Under this autotuner a wrong cuBLAS still vetoes, so the flag would fail the compilation.
+    assert "cublas_fallback" not in text
+    assert len(render_text(report).splitlines()) <= 20
     (found,) = Report.model_validate(json.loads(json.dumps(report.to_dict()))).kernels
     assert [s.truth for s in found.samples] == pytest.approx(
         [s.candidate for s in found.samples], 1e-5
@@ -360,7 +363,8 @@ def test_a_dump_that_is_not_there_is_an_error(tmp_path):
 def test_a_quick_report_does_not_load_numpy():
     code = (
         "import sys, logwatch; "
-        "r = logwatch.explain('examples/a100-gemm.log', quick=True, dump='examples'); "
+        "r = logwatch.explain('examples/a100-gemm.log', quick=True, "
+        "dump='examples/a100-gemm.hlo'); "
         "print(r.kernels[0].verdict.evidence, len(r.notices), 'numpy' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT) == b"log 1 False\n"

@@ -1,8 +1,10 @@
 """The findings as the text report gives them: the worst in full, and the others in a table.
 
 Every kernel that the text shows has its own next steps. Kernels share a list only if theirs are the
-same, and the list then says whose it is.
+same, and the list then says whose it is. A long step is spelled out once, and named after that.
 """
+
+from collections.abc import Iterable
 
 from logwatch.model.report import KernelReport, Report, Tolerance
 from logwatch.report.view import phrases
@@ -29,6 +31,24 @@ _MAX_TABLE_ROWS = 30
 #: Names in the table are cut at these lengths. A test's name has its parameters, so it gets more.
 _MAX_KERNEL_NAME, _MAX_TEST_NAME = 32, 40
 _HEADING = ("#", "kernel", "at risk", "verdict", "error", "failed", "first seen")
+#: A step of up to this many characters fits on its line, so that repeating it costs nothing.
+_MAX_REPEATED_STEP = 73
+
+
+class _StepsTold:
+    """Shortens a step of the form "aim: how" to its aim, if the last step with that aim was it."""
+
+    def __init__(self) -> None:
+        self._last_by_aim: dict[str, str] = {}
+
+    def shortened(self, steps: Iterable[str]) -> list[str]:
+        texts = []
+        for step in steps:
+            aim, _, how = step.partition(": ")
+            is_told = how and self._last_by_aim.get(aim) == step
+            texts.append(f"{aim}: as above." if is_told and step[_MAX_REPEATED_STEP:] else step)
+            self._last_by_aim[aim] = step
+        return texts
 
 
 def entries_and_table(report: Report, options: ViewOptions) -> tuple[list[Entry], list[Section]]:
@@ -37,7 +57,8 @@ def entries_and_table(report: Report, options: ViewOptions) -> tuple[list[Entry]
     findings = [[by_id[id_] for id_ in finding.kernels] for finding in report.findings]
     is_short = len(findings) <= _MAX_ALL_IN_FULL
     in_full = findings if is_short or options.everything else findings[:_WORST_IN_FULL]
-    entries = [_entry(kernels, report, options) for kernels in in_full]
+    told = _StepsTold()
+    entries = [_entry(kernels, report, options, told) for kernels in in_full]
     if not (rest := findings[len(in_full) :]):
         return entries, []
     numbered = list(enumerate(rest[:_MAX_TABLE_ROWS], len(in_full) + 1))
@@ -45,11 +66,13 @@ def entries_and_table(report: Report, options: ViewOptions) -> tuple[list[Entry]
     advice = "--all tells every kernel in full."
     if hidden := len(rest) - len(rows):
         advice = f"{count(hidden, 'more finding')}, none worse. {advice}"
-    steps = _steps_of_table(numbered, in_full)
+    steps = _steps_of_table(numbered, in_full, told)
     return entries, [Section("", [Table(_HEADING, rows), *steps, Omission(advice)])]
 
 
-def _entry(kernels: list[KernelReport], report: Report, options: ViewOptions) -> Entry:
+def _entry(
+    kernels: list[KernelReport], report: Report, options: ViewOptions, told: _StepsTold
+) -> Entry:
     blocks: list[Block] = []
     if options.everything:
         for kernel in kernels:
@@ -57,15 +80,16 @@ def _entry(kernels: list[KernelReport], report: Report, options: ViewOptions) ->
             blocks.append(steps_of(kernel.next_steps, "Next"))
         return Entry(phrases.title(kernels), blocks)
     rows = _rows(kernels[0], "Worst" * (len(kernels) > 1), report, options)
-    blocks.append(rows_of(*rows, Row("Others", _others(kernels))))
+    blocks.append(rows_of(*rows, Row("Others", _others(kernels, options))))
     (first, _), *others = _by_steps(kernels).items()
-    blocks.append(steps_of(first, "Next"))
+    blocks.append(steps_of(told.shortened(first), "Next"))
     for steps, owners in others:
         whose = _which(owners)
         if first and set(first) < set(steps):
             whose, steps = f"{whose}, besides", tuple(step for step in steps if step not in first)
         if steps:
-            blocks += [rows_of(Row("For", whose, "strong")), steps_of(steps, "Next")]
+            blocks.append(rows_of(Row("For", whose, "strong")))
+            blocks.append(steps_of(told.shortened(steps), "Next"))
     return Entry(phrases.title(kernels), blocks)
 
 
@@ -115,16 +139,18 @@ def _lines(kernels: list[KernelReport]) -> str:
     places = [
         f"{where.part} line {where.line}" if where.part else str(where.line) for where in seen
     ]
-    return ("" if seen[0].part else "line ") + ", ".join(places)
+    return ("" if seen[0].part else "lines " if seen[1:] else "line ") + ", ".join(places)
 
 
-def _others(kernels: list[KernelReport]) -> str:
+def _others(kernels: list[KernelReport], options: ViewOptions) -> str:
     """List a finding's other kernels by verdict. They are all in the same file as the first."""
     if kernels[0].assertion:
         return phrases.variants(kernels[1:])
     by_verdict: dict[str, list[KernelReport]] = {}
     for kernel in sorted(kernels[1:], key=lambda kernel: kernel.first_seen.line):
-        name = f"{phrases.verdict(kernel)} ({phrases.patterns(sorted(kernel.verdict.patterns))})"
+        name = phrases.verdict(kernel)
+        if options.verbose:
+            name += f" ({phrases.patterns(sorted(kernel.verdict.patterns))})"
         by_verdict.setdefault(name, []).append(kernel)
     return "; ".join(f"{name}: {_lines(alike)}" for name, alike in by_verdict.items())
 
@@ -144,7 +170,9 @@ def _table_row(number: int, kernels: list[KernelReport]) -> list[str]:
 
 
 def _steps_of_table(
-    numbered: list[tuple[int, list[KernelReport]]], in_full: list[list[KernelReport]]
+    numbered: list[tuple[int, list[KernelReport]]],
+    in_full: list[list[KernelReport]],
+    told: _StepsTold,
 ) -> list[Block]:
     """List the next steps of the table's rows, each list under the numbers that it is for."""
     owners: dict[tuple[str, ...], list[str]] = {}
@@ -152,14 +180,14 @@ def _steps_of_table(
         for rank, (steps, members) in enumerate(_by_steps(kernels).items()):
             owner = f"{number} ({_which(members)})" if rank else str(number)
             owners.setdefault(steps, []).append(owner)
-    told = {next(iter(_by_steps(one))): number for number, one in enumerate(in_full, 1)}
+    same = {next(iter(_by_steps(one))): number for number, one in enumerate(in_full, 1)}
     blocks: list[Block] = []
     for steps, names in owners.items():
         title = f"Next for {', '.join(_in_ranges(names))}"
-        if steps in told and steps:
-            blocks.append(Paragraph(f"{title}: as for {told[steps]}.", "strong"))
+        if steps in same and steps:
+            blocks.append(Paragraph(f"{title}: as for {same[steps]}.", "strong"))
         elif steps:
-            blocks.append(Group(title, [steps_of(steps)]))
+            blocks.append(Group(title, [steps_of(told.shortened(steps))]))
     return blocks
 
 

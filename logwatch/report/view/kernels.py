@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from logwatch.judge.risk import ASIDES
 from logwatch.model.report import KernelReport, Report
 from logwatch.report.excerpt import Excerpt
 from logwatch.report.forms import Form
@@ -62,8 +63,8 @@ def text_rows(kernel: KernelReport, report: Report, options: ViewOptions) -> lis
 
     Without --verbose, an autotuner's error is one row. Nothing that limits a verdict is left out.
     """
-    verdict, why, risk = _verdict_rows(kernel)
     is_brief = not (options.verbose or kernel.assertion)
+    verdict, why, risk = _verdict_rows(kernel, is_brief=is_brief)
     if not is_brief and (also := _other_patterns(kernel)):
         why = Row(why.label, f"{named(kernel.verdict.reason, kernel)} Also seen: {also}.")
     # The risk of a job says little about a test that ran to its end, so the text leaves it out.
@@ -73,7 +74,7 @@ def text_rows(kernel: KernelReport, report: Report, options: ViewOptions) -> lis
     context = _context_rows(kernel, report)
     if is_brief:
         errors = [Row(*phrases.acceptance(kernel)), Row("Error", phrases.plain_size(kernel))]
-        tunings = tunings if options.everything else brief_tuning_rows(kernel.tunings)
+        tunings = tunings if options.everything else brief_tuning_rows(kernel)
         context = [Row("Details", phrases.details(kernel, is_brief=True))]
     return [
         Row("Op", phrases.operation(kernel)),
@@ -102,10 +103,13 @@ def fact_rows(kernel: KernelReport, report: Report) -> list[Row]:
     ]
 
 
-def _verdict_rows(kernel: KernelReport) -> tuple[Row, Row, Row]:
+def _verdict_rows(kernel: KernelReport, *, is_brief: bool = False) -> tuple[Row, Row, Row]:
     verdict = kernel.verdict
     summary = f"{phrases.verdict_with_fault(kernel)} (evidence: {verdict.evidence})"
-    risk = f"{kernel.at_risk}. {named(kernel.risk_reason, kernel)}"
+    reason = kernel.risk_reason
+    for aside in ASIDES if is_brief else ():
+        reason = reason.replace(aside, "")
+    risk = f"{kernel.at_risk}. {named(reason, kernel)}"
     return (
         Row("Verdict", summary, "strong"),
         Row("Why", named(verdict.reason, kernel)),

@@ -105,7 +105,7 @@ def title(kernels: list[KernelReport]) -> str:
     if kernel.name:
         what = f"{'Test' if is_test(kernel) else 'Kernel'} {kernel.name} ({kernel.id})"
     elif kernel.identified_by == "values":
-        what += " (not named in the log)"
+        what += " (unnamed)"
     elif kernel.identified_by == "nothing" and kernel.comparisons > 1:
         what = f"One or more kernels that the log does not tell apart ({kernel.id})"
     several = f", {comparisons}" if kernel.comparisons > 1 else ""
@@ -265,7 +265,7 @@ def plain_size(kernel: KernelReport) -> str:
         text = " and ".join(["NaN or infinity"] * bool(error.non_finite) + parts)
         text += " in the samples" * bool(text and not is_whole)
     if among and (is_whole or not kernel.truth):
-        return f"{text}; failing: {failing(among)}".removeprefix("; ")
+        return f"{text}; failing: {failing(among, is_brief=True)}".removeprefix("; ")
     return text
 
 
@@ -327,7 +327,7 @@ def worst_element(kernel: KernelReport) -> str:
     return text if worst.truth is None else f"{text}, true {worst.truth:g}"
 
 
-def failing(found: Failing | None) -> str:
+def failing(found: Failing | None, *, is_brief: bool = False) -> str:
     """Say how many elements failed, and out of which."""
     if found is None:
         return ""
@@ -338,7 +338,11 @@ def failing(found: Failing | None) -> str:
     if found.first_index is None:
         return f"{found.count:,} of {found.among:,} elements in one chunk ({share(found.share)})"
     if found.first_index and found.count > 1 and found.among - found.first_index == found.count:
+        if is_brief:
+            return f"{found.count} in a row from index {found.first_index}"
         return f"none before index {found.first_index}, then {found.count} in a row"
+    if is_brief:
+        return f"{found.count} of the first {count(found.among, 'element')}"
     return f"{found.count} of the first {count(found.among, 'element')} ({share(found.share)})"
 
 

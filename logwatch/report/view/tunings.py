@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from logwatch.model.autotune import MISMATCHES, Basis, FailedConfig, Reason, Tuning
-from logwatch.model.report import Location
+from logwatch.model.report import KernelReport, Location
 from logwatch.report.view.model import Block, Fold, Row, Table, rows_of
 from logwatch.report.view.options import ViewOptions
 from logwatch.report.view.phrases import count, more_with_all, place
@@ -13,7 +13,8 @@ from logwatch.report.view.phrases import count, more_with_all, place
 #: How many failed configurations the text lists without --all. Dozens can fail alike.
 _MAX_FAILED_ROWS = 3
 _REASONS: dict[Reason, str] = {
-    "wrong_results": "gave wrong results",
+    # XLA calls these wrong results, but it may be the reference that is wrong.
+    "wrong_results": "mismatched",
     "out_of_bounds_write": "wrote out of bounds",
     "did_not_compile": "did not compile",
     "did_not_run": "did not run",
@@ -45,14 +46,20 @@ def tuning_rows(tunings: Sequence[Tuning], options: ViewOptions) -> Iterator[Row
         yield Row("Tuning", f"{count(len(tunings) - 1, 'more time')}, which --all lists")
 
 
-def brief_tuning_rows(tunings: Sequence[Tuning]) -> Iterator[Row]:
-    """Yield how many configurations failed in a kernel's first entry, the winner and its cost."""
-    for tuning in tunings[:1]:
-        more = f", and tuned {count(len(tunings) - 1, 'more time')}" if tunings[1:] else ""
-        yield Row("Tuning", _summary(tuning) + more)
-        yield Row("Winner", _winner(tuning))
+def brief_tuning_rows(kernel: KernelReport) -> Iterator[Row]:
+    """Yield what failed in a kernel's first entry, and at what cost.
+
+    The winner follows only if no stored result has shown what XLA kept.
+    """
+    for tuning in kernel.tunings[:1]:
+        parts = [_failures(tuning)]
         if tuning.time_lost_ns:
-            yield Row("Lost", _time_lost(tuning))
+            parts.append(f"up to {short_time(tuning.time_lost_ns)} lost a call")
+        if again := len(kernel.tunings) - 1:
+            parts.append(f"tuned {count(again, 'more time')}")
+        yield Row("Tuning", "; ".join(parts))
+        if not (kernel.kept and kernel.kept.believed):
+            yield Row("Winner", _winner(tuning))
 
 
 def tuning_folds(tunings: Sequence[Tuning]) -> list[Fold]:
@@ -86,10 +93,13 @@ def _failed_table(tuning: Tuning) -> Table:
 
 
 def _summary(tuning: Tuning) -> str:
+    return f"{_failures(tuning)} ({place(Location(tuning.file, tuning.line))})"
+
+
+def _failures(tuning: Tuning) -> str:
     reasons = Counter(failed.reason for failed in tuning.failed)
     parts = ", ".join(f"{reasons[r]:,} {words}" for r, words in _REASONS.items() if reasons[r])
-    where = place(Location(tuning.file, tuning.line))
-    return f"of {count(tuning.tried, 'configuration')}, {parts or 'none failed'} ({where})"
+    return f"of {count(tuning.tried, 'configuration')}, {parts or 'none failed'}"
 
 
 def _failed(failed: FailedConfig, everything: bool) -> str:
