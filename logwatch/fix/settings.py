@@ -54,7 +54,7 @@ def settings_for(path: str, pin: StoredResult, job: Job) -> Settings:
     if job.framework in (frameworks.JAX, frameworks.UNKNOWN):
         return Settings(added, dict(_NO_CACHED_WINNERS), _EMPTY_JAX_CACHE)
     retune = job.framework.retune
-    return Settings(added, {}, f"Start it with {retune}." if retune else "")
+    return Settings(added, {}, f"Start it {retune}." if retune else "")
 
 
 def loaded_files(environment: Mapping[str, str], dumps: Sequence[str]) -> list[str]:

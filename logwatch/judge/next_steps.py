@@ -43,7 +43,7 @@ _WIDE_TYPES = ("f32", None)
 #: The components that list a kernel's configurations in an autotune log. The older ones do not.
 _LISTING_TUNERS = frozenset({"gemm_fusion", "unified"})
 
-GET_WHOLE_LOG = "Look for the rest of the log: its next line says what XLA kept."
+GET_WHOLE_LOG = "Look for the line after the samples: it says what XLA kept."
 GET_THE_HEADING = "Look for the line before this one: it names the library at fault."
 FIND_THE_HLO = "Name the convolution: look for its HLO, in the line after the summary."
 _WITHOUT_QUICK = "Find the wrong side: explain the log again, without --quick."

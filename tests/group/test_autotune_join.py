@@ -274,10 +274,10 @@ def test_order_and_counts_tie_nothing(log, matched, notices):
 def test_the_rows():
     content = entry("legacy", tries=[*USUAL, Try(256, 0, "bounds")], extra=[("fusion_count", 2)])
     assert rows(content).splitlines() == [
-        "   Tuning   of 6 configurations, 2 gave wrong results, 1 wrote out of bounds, "
+        "   Tuning   of 6 configurations, 2 mismatched, 1 wrote out of bounds, "
         "1 failed otherwise (autotune.txt:1)",
-        "   Failed   Triton 64x64x32 num_warps=4: gave wrong results, 4.1 us",
-        "            Triton 32x64x32 num_warps=4: gave wrong results, 7.1 us",
+        "   Failed   Triton 64x64x32 num_warps=4: mismatched, 4.1 us",
+        "            Triton 32x64x32 num_warps=4: mismatched, 7.1 us",
         "            Triton 256x64x32 num_warps=4: wrote out of bounds",
         "            and 1 more, which --all lists",
         "   Winner   cuBLAS algorithm=-1, 8.2 us (inferred: the fastest that passed)",
@@ -305,7 +305,7 @@ def test_explain_takes_an_autotune_log_once(tmp_path, form, way):
     (found,) = report.kernels
     assert (found.name, report.totals.comparisons, len(found.tunings)) == (NAME, 2, 1)
     assert not report.notices
-    assert "2 gave wrong results" in render_text(report)
+    assert "2 mismatched" in render_text(report)
     assert logwatch.Report.model_validate(report.to_dict()).to_dict() == report.to_dict()
 
 

@@ -146,7 +146,7 @@ def test_a_wrong_reference_is_said_loudly_with_the_setting_that_avoids_it(judged
         "XLA KEPT THE WRONG SIDE",
         "1. Pin a right configuration",
         "2. Or change the version of cuBLAS",
-        "jit(f)/layer; synthetic.py:7",
+        "synthetic.py:7; jit(f)/layer",
     ):
         assert part in text
     # Under this autotuner a wrong cuBLAS still vetoes, so the flag would fail the compilation.

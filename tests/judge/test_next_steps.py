@@ -17,6 +17,7 @@ JAX, OLD_JAX = "external/xla/xla", "external/org_tensorflow/tensorflow/compiler/
 LOADS_DATA = "2024-01-05 10:00:00.000000: I tensorflow/core/platform/cpu_feature_guard.cc:182] AVX2"
 TENSORFLOW = "I0000 00:00:1741770902.120044   48 device_compiler.h:188] Compiled cluster using XLA!"
 REACTANT = "└ @ Reactant.XLA ~/.julia/packages/Reactant/7m11i/src/XLA.jl:104"
+JULIA = "└ @ LuxCore /builds/lux/lib/LuxCore/src/LuxCore.jl:18"
 AMD = (
     "I0105 10:00:00.000100    7012 service.cc:171]   StreamExecutor device (0): AMD MI250X, gfx90a"
 )
@@ -66,6 +67,9 @@ def steps(report):
         ([TENSORFLOW, *mismatch(JAX)], {"tensorflow"}),
         (["jaxlib==0.5.1", *mismatch("external/local_xla/xla")], {"tensorflow"}),
         (["jaxlib==0.5.1", *mismatch(JAX), REACTANT], {"reactant"}),
+        ([JULIA, *mismatch(JAX)], {"reactant"}),
+        ([JULIA, "jaxlib==0.5.1", *mismatch(JAX)], {"jax"}),
+        ([JULIA, TENSORFLOW, *mismatch(JAX)], {"tensorflow"}),
     ],
 )
 def test_the_advice_fits_the_framework_that_printed_the_mismatch(explain_log, lines, frameworks):

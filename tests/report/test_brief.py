@@ -17,12 +17,13 @@ def flat(text):
 
 
 def test_verbose_adds_what_the_default_text_leaves_to_the_json():
-    command = ("explain", EXAMPLE, "--dump", EXAMPLE.with_suffix(".hlo"))
-    brief, verbose = (cli(*command, *more).stdout for more in ([], ["--verbose"]))
+    command = ("explain", EXAMPLE.name, "--dump", EXAMPLE.with_suffix(".hlo"))
+    folder = EXAMPLE.parent  # a long path would add a line
+    brief, verbose = (cli(*command, *more, cwd=folder).stdout for more in ([], ["--verbose"]))
     assert [word for word in FOR_EXPERTS if word in flat(brief)] == []
     assert all(word in flat(verbose) for word in FOR_EXPERTS)
-    assert len(brief.split("\n\n")[1].splitlines()) <= 14
-    report = json.loads(cli(*command, "--format=json").stdout)
+    assert len(brief.split("\n\n")[1].splitlines()) <= 11
+    report = json.loads(cli(*command, "--format=json", cwd=folder).stdout)
     assert all(caveat in flat(verbose) for caveat in report["caveats"])
     assert report["caveats"]
 
@@ -64,3 +65,23 @@ def test_a_finding_says_which_of_its_kernels_other_steps_are_for(explain_log):
     report = explain_log(lines, quick=True)
     assert len(report.findings) == 1
     assert "For line 12 Next 1. Check the whole job" in flat(render_text(report))
+
+
+def test_a_repeated_step_is_named_and_a_different_one_is_spelled_out(tmp_path):
+    for name, seeds in (("a.log", (1, 2)), ("b.log", (3,))):
+        blocks = (Thread(n, 100 * n).block(failed(kernel(n, size=9.0**n))) for n in seeds)
+        (tmp_path / name).write_text("".join(f"{line}\n" for block in blocks for line in block))
+    report = logwatch.explain(tmp_path, quick=True)
+    for one, dump in zip(report.kernels, ("one", "one", "two"), strict=True):
+        one.next_steps = [f"Find it: {'rerun ' * 20}with {dump}"]
+    steps = [flat(part).split("Next ")[1] for part in render_text(report).split("\n\n")[1:]]
+    assert [step.split()[-1] for step in steps] == ["one", "above.", "two"]
+    assert "as above" not in render_text(report, everything=True)
+
+
+def test_a_kernel_at_risk_with_an_autotune_log_is_short_and_blames_one_side():
+    folder = EXAMPLE.parent / "fix"
+    text = cli("explain", "train.log", "--dump", "dump", cwd=folder).stdout
+    assert len(text.split("\n\n")[1].splitlines()) <= 15
+    assert "2 mismatched" in text  # they are the right ones, whatever XLA calls them
+    assert "wrong results" not in text
