@@ -22,7 +22,7 @@ _PLAIN = re.compile(
 #: A word, or several that must stay together: a variable with its value, a call or a command.
 _WORD = re.compile(
     r"(?:[A-Z_]+='[^']{0,200}'|[\w.]{1,60}\([^()]{0,200}\)|\{[^{}]{0,400}\}"
-    r"|logwatch (?:verify|check-step) "
+    r"|logwatch (?:verify|check-step) |--format (?=markdown)"
     r"|\w{1,60}=\[[^\[\]]{0,200}\]|--[a-z-]{1,40} (?=[A-Z]{3,}\b))?\S*"
 )
 #: Splits off what belongs to the sentence and not to the code before it: final punctuation, and a
