@@ -10,12 +10,18 @@ from logwatch.checks.errors import largest_error, rms
 from logwatch.checks.non_finite import compare_non_finite
 from logwatch.model.step import ErrorSize, LeafResult
 from logwatch.step.arrays import MASK_SIZE, is_float, limits, roundoff, to_host, widen
+from logwatch.step.small_values import SmallValues
 
 #: How many times the yardstick a large leaf's error may be, as a root mean square and for its
 #: worst element. Healthy steps reach about 1.9 and 3.1, and the mildest planted fault gives 4.3.
 RMS_LIMIT, MAX_LIMIT = 2.5, 6.0
 #: Over ``sqrt(elements)``, this is added to both limits: few errors say little about their size.
 _SMALL_LEAF_ALLOWANCE = 3.5
+#: Beyond this share of a limit, an array is not cleared. One healthy step in 20 gets there with
+#: its first pair of runs, and further runs then clear it.
+_NEAR_LIMIT_SHARE = 0.7
+#: The limit for small values. Their yardsticks rest on few elements, so it is the wider one.
+_SMALL_VALUES_LIMIT = 2 * MAX_LIMIT
 #: One rounding's typical error, as a share of the largest that it can be.
 _TYPICAL_ROUNDING = 0.4
 #: A mask such as -1e9 is at least this many times any real value beside it.
@@ -23,6 +29,8 @@ _MASK_GAP = 1e3
 #: How far a mask may be from its true value: two roundings to bfloat16.
 _MASK_TOLERANCE = 2.0**-7
 ALL_NAN = "it is NaN even without compiling, which would hide any fault"
+NEAR_LIMIT = "it is further off than healthy outputs are, but too little to prove a fault"
+_FRAGILE = "it is NaN or infinite only when compiled, but rounding alone can make it so"
 
 
 def _flat(array: Any) -> Any:
@@ -69,6 +77,10 @@ class Reference:
         tiny *= 1 if tiny < 1e-30 else 2 * unit
         once = ErrorSize(*(max(_TYPICAL_ROUNDING * unit * s, tiny) for s in (size.rms, size.max)))
         self.yardstick = larger(self._plain_error, once)
+        self._small = SmallValues(self._true[self._kept], _TYPICAL_ROUNDING * unit, tiny)
+        self._small.allow(found[self._kept])
+        #: Where a further run with other rounding was not finite.
+        self._fragile: Any = False
         self.blank = replace(self.blank, scale=size.rms, plain=self._plain_error)
 
     def distance(self, values: Any) -> ErrorSize:
@@ -81,6 +93,10 @@ class Reference:
     def allow(self, values: Any) -> None:
         """Raise the yardstick to the error of a further run that is known to be right."""
         self.yardstick = larger(self.yardstick, self.distance(values))
+        if self.is_float:
+            found = _flat(values)
+            self._small.allow(found[self._kept])
+            self._fragile |= ~np.isfinite(found)
 
     def measure(self, values: Any) -> LeafResult:
         """Judge one run's values for this output."""
@@ -98,11 +114,20 @@ class Reference:
             if max_ratio > max_limit:
                 beyond = np.abs(errors[np.isfinite(errors)]) > max_limit * self.yardstick.max
                 wrong += int(beyond.sum())
+            small_ratio = self._small.ratio(found[self._kept])
         is_off = wrong or rms_ratio > rms_limit
+        reason = "NaN or infinite in other places than the true values" if stray else doubt
+        if not is_off and small_ratio > _SMALL_VALUES_LIMIT:
+            is_off = True
+            reason = f"its small values are off by {small_ratio:,.0f} times their own rounding"
+        # A scalar's ratio is too much a matter of luck to mean anything below the limit.
+        share = max(rms_ratio / rms_limit, max_ratio / max_limit) if found.size > 1 else 0
+        if not (is_off or reason) and share > _NEAR_LIMIT_SHARE:
+            reason = NEAR_LIMIT
         return replace(
             self.blank,
-            status="off" if is_off else "unknown" if doubt else "ok",
-            reason="NaN or infinite in other places than the true values" if stray else doubt,
+            status="off" if is_off else "unknown" if reason else "ok",
+            reason=reason,
             compiled=error,
             yardstick=self.yardstick,
             rms_ratio=math.inf if stray or bad_masks else rms_ratio,
@@ -116,19 +141,27 @@ class Reference:
     def _irregular(self, found: Any) -> tuple[int, int, str]:
         """Count the wrongly non-finite elements and the wrong masks, and name any doubt."""
         if self._plain is None:
-            return 0 if math.isfinite(found.sum()) else int((~np.isfinite(found)).sum()), 0, ""
+            if math.isfinite(found.sum()):
+                return 0, 0, ""
+            count, doubt = self._unexplained(~np.isfinite(found))
+            return count, 0, doubt
         # Where the plain run overflows too, the cause is the type that the user chose.
         wide, plain = compare_non_finite(found, self._true), compare_non_finite(found, self._plain)
         stray = wide.spurious & plain.spurious
         stray |= np.isinf(self._true) & (self._plain == self._true) & (found != self._true)
         masks = self._masks & np.isfinite(found) & (found != self._plain)
         gaps = np.abs(found[masks] / self._true[masks] - 1)
-        doubt = ""
+        count, doubt = self._unexplained(stray)
         if (wide.lost_nan & plain.lost_nan).any():
             doubt = "the compiled run has numbers where the others have NaN"
         elif np.isnan(found).all():
             doubt = ALL_NAN
-        return int(stray.sum()), int((gaps > _MASK_TOLERANCE).sum()), doubt
+        return count, int((gaps > _MASK_TOLERANCE).sum()), doubt
+
+    def _unexplained(self, stray: Any) -> tuple[int, str]:
+        """Count the stray elements, unless other rounding makes most of them, as in arccos(1)."""
+        count = int(stray.sum())
+        return (0, _FRAGILE) if 2 * (stray & self._fragile).sum() > count else (count, "")
 
     def _measure_exactly(self, found: Any) -> LeafResult:
         differs = found != self._true

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 from logwatch.step.barriers import candidates
 from logwatch.step.cures import Leads, find_cures
@@ -86,11 +87,39 @@ def _find_place(
         _add_reproducer(program, judgement, locator, region)
     except Exception as error:
         result.notes.append(f"The place's inputs could not be kept ({summary(error)}).")
+    if locator.is_minimal and len(result.off_leaves) > 1:
+        shares = judgement.fault_shares(locator.run(region))
+        if others := [index for index, share in shares.items() if not share]:
+            _add_second_place(program, judgement, others, budget - locator.trials, progress)
     eqns = locator.equations(region)
     if len(eqns) > MAX_LISTED_OPERATIONS:
         return Leads()
     stays_with = functools.partial(locator.stays_with, region)
     return Leads(candidates(locator.step, eqns), len(eqns) > 1, stays_with)
+
+
+def _add_second_place(
+    program: Program,
+    judgement: Judgement,
+    outputs: list[int],
+    budget: int,
+    progress: Callable[[str], None],
+) -> None:
+    """Add the line that spoils some outputs which the first place leaves right."""
+
+    def fault_share(found: Any) -> float:
+        shares = judgement.fault_shares(found)
+        return max(shares[index] for index in outputs)
+
+    result, locator = judgement.result, Locator(program, fault_share, budget, progress)
+    locator.search()
+    lines = locator.place(locator.region).source_lines[:1] if locator.region else []
+    if lines and lines == result.source_lines[:1]:  # the same line in another layer
+        return
+    ranked = dict.fromkeys([*result.source_lines[:1], *lines, *result.source_lines])
+    result.source_lines = list(ranked)[:MAX_SOURCE_LINES]
+    cause = f"{lines[0]} does, so there are two faults" if lines else "there may be another fault"
+    result.notes.append(f"This place does not spoil {result.leaves[outputs[0]].path}: {cause}.")
 
 
 def _add_reproducer(

@@ -6,6 +6,8 @@ Most healthy steps are cleared by one plain and one wide run. An output that loo
 1. The compiled run broke near ties the other way.
 2. It was computed from another output by a formula that magnifies rounding, as Adam's update does.
 3. The plain run was lucky: other runs with errors of the same size land as far away.
+
+An output near its limit is a suspect too, and stays unknown if none of them explains it.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -18,7 +20,7 @@ from logwatch.checks.errors import rms
 from logwatch.model.step import LeafResult
 from logwatch.step import decisions
 from logwatch.step.arrays import is_float, placed_like, roundoff, shaken, to_host, widen
-from logwatch.step.compare import Reference, larger
+from logwatch.step.compare import NEAR_LIMIT, Reference, larger
 from logwatch.step.decisions import Value
 from logwatch.step.lockstep import Findings, Lockstep, Variation
 from logwatch.step.observe import observe
@@ -69,12 +71,15 @@ class Trial:
             self._adopted = everything
             self._measure(before, self._variation)
         self._vary_rounding()
-        if self._suspects and has_ties and settled.isdisjoint(self._suspects):
+        if self._suspects and has_ties and settled.isdisjoint(self._off() or self._suspects):
             self._vary_ties()
-        if self._suspects and before - set(self._suspects):
+        if (off := self._off()) and before - off:
             # An output that was rightly computed from a wrong one is wrong too.
-            self._adopted = set(everything) - set(self._suspects)
-            self._recheck(before - set(self._suspects))
+            self._adopted = set(everything) - off
+            self._recheck(before - off)
+
+    def _off(self) -> set[int]:
+        return {index for index in self._suspects if self.leaves[index].status == "off"}
 
     def _lockstep(self, variation: Variation, look: Callable[[int, Value], None]) -> None:
         def receive(index: int, value: Value) -> Value:
@@ -99,8 +104,8 @@ class Trial:
         self._lockstep(variation, look)
 
     def _judge(self, index: int, reference: Reference) -> None:
-        self.leaves[index] = reference.measure(self._outputs[index])
-        if self.leaves[index].status == "off":
+        leaf = self.leaves[index] = reference.measure(self._outputs[index])
+        if leaf.status == "off" or leaf.reason == NEAR_LIMIT:
             self._suspects[index] = reference
         else:
             self._suspects.pop(index, None)

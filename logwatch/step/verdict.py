@@ -59,15 +59,19 @@ class Judgement:
 
     def fault_share(self, outputs: Sequence[Any]) -> float:
         """Return how much of the compiled run's error another run has, or 0 if it is not off."""
-        share = 0.0
+        return max(self.fault_shares(outputs).values(), default=0.0)
+
+    def fault_shares(self, outputs: Sequence[Any]) -> dict[int, float]:
+        """Return that share for each of the worst outputs, by index."""
+        shares = dict.fromkeys(self._witnesses, 0.0)
         for index, (true, fault) in self._witnesses.items():
             leaf = true.measure(outputs[index])
             if leaf.status == "off" and not (leaf.non_finite or fault.non_finite):
                 is_less = leaf.compiled.rms < fault.compiled.rms
-                share = max(share, leaf.compiled.rms / fault.compiled.rms if is_less else 1.0)
+                shares[index] = leaf.compiled.rms / fault.compiled.rms if is_less else 1.0
             elif leaf.status == "off" and leaf.non_finite:
-                return 1.0
-        return share
+                shares[index] = 1.0
+        return shares
 
     def clears(self, outputs: Sequence[Any]) -> bool:
         """Say whether all of another run's flat outputs are within rounding."""
@@ -112,6 +116,9 @@ def judge(program: Program, progress: Callable[[str], None] | None = None) -> Ju
     devices = {d for out in outputs if isinstance(out, jax.Array) for d in out.devices()}
     device = next(iter(devices), None) or jax.devices()[0]
     notes = trial.notes
+    if noise := [leaf.path for leaf in _noise(leaves) if leaf.status == "ok"]:
+        others = f" and {len(noise) - 1:,} more" if noise[1:] else ""
+        notes.append(f"Rounding makes up so much of {noise[0]}{others} that a fault may not show.")
     if not program.is_jitted:
         notes.append("The step is not one jitted function, so it was checked under jax.jit.")
     result = StepCheck(
@@ -174,11 +181,15 @@ def _gaps(findings: Findings, leaves: Sequence[LeafResult]) -> list[str]:
     elif all(leaf.status == "ok" and leaf.yardstick.rms and _is_blank(leaf) for leaf in leaves):
         gaps.append("Every output is zero or infinite, so a fault might not show. Use real inputs.")
     # A few outputs of pure noise are usual: a bias before a normalisation has a gradient of zero.
-    rounded = [leaf for leaf in leaves if leaf.plain.rms > 0]
-    noise = [leaf for leaf in rounded if leaf.yardstick.rms > _NOISE_SHARE * leaf.scale]
+    rounded, noise = [leaf for leaf in leaves if leaf.plain.rms > 0], _noise(leaves)
     if 2 * _elements(noise) > _elements(rounded) and any(leaf.scale for leaf in noise):
         gaps.append("Rounding alone changes most outputs so much that a fault would not show.")
     return gaps
+
+
+def _noise(leaves: Sequence[LeafResult]) -> list[LeafResult]:
+    rounded = (leaf for leaf in leaves if leaf.plain.rms > 0)
+    return [leaf for leaf in rounded if leaf.yardstick.rms > _NOISE_SHARE * leaf.scale]
 
 
 def _is_blank(leaf: LeafResult) -> bool:
