@@ -42,6 +42,15 @@ def layer(x):
     return y * x
 
 
+def test_a_second_fault_in_another_output_gets_its_line():
+    def step(x):
+        return layer(x), FORWARD(jnp.sin(x))  # here
+
+    result = locate(step, X)
+    assert set(result.source_lines[:2]) == {marked(layer), marked(step)}
+    assert "two faults" in result.notes[0]
+
+
 @jax.custom_jvp
 def with_own_derivative(x):
     return layer(x)

@@ -78,6 +78,43 @@ def test_a_mask_does_not_hide_the_values_beside_it():
     assert check(step, normal(), identity(short)).affected == "yes"
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_large_values_do_not_hide_a_fault_in_small_ones(dtype):
+    def step(x, wrong):
+        return jnp.where(x > 0, x * 1.1e4, wrong(x * 1.1e-4))
+
+    assert check(step, normal(dtype=dtype), same).affected == "no"
+    (leaf,) = check(step, normal(dtype=dtype), identity(lambda x: x / 2)).off_leaves
+    assert leaf.worst_ratio < leaf.rms_limit
+    assert "small values" in leaf.reason
+
+
+@pytest.mark.parametrize(("roundings", "verdict"), [(1, "no"), (2.2, "unknown"), (4, "yes")])
+def test_an_output_near_its_limit_is_not_cleared(roundings, verdict):
+    def step(x, change):
+        return change(x * 1.1).astype("bfloat16")
+
+    x = normal()
+    (leaf,) = check(step, x, same).leaves
+    excess = (roundings**2 - 1) ** 0.5 * leaf.yardstick.rms / leaf.scale
+    assert check(step, x, identity(lambda x: x * (1 + excess))).affected == verdict
+
+
+def test_a_nan_that_rounding_can_make_is_no_proof():
+    def step(x, change):
+        return jnp.arccos(change(x * 0.5))
+
+    assert check(step, jnp.full((32, 32), 2.0), identity(one_step_up)).affected == "unknown"
+    assert check(step, jnp.full((32, 32), 1.0), identity(lambda x: x + 1)).affected == "yes"
+
+
+def test_an_output_that_is_mostly_rounding_is_named():
+    def step(x):
+        return x @ x, jax.lax.fori_loop(0, 60, lambda _, x: 4 * x * (1 - x), abs(x[0]) / 5)
+
+    assert "so much of out[1] that a fault may not show" in check(jax.jit(step), normal()).notes[0]
+
+
 def test_a_scalar_is_not_blamed_for_the_plain_runs_luck():
     def step(x):
         return identity(one_step_up)(x * 3) - x * 3  # exactly 0 in the plain run

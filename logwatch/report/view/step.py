@@ -151,7 +151,8 @@ def _wrong_elements(leaf: LeafResult) -> str:
     if leaf.status == "unknown":
         return "unknown"
     if leaf.status == "off" and not leaf.wrong_elements:
-        return "spread out"  # no single element is beyond its limit, but together they are
+        # No single element is beyond the output's limit, but together they are, or small ones are.
+        return "small ones" if leaf.reason else "spread out"
     return f"{leaf.wrong_elements:,} of {math.prod(leaf.shape):,}"
 
 
