@@ -1,5 +1,6 @@
 """Work out the pins of one kernel: prove a configuration, find its key, and compare the times."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -47,6 +48,8 @@ class Sources(NamedTuple):
     kernels: Sequence[JudgedKernel]
     fusions: FusionIndex
     keys: KeyIndex
+    #: See ``unplaced_comparisons``.
+    unplaced: Counter[int]
     #: Set if each configuration is to be measured before it is pinned.
     meter: TileMeter | None
 
@@ -66,7 +69,7 @@ class KernelPinner:
         self._platform = platform_of(judged, environments)
         #: The operation that the logged values matched.
         self._operation = operation_of(judged.evidence.hlo or "")
-        self._values = LoggedValues(judged, self._operation)
+        self._values = LoggedValues(judged, self._operation, sources.unplaced)
 
     def pins(self) -> tuple[list[ProvenPin], NoPinError | None]:
         """Return the pins, and what is in the way if they leave some of the kernel unpinned."""
@@ -117,7 +120,7 @@ class KernelPinner:
         why = "Only an autotune log lists the configurations"
         inputs, name = self._sources.report.inputs, self._report.name
         if not any("autotune_log" in entry.environment for entry in inputs):
-            return NoPinError(f"{why}, and none was given.", Need.AUTOTUNE_LOG)
+            return NoPinError(f"{why}, and none was given, or it has no whole entry.", Need.AUTOTUNE_LOG)
         if not name:
             why = "Nothing ties it to an entry of the autotune log, as no HLO gives it a name."
             return NoPinError(why, Need.DUMP)

@@ -78,7 +78,7 @@ def check_destination(path: str) -> None:
     """
     if not path.endswith(TEXT_SUFFIXES):
         raise InputError(f"{path}: end the name with .txt, or XLA may read the pins as binary")
-    if _DUMPS_OWN.fullmatch(os.path.basename(path)):
+    if _DUMPS_OWN.fullmatch(os.path.basename(os.path.realpath(path))):
         raise InputError(f"{path} belongs to a dump. Write the pins somewhere else.")
     if os.path.exists(path):
         read_own_pins(path)

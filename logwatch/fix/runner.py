@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from logwatch.fix.kernel import KernelPinner, Sources
 from logwatch.fix.keys import KeyIndex
+from logwatch.fix.logged import unplaced_comparisons
 from logwatch.fix.measured import TileMeter
 from logwatch.fix.pin_file import OwnPins, Pin, read_own_pins, write_pins
 from logwatch.fix.settings import settings_for
@@ -51,7 +52,7 @@ def fix(report: Report, judged: Sequence[JudgedKernel], request: FixRequest) -> 
     with ExitStack() as stack:
         meter = request.replay and TileMeter(stack.enter_context(Replayer(request.replay)))
         fusions, keys = FusionIndex(request.dumps), KeyIndex(request.dumps)
-        sources = Sources(report, judged, fusions, keys, meter)
+        sources = Sources(report, judged, fusions, keys, unplaced_comparisons(judged), meter)
         for kernel in (kernel for kernel in tuned if kernel.at_risk != "no"):
             job = jobs.of(kernel)
             proven, obstacle = KernelPinner(by_id[kernel.id], sources).pins()

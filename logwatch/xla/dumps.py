@@ -40,6 +40,9 @@ _HLO_START = re.compile(
 _AUTOTUNE_START = re.compile(
     r"(?:\s|#[^\n]*+)*+(?:logs|results|entries|instruction_profiles|device|version)\b"
 )
+#: XLA leaves its autotune log empty if it tunes nothing, as when every kernel is pinned. Only the
+#: name then tells it from HLO that was lost, and XLA numbers the files that it writes HLO to.
+_TUNING_NAME = re.compile(r"(?!module_\d|autotuner_\d|\w*fusion_\d).*tun(?:e|ing)(?!.*\.hlo)", re.I)
 #: A job's log is often kept in its dump's folder, and is no sign that any HLO is missing.
 _LOG_NAME = re.compile(r"\.(?:log|out|err)(?:\.gz)?$")
 
@@ -181,6 +184,7 @@ def _text(path: str, *, named: bool) -> str | None:
         start = decoded(head)
         if not (start.startswith("HloModule") if is_report else _HLO_START.match(start)):
             is_tuning = _AUTOTUNE_START.match(start) or holds_results(path, head)
+            is_tuning = is_tuning or (not head and _TUNING_NAME.match(os.path.basename(path)))
             if ((is_report or _LOG_NAME.search(path)) and not named) or is_tuning:
                 return None
             raise HloError("it is not HLO" if head else "it is empty")
