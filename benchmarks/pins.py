@@ -8,8 +8,9 @@ tries in its cache folder.
 
 The dump and the keys are XLA's own. Nothing can be tuned without a GPU, so the logs are synthetic:
 in two of a model's four matmuls, cuBLAS is wrong and was kept. The user has pinned a third already.
-The job is then compiled with the shell lines that ``fix`` prints. jax 0.5 gets the A100 example
-instead. The status is 1 unless every check holds.
+The job is then compiled with the shell lines that ``fix`` prints. A second model has a call of
+cuDNN and one of cuBLAS. jax 0.5 gets the A100 example instead. The status is 1 unless every check
+holds.
 """
 
 import argparse
@@ -44,7 +45,16 @@ PINS = """it's "$HOME" pins.txt"""
 OLD_FORMAT = "--xla_gpu_use_new_autotune_cache_format=false"
 FIRST_WITH_NEW_FORMAT = (0, 11, 2)
 VERBOSE = "autotuner_cache=2,autotuner_cache_interface=1,config_assigner=1"
-CHECKS = ("Was cuBLAS", "Pinned tile", "Neighbours unchanged", "No pin if cuBLAS is right")
+CHECKS = ("Was faulty", "As pinned", "Neighbours unchanged", "No pin if the reference is right")
+KNOB = ("tuning_knobs", [("key", 2), ("value", 4)])
+#: The algorithms of each kind of library call: the faulty one, and the sound one.
+ALGORITHMS = {
+    "gemm": [("gemm", [("algorithm", n), ("autotune_workspace_size", n << 20)]) for n in (1, 3)],
+    "conv": [
+        ("algorithm", [("algo_id", n), KNOB, ("workspace_size", [("value", n << 10)])])
+        for n in (11, 28)
+    ],
+}
 
 
 class Job(NamedTuple):
@@ -59,6 +69,7 @@ class Job(NamedTuple):
         flags = f"--xla_dump_to={self.folder / name} --xla_dump_hlo_pass_re=triton-gemm-rewriter"
         if self.version < (0, 9):  # these do not compile without a device otherwise
             flags += " --xla_gpu_autotune_level=0"
+        flags += " --xla_gpu_enable_triton_gemm=false" * (model == "calls")
         settings = {"XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LEVEL": "0"}
         command = shlex.join([self.python, str(JOB), model, str(self.target)])
         done = subprocess.run(
@@ -95,21 +106,21 @@ def adding(*flags: str) -> list[str]:
     return [f'export XLA_FLAGS="$XLA_FLAGS {" ".join(flags)}"']
 
 
-def old_keys(job: Job) -> Iterator[tuple[str, str]]:
+def old_keys(job: Job, model: str) -> Iterator[tuple[str, str]]:
     """Yield the device and the text of each key that XLA looks up."""
-    log = job.compile("first", "layers", adding(*job.flags))
+    log = job.compile("first", model, adding(*job.flags))
     yield from re.findall(r"<key model='(.*?)', hlo='(.*?)'[,>]", log, re.DOTALL)
     for file in (job.folder / "first").glob("*.autotune_results.pbtxt"):
         yield from ((one.device, one.hlo) for one in read_results(str(file)).results)
 
 
-def new_keys(job: Job) -> dict[str, Any]:
+def new_keys(job: Job, model: str) -> dict[str, Any]:
     """Return the key of each instruction, by its name."""
     cache, trace = job.folder / "cache", job.folder / "trace"
     cache.mkdir()
     wrap = f"strace -f --seccomp-bpf -s 400 -e trace=access -o {trace}"
     flag = f"--xla_gpu_per_fusion_autotune_cache_dir={cache}"
-    log = job.compile("first", "layers", adding(flag), wrap)
+    log = job.compile("first", model, adding(flag), wrap)
     paths = dict.fromkeys(re.findall(r"/cache/(\w{16})/(\w{32})\.pb", trace.read_text()))
     names = re.findall(r"Getting config for HLO: %(\S+)", log)
     codegen, backends = re.findall(r"Codegen version: (\w+) from (\S+)", log)[0]
@@ -118,14 +129,15 @@ def new_keys(job: Job) -> dict[str, Any]:
     return {name: synthetic.NewKey(*path, codegen, versions) for name, path in pairs}
 
 
-def entry_maker(job: Job) -> tuple[Callable[[Operation, Any], str], dict[str, Any]]:
+def entry_maker(job: Job, model: str) -> tuple[Callable[[Operation, Any], str], dict[str, Any]]:
     """Return a function that writes a fusion's entry of a results file, and the new keys."""
     if job.format == "new":
-        keys = new_keys(job)
+        keys = new_keys(job, model)
 
         def new(fusion: Operation, config: Any) -> str:
             key, kind = keys[fusion.name or ""], config.settings[0]
-            backend = "TRITON" if kind == "triton" else "CUBLASLT_FISSION"
+            cublas = "CUBLASLT_FISSION" if fusion.role == "fusion" else "CUBLASLT"
+            backend = {"triton": "TRITON", "algorithm": "CUDNN", "gemm": cublas}[kind]
             return (
                 f'entries {{ key {{ target {{ device: "{key.device}" hlo_fingerprint: '
                 f'"{key.fingerprint}" }} environment {{ codegen_version: "{key.codegen_version}" }}'
@@ -134,7 +146,7 @@ def entry_maker(job: Job) -> tuple[Callable[[Operation, Any], str], dict[str, An
             )
 
         return new, keys
-    found = [(operation_of(hlo), device, hlo) for device, hlo in old_keys(job)]
+    found = [(operation_of(hlo), device, hlo) for device, hlo in old_keys(job, model)]
 
     def old(fusion: Operation, config: Any) -> str:
         device, hlo = next((d, h) for key, d, h in found if key and same_operation(key, fusion))
@@ -146,15 +158,23 @@ def entry_maker(job: Job) -> tuple[Callable[[Operation, Any], str], dict[str, An
     return old, {}
 
 
+def scaled(
+    operation: Operation, factor: float, *, swap: bool
+) -> tuple[list[tuple[int, float, float]], int]:
+    """Return samples in which one side is off by a factor, and the output's size."""
+    root = operation.program().buffers[0].root
+    truth = enumerate(Evaluator(root).output(np.arange(10)).tolist())
+    samples = [(i, x, x * factor) if swap else (i, x * factor, x) for i, x in truth]
+    return samples, root.shape.size
+
+
 def write_logs(
     job: Job, fusions: list[Operation], keys: dict[str, Any], *, swap: bool
 ) -> list[Path]:
     """Write the logs of a job in which one side gives half of the true values."""
     blocks, entries = [], []
     for fusion in fusions:
-        root = fusion.program().buffers[0].root
-        truth = enumerate(Evaluator(root).output(np.arange(10)).tolist())
-        samples = [(i, true, true / 2) if swap else (i, true / 2, true) for i, true in truth]
+        samples, size = scaled(fusion, 0.5, swap=swap)
         is_legacy = job.version < (0, 9)
         own = None if is_legacy else samples
         tiles = [
@@ -165,9 +185,7 @@ def write_logs(
         tries = [synthetic.CUBLAS, *(tiles if keys else tiles[::-1])]
         form = "legacy" if is_legacy else "profiles" if keys else "unified"
         key = keys.get(fusion.name or "")
-        entries.append(
-            synthetic.autotune_entry(form, tries, fusion.name, key, root.shape.size, is_legacy)
-        )
+        entries.append(synthetic.autotune_entry(form, tries, fusion.name, key, size, is_legacy))
         blocks += [samples, samples] * is_legacy
     log, autotune = job.folder / "job.log", job.folder / "autotune.txt"
     log.write_bytes(synthetic.job_log(*blocks, head=["step 0"]))
@@ -194,7 +212,7 @@ def has_tile(compiled: list[Operation], fusion: Operation, tile: tuple[int, ...]
 
 
 def prove_layers(job: Job) -> list[bool]:
-    entry, keys = entry_maker(job)
+    entry, keys = entry_maker(job, "layers")
     fusions = job.operations("first", "after_triton-gemm-rewriter*")
     # By the size of the larger operand, as split-K changes that of the output.
     by_size = {max(shape.size for shape in one.program().inputs): one for one in fusions}
@@ -241,6 +259,45 @@ def prove_layers(job: Job) -> list[bool]:
     ]
 
 
+def algorithm_of(call: Operation) -> tuple[int, int]:
+    """Return a compiled call's algorithm, and the size of its workspace."""
+    config = backend_config(call)
+    if call.role == "gemm":
+        number = config["gemm_backend_config"]["selected_algorithm"]
+    else:
+        number = config["cudnn_conv_backend_config"]["algorithm"]["algo_id"]
+    return int(number), call.result.arrays()[-1].size
+
+
+def prove_calls(job: Job) -> list[bool | None]:
+    """Pin a call of cuDNN and one of cuBLAS, whose first algorithms give garbage and were kept."""
+    entry, keys = entry_maker(job, "calls")
+    calls, own = job.operations("first"), job.folder / "own.txt"
+    entries = (entry(one, synthetic.Tried(ALGORITHMS[one.role][0], 0)) for one in calls)
+    own.write_text("version: 3\n" * (job.format == "old") + "".join(entries))
+    load = f"--xla_gpu_load_autotune_results_from={own}"
+    job.compile("before", "calls", adding(load, *job.flags))
+
+    def fix(*, swap: bool) -> Any:
+        logged = []
+        for call in calls:
+            samples, size = scaled(call, 1e20, swap=swap)
+            first, second = ALGORITHMS[call.role]
+            tries = [synthetic.Tried(first, 9200), synthetic.Tried(second, 9900, "wrong", samples)]
+            form, key = "profiles" if keys else "unified", keys.get(call.name or "")
+            logged.append(
+                synthetic.autotune_entry(form, tries, call.name, key, size, call=call.text)
+            )
+        (log := job.folder / "autotune.txt").write_text("".join(logged))
+        return job.fix(log, "--dump", job.folder / "before", "-o", job.folder / PINS)["file"]
+
+    no_pin, file = not fix(swap=False), fix(swap=True)
+    job.compile("after", "calls", file["commands"] if file else [])
+    before, after = ({*map(algorithm_of, job.operations(name))} for name in ("before", "after"))
+    was_faulty = before == {(1, 1 << 20), (11, 11 << 10)}
+    return [was_faulty, after == {(3, 3 << 20), (28, 28 << 10)}, None, no_pin]
+
+
 def prove_example(job: Job) -> list[bool | None]:
     """Pin the A100 example with its sides swapped, on the dump that XLA makes of its kernel."""
     job.compile("example", "positions")
@@ -263,15 +320,17 @@ def rows(python: str, target: Path) -> Iterator[tuple[str, Sequence[bool | None]
     query = [python, "-c", "import jaxlib.version as v; print(v.__version__)"]
     stated = subprocess.check_output(query, text=True).strip()
     version = release(stated)
+    # jax 0.5 fuses the example's slice, and makes no fusion of a plain matmul.
+    proofs: dict[str, Callable[[Job], Sequence[bool | None]]] = (
+        {"The A100 example": prove_example}
+        if version[:2] == (0, 5)
+        else {"Four matmuls": prove_layers, "Two library calls": prove_calls}
+    )
     for form in ("new", "old") if version >= FIRST_WITH_NEW_FORMAT else ("old",):
-        with tempfile.TemporaryDirectory() as folder:
-            job = Job(python, version, target.resolve(), Path(folder), form)
-            lead = f"{stated} | {target.stem.upper()} | {form}"
-            # jax 0.5 fuses the example's slice, and makes no fusion of a plain matmul.
-            if version[:2] == (0, 5):
-                yield f"{lead} | The A100 example", prove_example(job)
-            else:
-                yield f"{lead} | Four matmuls", prove_layers(job)
+        for model, prove in proofs.items():
+            with tempfile.TemporaryDirectory() as folder:
+                job = Job(python, version, target.resolve(), Path(folder), form)
+                yield f"{stated} | {target.stem.upper()} | {form} | {model}", prove(job)
 
 
 def main() -> int:

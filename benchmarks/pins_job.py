@@ -1,6 +1,6 @@
 """Compile a model for a GPU that is not there. ``benchmarks/pins.py`` runs this as its job.
 
-python pins_job.py layers|positions TARGET
+python pins_job.py layers|positions|calls TARGET
 """
 
 import importlib
@@ -27,6 +27,12 @@ def positions(x: Any, table: Any, w: Any) -> Any:
     return jax.lax.scan(layer, x, jax.numpy.arange(2))[0]
 
 
+def calls(image: Any, kernel: Any, x: Any, w: Any) -> Any:
+    """A call of cuDNN, and with Triton turned off, one of cuBLAS."""
+    layouts = ("NHWC", "OHWI", "NHWC")
+    return jax.lax.conv_general_dilated(image, kernel, (1, 1), "SAME", None, None, layouts), x @ w
+
+
 F32, F16 = "float32", "float16"
 ARGUMENTS: dict[str, list[tuple[tuple[int, ...], str]]] = {
     "layers": [
@@ -37,6 +43,7 @@ ARGUMENTS: dict[str, list[tuple[tuple[int, ...], str]]] = {
         ((128, 48), F32),
     ],
     "positions": [((4, 16), F32), ((2, 16), F32), ((16, 16), F32)],
+    "calls": [((2, 8, 8, 8), F32), ((16, 3, 3, 8), F32), ((32, 96), F32), ((96, 48), F32)],
 }
 
 

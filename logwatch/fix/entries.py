@@ -10,7 +10,6 @@ from logwatch.xla.results.records import StoredResult
 
 #: The old format has a field for each of these kinds of settings, which also names the back end.
 _OLD_KINDS = ("triton", "gemm", "algorithm")
-_TILE_SIZES = ("block_m", "block_n", "block_k")
 #: What XLA writes as a device's and an instruction's fingerprint, and as a back end's name.
 _HEXADECIMAL = re.compile(r"[0-9a-f]+")
 _ENUM_NAME = re.compile(r"[A-Z][A-Z_]*")
@@ -93,8 +92,8 @@ def _settings(config: Config) -> ProtoMessage:
         settings = parse_message(config.settings.encode())
     except MalformedError:
         settings = ProtoMessage()
-    tile = settings.child("triton")
-    lacks_sizes = settings.get("triton") is not None and not all(map(tile.integer, _TILE_SIZES))
+    # An empty ``gemm`` is algorithm 0, but there is no tile without sizes.
+    lacks_sizes = settings.get("triton") is not None and not settings.child("triton").fields
     is_one = len(settings.fields) == 1 and isinstance(settings.fields[0][1], ProtoMessage)
     if lacks_sizes or not is_one:
         raise NoPinError("The autotune log does not give the settings of the right configuration.")

@@ -21,6 +21,7 @@ from logwatch.model.fix import PinnedConfig
 from logwatch.model.report import Location, Report
 from logwatch.parse.xla.autotune_entries import ParsedEntry
 from logwatch.replay.fusion_index import FusionIndex, short_list
+from logwatch.replay.sides import tile_of
 from logwatch.xla.autotune_log.records import AutotuneEntry
 from logwatch.xla.hlo import Operation, UnsupportedError
 from logwatch.xla.results.configs import backend_title
@@ -32,10 +33,10 @@ _MAX_ALIASES = 6
 #: These autotuners write no autotune log, which is where a configuration's settings come from.
 _UNLISTED = {
     "conv": (
-        "This version's convolution picker does not log the workspace that an algorithm needs. A "
-        "pin with too small a one would corrupt memory."
+        "This version's convolution picker writes no autotune log, and its message lacks the "
+        "workspace that an algorithm needs. A pin must state that."
     ),
-    "gemm": "This version's cuBLAS picker does not log which algorithms it compared.",
+    "gemm": "This version's cuBLAS picker writes no autotune log, and names no algorithm.",
     "triton_tilings": "This version's tiling autotuner does not log which tiles it compared.",
     "verifier": "The numerics verifier checks a kernel that is chosen, and offers no other.",
 }
@@ -112,7 +113,11 @@ class KernelPinner:
             return NoPinError(f"{why} No operation in the dump gives its values.", Need.DUMP)
         is_compared = {"gemm_fusion", "unified"}.intersection(report.components)
         if not report.samples and is_compared and not self._sources.meter:
-            return NoPinError(f"{why} The logs have no values for it.", Need.REPLAY)
+            why += " The logs have no values for it, as is always so with jax 0.9.0 to 0.11.1."
+            rejected = [config for entry in self._judged.entries for config in entry.mismatches]
+            # A replay measures nothing but tiles.
+            may_help = not rejected or any(tile_of(config.settings) for config in rejected)
+            return NoPinError(why, Need.REPLAY if may_help else None)
         return NoPinError(why)
 
     def _no_entry(self) -> NoPinError:
@@ -120,7 +125,9 @@ class KernelPinner:
         why = "Only an autotune log lists the configurations"
         inputs, name = self._sources.report.inputs, self._report.name
         if not any("autotune_log" in entry.environment for entry in inputs):
-            return NoPinError(f"{why}, and none was given, or it has no whole entry.", Need.AUTOTUNE_LOG)
+            return NoPinError(
+                f"{why}, and none was given, or it has no whole entry.", Need.AUTOTUNE_LOG
+            )
         if not name:
             why = "Nothing ties it to an entry of the autotune log, as no HLO gives it a name."
             return NoPinError(why, Need.DUMP)

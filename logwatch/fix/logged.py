@@ -128,7 +128,7 @@ class LoggedValues:
         elif self._could_be_repeats():
             why = (
                 "The log has other mismatches that no operation in the dump accounts for. If it "
-                "holds several runs, those may be this kernel's, from configurations that are wrong."
+                "holds several runs, those may be wrong configurations of this kernel."
             )
         else:
             return

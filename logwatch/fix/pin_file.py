@@ -160,7 +160,7 @@ def _merged(form: Format, pins: Sequence[Pin], files: Sequence[OwnPins]) -> tupl
     def rival_of(result: StoredResult) -> StoredResult | None:
         """Return the entry that has this one's key already, or else put this one in force."""
         alike = in_force.setdefault(_target(result), [])
-        rival = next((other for other in alike if _same_versions(result, other)), None)
+        rival = next((other for other in alike if result.shares_platform(other)), None)
         alike += [] if rival else [result]
         return rival
 
@@ -191,14 +191,6 @@ def _merged(form: Format, pins: Sequence[Pin], files: Sequence[OwnPins]) -> tupl
 def _target(result: StoredResult) -> tuple[str, ...]:
     scope = result.message.child("key").child("target").text("explicit_version")
     return result.device, result.hlo, result.fingerprint, scope
-
-
-def _same_versions(one: StoredResult, other: StoredResult) -> bool:
-    """Say whether XLA could take two entries of one target for the same key."""
-    if one.format == "new":
-        return one.codegen_version == other.codegen_version
-    # An entry without a version gets that of the jax which loads it.
-    return one.version == other.version or not (one.version and other.version)
 
 
 def _same_config(one: StoredResult, other: StoredResult) -> bool:

@@ -26,8 +26,9 @@ _STEPS = {
     ),
 }
 _AFTER_RUN = (
-    "Run again with --keep, and give the logs and dumps that it keeps to logwatch fix --replay, "
-    "which measures the tiles."
+    "run --fix cannot prove this pin, but logwatch fix --replay can measure the tiles. Run with "
+    "--keep, which names a folder DIR. Then, on the job's GPU: logwatch fix DIR/output --dump "
+    "DIR/ranks -o FILE --replay"
 )
 #: In a report, the step that leads to this command has these words.
 _POINTS_TO_FIX = "logwatch fix"

@@ -58,10 +58,13 @@ def job_log(*blocks, head=()):
     return encode([*head, *(line for samples in blocks for line in thread.block(samples))])
 
 
-def autotune_entry(form, tries, name=NAME, key=None, size=64, split_k=True):
-    """Return one entry of an autotune log, for an f32 output of so many elements."""
+def autotune_entry(form, tries, name=NAME, key=None, size=64, split_k=True, call=None):
+    """Return one entry of an autotune log, for an f32 output of so many elements.
+
+    It is a fusion's, unless ``call`` is the HLO of a library call.
+    """
     if form == "profiles":
-        return _profiles(tries, name, key or NewKey(), size)
+        return _profiles(tries, name, key or NewKey(), size, call)
     results = []
     for one in tries:
         kind, fields = one.settings
@@ -70,13 +73,14 @@ def autotune_entry(form, tries, name=NAME, key=None, size=64, split_k=True):
         results.append(("results", [*failure, _time(one), (kind, fields)]))
     if form == "legacy":
         return text([("logs", [*results, ("fusion_name", name.encode())])])
-    packed = autotune_logs.binary((1, name.encode()), (2, b"fusion"))
+    packed = autotune_logs.binary((1, name.encode()), (2, b"custom-call" if call else b"fusion"))
     instruction = [("type_url", b"type.googleapis.com/xla.HloInstructionProto"), ("value", packed)]
     return text([("logs", [("instr", instruction), *results])])
 
 
-def _profiles(tries, name, key, size):
+def _profiles(tries, name, key, size, call):
     backends = {"triton": "TRITON", "gemm": "CUBLASLT_FISSION", "algorithm": "CUDNN"}
+    backends |= {"gemm": "CUBLASLT"} if call else {}
     fields = [("hlo_fingerprint", key.fingerprint.encode())]
     for one in tries:
         config = [("backend", backends[one.settings[0]]), ("backend_config", [one.settings])]
@@ -85,7 +89,8 @@ def _profiles(tries, name, key, size):
             fields.append(("failed_configs", [("config", config), *failure]))
         else:
             fields.append(("config_profiles", [("config", config), _time(one)]))
-    fields.append(("hlo_text", f"%{name} = f32[{size}]{{0}} fusion(%a), calls=%c".encode()))
+    hlo = call or f"%{name} = f32[{size}]{{0}} fusion(%a), calls=%c"
+    fields.append(("hlo_text", hlo.encode()))
     header = [("device", key.device.encode()), ("codegen_version", key.codegen_version.encode())]
     for backend, version in key.backend_versions:
         pair = [("key", backend.encode()), ("value", version.encode())]

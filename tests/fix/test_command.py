@@ -8,7 +8,9 @@ import subprocess
 import pytest
 
 from logwatch.xla import flags
+from logwatch.xla.hlo.evaluator import Evaluator
 from logwatch.xla.results.configs import config_key
+from logwatch.xla.results.operations import operation_of
 from logwatch.xla.results.reader import read_results
 from tests.fix.support import (
     BOTH_WRONG,
@@ -16,6 +18,7 @@ from tests.fix.support import (
     EXAMPLE_DUMP,
     FAST,
     KEY,
+    NAME,
     RESULTS,
     SLOW,
     SWAPPED,
@@ -127,7 +130,12 @@ def test_a_missing_file_is_named(tmp_path, lost, said):
         ([SWAPPED, BOTH_WRONG], ("legacy", [CUBLAS, FAST, SLOW]), "which values are whose"),
         ([SWAPPED], ("legacy", [CUBLAS, FAST], "fusion.7"), r"no mismatch for gemm_fusion_dot \("),
         ([SWAPPED], ("unified", [CUBLAS, FAST]), "different versions of jax"),
-        ([], ("profiles", [CUBLAS, FAST]), "would be a guess.*--replay"),
+        ([], ("profiles", [CUBLAS, FAST]), "would be a guess.*0.9.0 to 0.11.1.*--replay"),
+        (
+            [SWAPPED],
+            ("legacy", [CUBLAS, Tried(("triton", []), 1, "wrong")], NAME, None, 64, False),
+            "does not give the settings",
+        ),
     ],
 )
 def test_no_pin_on_a_guess(tmp_path, blocks, autotune, said):
@@ -139,6 +147,12 @@ def test_two_ranks_with_one_comparison_each_do_not_vouch_for_two_tiles(tmp_path)
     arguments = furnish(tmp_path, job_log(SWAPPED, head=["rank 0"]))
     (tmp_path / "other.log").write_bytes(job_log(SWAPPED, head=["rank 1"]))
     assert "values of only 1" in refusal(tmp_path, [tmp_path / "other.log", *arguments])
+
+
+def test_a_restart_does_not_let_one_right_tile_vouch_for_a_wrong_one(tmp_path):
+    elsewhere = [(index, float("nan"), 7 + index / 7) for index in (0, 1)]
+    arguments = furnish(tmp_path, job_log(SWAPPED, elsewhere, SWAPPED, elsewhere))
+    assert "several runs" in refusal(tmp_path, arguments)
 
 
 def test_tiles_that_agree_with_cublas_or_write_out_of_bounds_are_passed_over(tmp_path):
@@ -157,10 +171,17 @@ def test_a_tile_with_values_of_its_own_is_judged_by_them(tmp_path, form):
     assert pinned(tmp_path) == [16]
 
 
-def test_a_tile_that_is_wrong_on_one_rank_is_passed_over(tmp_path):
+def test_a_tile_that_fails_in_far_more_elements_than_the_others_is_passed_over(tmp_path):
+    entry = autotune_entry("profiles", [CUBLAS, FAST_RIGHT, SLOW_RIGHT])
+    fix(*furnish(tmp_path, b"", entry.replace("10 / 64", "60 / 64", 1)))
+    assert pinned(tmp_path) == [16]
+
+
+@pytest.mark.parametrize("samples", [BOTH_WRONG, None])
+def test_a_tile_that_is_not_shown_right_on_one_rank_is_passed_over(tmp_path, samples):
     ranks = [
         [CUBLAS, FAST_RIGHT, SLOW_RIGHT],
-        [CUBLAS, FAST._replace(samples=BOTH_WRONG), SLOW_RIGHT],
+        [CUBLAS, FAST._replace(samples=samples), SLOW_RIGHT],
     ]
     fix(*furnish(tmp_path, b"", "".join(autotune_entry("profiles", one) for one in ranks)))
     assert pinned(tmp_path) == [16]
@@ -250,6 +271,36 @@ def test_a_cublas_call_is_pinned_to_its_sound_algorithm(tmp_path):
     assert done.exit_code == 0, done.stdout
     [pin] = read_results(str(tmp_path / "pins.txt")).results
     assert (pin.hlo, pin.settings) == (key, "gemm { algorithm: 2 autotune_workspace_size: 4096 }")
+
+
+def test_a_convolution_is_pinned_to_its_sound_engine_with_its_workspace(tmp_path):
+    call = (
+        "%conv = (f32[2,8,8,16]{3,2,1,0}, u8[0]{0}) custom-call(f32[2,8,8,8]{3,2,1,0} %x, "
+        "f32[16,3,3,8]{3,2,1,0} %w), window={size=3x3 pad=1_1x1_1}, dim_labels=b01f_o01i->b01f, "
+        'custom_call_target="__cudnn$convForward", backend_config={"cudnn_conv_backend_config":'
+        '{"activation_mode":"kNone","conv_result_scale":1,"side_input_scale":0}}'
+    )
+    truth = Evaluator(operation_of(call).program().buffers[0].root).output(range(5))
+    samples = [(index, value, 1e20 * value) for index, value in enumerate(truth.tolist())]
+    engine = [("algo_id", 28), ("workspace_size", [("value", 4096)])]
+    tries = [
+        Tried(("algorithm", [("algo_id", 11)]), 9200),
+        Tried(("algorithm", engine), 0, "wrong", samples),
+    ]
+    (log := tmp_path / "autotune.txt").write_text(
+        autotune_entry("profiles", tries, "conv", size=2048, call=call)
+    )
+    assert fix(log, "-o", tmp_path / "pins.txt").exit_code == 0
+    [pin] = read_results(str(tmp_path / "pins.txt")).results
+    assert (pin.backend, pin.fingerprint) == ("cuDNN", NewKey().fingerprint)
+    assert pin.settings == "algorithm { algo_id: 28 workspace_size { value: 4096 } }"
+
+
+def test_a_link_to_the_dumps_own_results_is_not_written_through(tmp_path):
+    arguments = furnish(tmp_path)
+    (tmp_path / "pins.txt").symlink_to(tmp_path / "dump" / RESULTS.name)
+    assert fix(*arguments).exit_code == 2
+    assert (tmp_path / "pins.txt").read_bytes() == RESULTS.read_bytes()
 
 
 def test_a_convolution_of_the_old_picker_gets_the_denylist(tmp_path):

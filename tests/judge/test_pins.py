@@ -184,3 +184,22 @@ def test_a_pinned_kernels_silence_is_not_gone(rerun, explain_log, baseline):
         assert said in reason
     assert trends(rerun(old_entry(CONV, made.REFERENCE))) == ([baseline[1]], [])
     assert trends(explain_log([VERBOSE])) == ([baseline[1]], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "state"),
+    [("autotune.txt", "took_effect"), ("autotuner_1.dot.before.txt", "unconfirmed")],
+)
+def test_an_empty_autotune_log_is_no_lost_hlo(rerun, tmp_path, name, state):
+    (tmp_path / "dump").mkdir()
+    (tmp_path / "dump" / name).touch()
+    assert states(rerun()) == [state]
+
+
+def test_a_pin_is_not_spare_while_the_entry_that_it_replaces_is_in_use(rerun, tmp_path):
+    (newer := tmp_path / "newer.txt").write_text(old_file(old_entry(fusion_key(), CUBLAS)))
+    rerun()
+    given = [tmp_path / "pins.txt", newer]
+    (log := tmp_path / "step.log").write_text("step 1\n")
+    report = logwatch.explain(log, dump=tmp_path / "dump", pins=given)
+    assert (states(report), passes(report)) == (["took_effect", "stale"], False)

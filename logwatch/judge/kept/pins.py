@@ -107,11 +107,16 @@ class _PinnedJob:
             pins.append(Pin(path, name, ids, result.backend, result.settings, *key, *state))
         in_effect = [pin for pin in pins if pin.state == "took_effect"]
         kernels = {kernel for pin in in_effect for kernel in pin.kernels}
-        instructions = {(pin.hlo, pin.fingerprint) for pin in in_effect}
+        used: defaultdict[tuple[str, str], list[StoredResult]] = defaultdict(list)
         for pin, (_, result) in zip(pins, entries, strict=True):
-            # One file can serve several GPUs or versions, with a pin for each.
+            if pin.state == "took_effect":
+                used[result.hlo, result.fingerprint].append(result)
+        for pin, (_, result) in zip(pins, entries, strict=True):
+            # One file can serve several GPUs or versions, with a pin for each. But an entry that
+            # took effect under this pin's own key may be the very one that it was to replace.
+            rivals = used[result.hlo, result.fingerprint]
             if pin.state == "stale" and (
-                (pin.hlo, pin.fingerprint) in instructions
+                (rivals and not any(map(result.shares_platform, rivals)))
                 or (not kernels.isdisjoint(pin.kernels) and self._other_platform(result, tuned))
             ):
                 pin.state, pin.reason = "spare", "Another pin for this kernel took effect."

@@ -38,6 +38,13 @@ class StoredResult:
     #: The kernels that a ``# kernel: ID ...`` comment above the entry names, as in a file of pins.
     kernel_ids: tuple[str, ...] = field(default=(), compare=False)
 
+    def shares_platform(self, other: "StoredResult") -> bool:
+        """Say whether XLA could take two entries for the same GPU and version."""
+        # An old entry without a version gets that of the jax which loads it.
+        same_version = self.version == other.version or not (self.version and other.version)
+        is_alike = (self.device, self.codegen_version) == (other.device, other.codegen_version)
+        return is_alike and same_version
+
     @property
     def as_loaded(self) -> tuple[object, ...]:
         """What an entry still has when XLA has loaded it and written it back.
