@@ -16,6 +16,8 @@ from logwatch.step.arrays import HOST_ELEMENTS, MASK_SIZE, cast, is_float, round
 #: Two values are near a tie if they are within this many times their rounding error. The compiled
 #: run's error is unknown but like the plain run's, and this covers its tail over millions of ties.
 NEAR = 8.0
+#: Rounding seldom swaps two values that are further apart than this many times their errors.
+CLOSE = 1.5
 
 _COMPARISONS = {name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")}
 _STAIRS: dict[str, Any] = {"floor": np.floor, "ceil": np.ceil, "round": np.rint, "sign": np.sign}
@@ -90,14 +92,17 @@ def uncertainty(value: Value) -> tuple[Any, Any]:
     return true, np.where((true == 0) & (errors == 0), 0, spread)
 
 
-def follow(eqn: Any, operands: Sequence[Value], own: Any, seen: Any, leading: int) -> Any:
+def follow(
+    eqn: Any, operands: Sequence[Value], own: Any, seen: Any, leading: int, near: float
+) -> Any:
     """Return the choices ``seen`` in the compiled run where they were near ties, else our ``own``.
 
-    ``leading`` counts the axes in front of those that the equation knows of.
+    ``leading`` counts the axes in front of those that the equation knows of. ``near`` is the reach
+    of a tie, in rounding errors.
     """
     name, positions = eqn.primitive.name, deciding_operands(eqn)
     true, spread = uncertainty(operands[positions[0]])
-    slack = NEAR * spread
+    slack = near * spread
     if name in _COMPARISONS:
         other, more = uncertainty(operands[1])
         # A scalar inside shard_map has the devices' axis, which must line up with the other's.
@@ -105,7 +110,7 @@ def follow(eqn: Any, operands: Sequence[Value], own: Any, seen: Any, leading: in
             side.reshape(side.shape + (1,) * (seen.ndim - side.ndim))
             for side in map(np.asarray, (true, slack, other, more))
         )
-        is_near = np.abs(true - other) <= slack + NEAR * more
+        is_near = np.abs(true - other) <= slack + near * more
         is_near &= slack + more > 0
         is_fair = is_near | (seen == _COMPARISONS[name](true, other))
     elif name in BY_OPERAND:

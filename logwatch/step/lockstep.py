@@ -72,6 +72,8 @@ class Variation:
     audits: bool = False
     #: The compiled run's choices, to follow at near ties.
     choices: Choices | None = None
+    #: How many times their rounding error two values may be apart in such a tie.
+    near: float = decisions.NEAR
     #: If given, the wide run gets random errors the size of each rounding, from this seed.
     noise_seed: int | None = None
     #: If not 0, decisions see their operands moved by this many times their rounding error, in
@@ -355,9 +357,8 @@ class Lockstep(Interpreter):
         if np.array_equal(seen, ours):
             return own
         with np.errstate(all="ignore"):
-            return placed_like(
-                decisions.follow(eqn, operands, ours, seen, self.devices.leading), own
-            )
+            leading, near = self.devices.leading, self._variation.near
+            return placed_like(decisions.follow(eqn, operands, ours, seen, leading, near), own)
 
     def _note(self, notes: dict[Site, Operation], eqn: Any, site: Site, reason: str) -> None:
         if site not in notes:

@@ -10,6 +10,7 @@ Most healthy steps are cleared by one plain and one wide run. An output that loo
 An output near its limit is a suspect too, and stays unknown if none of them explains it.
 """
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -35,6 +36,9 @@ _FEW_RUNS, _MANY_ELEMENTS = 3, 256
 _TIE_PAIRS = 3
 #: The run with callbacks counts as the same run if its error differs by less than this share.
 _SAME_ERROR = 0.25
+_DISTANT_TIES = (
+    "it differs where near ties or a small fault could decide. Return the values that decide too"
+)
 
 
 class Trial:
@@ -136,12 +140,33 @@ class Trial:
             self.notes.append(f"The compiled step's ties could not be read ({summary(error)}).")
             return set()
         self._variation = Variation(choices=choices)
-        self._measure(set(self._suspects), self._variation)
+        suspects = set(self._suspects)
+        has_rounded_array = any(
+            leaf.plain.rms > 0 and leaf.scale and math.prod(leaf.shape) > 1
+            for leaf in self.leaves.values()
+        )
+        self._measure(suspects, self._variation)
+        if not has_rounded_array and (cleared := suspects - set(self._suspects)):
+            self._doubt_distant_ties(cleared)
         return {
             index
             for index in self._suspects
             if _is_same(outputs[index], self._outputs[index], self.leaves[index])
         }
+
+    def _doubt_distant_ties(self, indices: Collection[int]) -> None:
+        """Leave outputs unknown that only distant ties explain.
+
+        This is for a step that returns only its choices, in which a fault looks like such ties.
+        """
+
+        def look(index: int, value: Value) -> None:
+            if index in indices:
+                leaf = reference(self._program, index, value).measure(self._outputs[index])
+                if leaf.status != "ok":
+                    self.leaves[index] = replace(leaf, status="unknown", reason=_DISTANT_TIES)
+
+        self._lockstep(replace(self._variation, near=decisions.CLOSE), look)
 
     def _allow(self, variation: Variation) -> None:
         """Count one more run, which is right by construction, into the suspects' yardsticks."""

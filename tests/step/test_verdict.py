@@ -193,6 +193,16 @@ def test_a_tie_may_go_either_way_but_nothing_else_may(name):
     assert check(tied(DECISIONS[name], lambda x: x + 9), normal()).affected == "yes"
 
 
+def test_a_small_fault_that_only_moves_choices_is_not_cleared():
+    def step(change):
+        return lambda x: identity(change)(x * 1.1).argmax(-1)
+
+    x = normal(1024, 32, dtype="bfloat16")
+    assert check(step(same), x).affected == "no"
+    result = check(step(lambda x: x.at[:, ::2].multiply(0.96)), x)
+    assert (result.affected, "Return the values" in result.reason) == ("unknown", True)
+
+
 def test_ties_that_cannot_be_read_give_no_false_alarm_and_hide_no_fault(monkeypatch):
     monkeypatch.setattr(trial, "observe", lambda *_: 1 / 0)
     threshold = DECISIONS["threshold"]
