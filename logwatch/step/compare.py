@@ -120,8 +120,9 @@ class Reference:
         if not is_off and small_ratio > _SMALL_VALUES_LIMIT:
             is_off = True
             reason = f"its small values are off by {small_ratio:,.0f} times their own rounding"
-        # A scalar's ratio is too much a matter of luck to mean anything below the limit.
-        share = max(rms_ratio / rms_limit, max_ratio / max_limit) if found.size > 1 else 0
+        # Below the limit, the ratio of a scalar or of pure rounding noise is a matter of luck.
+        is_telling = found.size > 1 and self.yardstick.rms < self.blank.scale
+        share = max(rms_ratio / rms_limit, max_ratio / max_limit) if is_telling else 0
         if not (is_off or reason) and share > _NEAR_LIMIT_SHARE:
             reason = NEAR_LIMIT
         return replace(
