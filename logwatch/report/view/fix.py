@@ -6,6 +6,7 @@ from logwatch.model.fix import FixReport, KernelFix, Outcome, PinFile, PinnedCon
 from logwatch.model.report import KernelReport, Report
 from logwatch.model.words import Risk
 from logwatch.report.view import phrases
+from logwatch.report.view.kernels import steps_of
 from logwatch.report.view.model import (
     Answer,
     Block,
@@ -87,9 +88,9 @@ def _entry(kernel: KernelFix, judged: KernelReport) -> Entry:
         Row("Verdict", phrases.verdict_with_fault(judged)),
         *(row for pin in kernel.pins for row in _pin_rows(pin)),
         Row("No pin", kernel.why_not or "", "bad" if kernel.at_risk == "yes" else "doubtful"),
-        *(Row("" if n else "Next", f"{n + 1}. {step}") for n, step in enumerate(kernel.next_steps)),
     ]
-    return Entry(f"Kernel {name} at {place(kernel.first_seen)}", [rows_of(*rows)])
+    steps = [steps_of(kernel.next_steps, "Next")] if kernel.next_steps else []
+    return Entry(f"Kernel {name} at {place(kernel.first_seen)}", [rows_of(*rows), *steps])
 
 
 def _pin_rows(pin: PinnedConfig) -> Iterator[Row]:
