@@ -113,7 +113,8 @@ class KernelPinner:
             return NoPinError(f"{why} No operation in the dump gives its values.", Need.DUMP)
         is_compared = {"gemm_fusion", "unified"}.intersection(report.components)
         if not report.samples and is_compared and not self._sources.meter:
-            why += " The logs have no values for it, as is always so with jax 0.9.0 to 0.11.1."
+            why += " The logs have no values for it."
+            why += " jax 0.9.0 to 0.11.1 never prints any." * ("unified" in is_compared)
             rejected = [config for entry in self._judged.entries for config in entry.mismatches]
             # A replay measures nothing but tiles.
             may_help = not rejected or any(tile_of(config.settings) for config in rejected)
