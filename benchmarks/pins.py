@@ -48,7 +48,7 @@ VERBOSE = "autotuner_cache=2,autotuner_cache_interface=1,config_assigner=1"
 CHECKS = ("Was faulty", "As pinned", "Neighbours unchanged", "No pin if the reference is right")
 KNOB = ("tuning_knobs", [("key", 2), ("value", 4)])
 #: The algorithms of each kind of library call: the faulty one, and the sound one.
-ALGORITHMS = {
+ALGORITHMS: dict[str, list[Any]] = {
     "gemm": [("gemm", [("algorithm", n), ("autotune_workspace_size", n << 20)]) for n in (1, 3)],
     "conv": [
         ("algorithm", [("algo_id", n), KNOB, ("workspace_size", [("value", n << 10)])])

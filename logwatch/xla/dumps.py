@@ -184,7 +184,8 @@ def _text(path: str, *, named: bool) -> str | None:
         start = decoded(head)
         if not (start.startswith("HloModule") if is_report else _HLO_START.match(start)):
             is_tuning = _AUTOTUNE_START.match(start) or holds_results(path, head)
-            is_tuning = is_tuning or (not head and _TUNING_NAME.match(os.path.basename(path)))
+            if not head and _TUNING_NAME.match(os.path.basename(path)):
+                return None
             if ((is_report or _LOG_NAME.search(path)) and not named) or is_tuning:
                 return None
             raise HloError("it is not HLO" if head else "it is empty")
