@@ -1,6 +1,7 @@
 """Find the few lines of a log that hold an anchor or a cue, so that only those are parsed."""
 
 from functools import lru_cache
+from operator import itemgetter
 
 import stringzilla
 
@@ -23,13 +24,14 @@ class Scanner:
         self.search_report = searcher(_REPORT_MARKS)
         # The signs of a text that needs scrubbing share the first pass, which saves one.
         self._first_pass, *self._later_passes = passes([*scrub.SIGNS, *literals])
+        self._sign_stems = {hit[0] for sign in scrub.SIGNS for hit in self._first_pass(sign)}
 
     def survey(self, data: bytes) -> Hits | None:
         """Return where the literals are, or None if the chunk has to be scrubbed first."""
         if scrub.plainly_needed(data):
             return None
         first = self._first_pass(data)
-        if first and min(first)[0] < len(scrub.SIGNS):
+        if not self._sign_stems.isdisjoint(map(itemgetter(0), first)):
             return None
         return merged([first, *(search(data) for search in self._later_passes)])
 

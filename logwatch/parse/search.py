@@ -3,17 +3,23 @@
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from operator import itemgetter
+from os.path import commonprefix
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
-#: For each hit, from left to right: the literal's number within its pass, its start and its end.
+#: For each hit, from left to right: the number of its stem within its pass, and where that starts
+#: and ends. A stem is a literal, or what several start with.
 Hits = Sequence[tuple[int, int, int]]
 Search = Callable[[bytes], Hits]
 hit_start = itemgetter(1)
 
-#: The library's fastest SIMD search takes this many literals, so more take several passes. A pass
-#: costs about 0.09 CPU seconds a GB, where a single search for 66 literals costs over 2.
-_LITERALS_PER_PASS = 32
+#: The library's SIMD search takes this many stems, so more take several passes. A pass costs under
+#: half a CPU second a GB, where a single search for 66 costs over 2.
+_STEMS_PER_PASS = 64
+#: That search goes by this many bytes, so literals that share them share one stem.
+_STEM_BYTES = 4
+#: It sorts the stems into this many buckets.
+_BUCKETS = 16
 #: In a text with more characters than this, a list of every hit could take much memory.
 _MAX_LISTED_TEXT = 4096
 
@@ -26,16 +32,48 @@ def searcher(literals: Sequence[bytes]) -> Search:
 
 def passes(literals: Sequence[bytes]) -> list[Search]:
     """Split the literals, in order, among as few fast searches as will hold them."""
+    by_start: dict[bytes, tuple[bytes, ...]] = {}
+    for literal in literals:
+        by_start[literal[:_STEM_BYTES]] = (*by_start.get(literal[:_STEM_BYTES], ()), literal)
+    families = list(by_start.values())
     return [
-        BytesAhoCorasick(
-            literals[first : first + _LITERALS_PER_PASS], matchkind=MatchKind.LeftmostFirst
-        ).find_matches_as_indexes
-        for first in range(0, len(literals), _LITERALS_PER_PASS)
+        _search_by_stems(_dealt(families[first : first + _STEMS_PER_PASS]))
+        for first in range(0, len(families), _STEMS_PER_PASS)
     ]
 
 
+def _dealt(families: list[tuple[bytes, ...]]) -> list[tuple[bytes, ...]]:
+    """Order the families so that similar ones share a bucket of the search.
+
+    The library deals its patterns round the buckets in turn. Unlike ones in a bucket make it stop
+    at more innocent text, which can double its time.
+    """
+    ordered, each = sorted(families), -(-len(families) // _BUCKETS)
+    return [family for turn in range(each) for family in ordered[turn::each]]
+
+
+def _search_by_stems(families: list[tuple[bytes, ...]]) -> Search:
+    """Search for what each family's literals start with, and keep the hits where one follows."""
+    stems = [family[0] if len(family) == 1 else _stem(family) for family in families]
+    is_whole = [len(family) == 1 for family in families]
+    find = BytesAhoCorasick(stems, matchkind=MatchKind.LeftmostFirst).find_matches_as_indexes
+
+    def search(data: bytes) -> Hits:
+        starts = data.startswith
+        return [hit for hit in find(data) if is_whole[hit[0]] or starts(families[hit[0]], hit[1])]
+
+    return search
+
+
+def _stem(family: tuple[bytes, ...]) -> bytes:
+    shared = commonprefix(family)
+    # Without its last space, a stem that leads nowhere cannot hide a literal that starts with one.
+    return shared.rstrip() or shared
+
+
 def merged(hits_by_pass: Iterable[Hits]) -> Hits:
-    return sorted(chain.from_iterable(hits_by_pass), key=hit_start)
+    found = [hits for hits in hits_by_pass if hits]
+    return found[0] if len(found) == 1 else sorted(chain.from_iterable(found), key=hit_start)
 
 
 def presence(literals: list[str]) -> Callable[[str], tuple[str, ...]]:
