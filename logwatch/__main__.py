@@ -10,11 +10,16 @@ import sys
 def main() -> None:
     if sys.argv[1:2] == ["run"]:
         _prefer_own_modules()
+    elif sys.argv[1:2] == ["explain"]:
+        # Looking for pydantic's plugins takes a twentieth of the start, and none is wanted. Other
+        # commands run the user's code, which may need them.
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     # Imports and parsing make many objects and few cycles. At its default rate the collector
     # would walk them again and again.
     gc.set_threshold(100_000)
-    from logwatch.cli import app
+    from logwatch.cli import make_app
 
+    app = make_app(*sys.argv[1:2])
     gc.freeze()
     # A log or a file name may hold characters that the terminal's encoding lacks.
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -7,7 +7,7 @@ import re
 import pytest
 import typer
 
-from logwatch.cli import app
+from logwatch.cli import make_app
 from logwatch.faults.registry import FAULTS
 from logwatch.xla.autotuners import VERBOSE_ENVIRONMENT
 from tests.support import ROOT, cli
@@ -72,7 +72,7 @@ def test_the_readme_lists_every_page():
 
 def test_the_docs_name_every_option():
     named = set(re.findall(r"--[\w-]+", "\n".join(page.read_text() for page in PAGES)))
-    for command in typer.main.get_command(app).commands.values():
+    for command in typer.main.get_command(make_app()).commands.values():
         options = {name for param in command.params for name in param.opts if name[:2] == "--"}
         assert options <= named, command.name
 

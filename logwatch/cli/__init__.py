@@ -1,36 +1,42 @@
 """The command line: one module for each command."""
 
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from logwatch.cli.check_format import check_format_command
-from logwatch.cli.check_step import check_step_command
-from logwatch.cli.explain import explain_command
-from logwatch.cli.fix import fix_command
-from logwatch.cli.replay import replay_command
-from logwatch.cli.run import CONTEXT, run_command
-from logwatch.cli.schema import schema_command
-from logwatch.cli.verify import verify_command
-from logwatch.cli.watch import watch_command
 from logwatch.version import VERSION
 
-app = typer.Typer(
-    name="logwatch",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+#: In the order of ``--help``. The command ``a-b`` is the function ``a_b_command`` in ``a_b.py``.
+COMMANDS = (
+    "explain",
+    "watch",
+    "run",
+    "fix",
+    "replay",
+    "verify",
+    "check-step",
+    "check-format",
+    "schema",
 )
-app.command("explain")(explain_command)
-app.command("watch")(watch_command)
-app.command("run", context_settings=CONTEXT)(run_command)
-app.command("fix")(fix_command)
-app.command("replay")(replay_command)
-app.command("verify")(verify_command)
-app.command("check-step")(check_step_command)
-app.command("check-format")(check_format_command)
-app.command("schema")(schema_command)
+
+
+def make_app(wanted: str = "") -> typer.Typer:
+    """Return the program. If ``wanted`` is a command, the others are left out, to start sooner."""
+    app = typer.Typer(
+        name="logwatch",
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_options)
+    for command in [wanted] if wanted in COMMANDS else COMMANDS:
+        name = command.replace("-", "_")
+        module = import_module(f"logwatch.cli.{name}")
+        register = app.command(command, context_settings=getattr(module, "CONTEXT", None))
+        register(getattr(module, f"{name}_command"))
+    return app
 
 
 def _show_version(wanted: bool) -> None:
@@ -39,7 +45,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool,

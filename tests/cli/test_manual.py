@@ -17,12 +17,12 @@ import pytest
 import typer
 
 import logwatch
-from logwatch.cli import app
+from logwatch.cli import make_app
 from logwatch.report.json import render_json
 from tests.support import EXAMPLE, ROOT, Thread, cli, encode, failed, kernel
 from tests.synthetic import autotune_logs
 
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(make_app()).commands
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BIN = Path(sys.executable).parent
 KERNELS = """

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from typer.testing import CliRunner
 
-from logwatch.cli import app
+from logwatch.cli import make_app
 from logwatch.xla.results.reader import read_results
 from tests.support import EXAMPLE, ROOT, Thread, encode
 from tests.synthetic import autotune_logs
@@ -120,7 +120,7 @@ def furnish(folder, log=None, autotune=None):
 
 
 def fix(*arguments):
-    return CliRunner().invoke(app, ["fix", *map(str, arguments)], catch_exceptions=False)
+    return CliRunner().invoke(make_app(), ["fix", *map(str, arguments)], catch_exceptions=False)
 
 
 def fixed(*arguments):

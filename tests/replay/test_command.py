@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from logwatch.cli import app
+from logwatch.cli import make_app
 from logwatch.replay.fusion import PreparedFusion
 from logwatch.replay.fusion_index import find_fusions
 from logwatch.replay.options import ReplayError, ReplayOptions, UnavailableError
@@ -26,7 +26,7 @@ NO_GPU = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
 
 
 def invoke(*arguments):
-    return CliRunner().invoke(app, ["replay", *map(str, arguments)], catch_exceptions=False)
+    return CliRunner().invoke(make_app(), ["replay", *map(str, arguments)], catch_exceptions=False)
 
 
 @pytest.fixture
