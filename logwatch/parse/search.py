@@ -66,7 +66,7 @@ def _search_by_stems(families: list[tuple[bytes, ...]]) -> Search:
 
 
 def _stem(family: tuple[bytes, ...]) -> bytes:
-    shared = commonprefix(family)  # noqa: RUF071 (these are not paths)
+    shared = commonprefix(family) or b""  # noqa: RUF071 (these are not paths)
     # Without its last space, a stem that leads nowhere cannot hide a literal that starts with one.
     return shared.rstrip() or shared
 
