@@ -103,11 +103,14 @@ def run(command: list[str]) -> tuple[float, float, bytes]:
         return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, output.read()
 
 
-def report(title: str, log: Path, dump: Path, side: str, peer: str, peer_seconds: float) -> bool:
+def report(
+    title: str, log: Path, dump: Path, is_settled: bool, peer: str, peer_seconds: float
+) -> bool:
     command = [sys.executable, "-m", "logwatch", "explain", str(log), "--dump", str(dump)]
     seconds, megabytes, output = run([*command, "--format", "json"])
     (kernel,) = json.loads(output)["kernels"]
-    if (kernel["name"], kernel["verdict"]["wrong_side"]) != ("culprit", side):
+    expected = ("culprit", "candidate", "hlo") if is_settled else (None, "unknown", "hlo")
+    if (kernel["name"], kernel["verdict"]["wrong_side"], kernel["verdict"]["evidence"]) != expected:
         sys.exit(f"{title}: wrong verdict: {kernel['name']}, {kernel['verdict']}")
     ratio = f"{float(f'{seconds / peer_seconds:.2g}'):g} times {peer}"
     print(f"| {title} | {seconds:.1f} s | {megabytes:.0f} MB | {ratio} |", flush=True)
@@ -130,7 +133,7 @@ def large_dump(folder: Path, files: int, title: str, distinct: int, each: int) -
     megabytes = sum(file.stat().st_size for file in dump.iterdir()) / 1e6
     grep = min(run(["grep", "-rcF", " fusion(", str(dump)])[0] for _ in range(3))
     what = f"{files:,} files, {megabytes:.0f} MB, {distinct * each:,} different matmuls"
-    return report(what, log, dump, "candidate", "grep", max(grep, 1e-3))
+    return report(what, log, dump, True, "grep", max(grep, 1e-3))
 
 
 def huge_matmul(folder: Path, dtype: str, peer_seconds: float) -> bool:
@@ -138,8 +141,8 @@ def huge_matmul(folder: Path, dtype: str, peer_seconds: float) -> bool:
     dump.write_text(module({"culprit": matmul}))
     write_log(log, matmul, unknown_fault)
     title = f"{HUGE}-cubed {dtype} matmul, every fault tried"
-    # With no fault that matches, one file of HLO names the kernel but cannot settle the side.
-    return report(title, log, dump, "unknown", "the whole product", peer_seconds)
+    # With no fault that matches, one file of HLO settles neither the kernel nor the side.
+    return report(title, log, dump, False, "the whole product", peer_seconds)
 
 
 def main() -> None:
