@@ -41,9 +41,7 @@ def explain_command(
     ] = None,
     same_run: gating.SameRunOption = False,
     pins: gating.PinsOption = None,
-    quick: Annotated[
-        bool, typer.Option("--quick", help="Judge from the printed values alone (evidence: log).")
-    ] = False,
+    quick: files.QuickOption = False,
     replay: Annotated[
         bool, typer.Option("--replay", help="Run the failing GEMM fusions again, on a GPU.")
     ] = False,
@@ -51,9 +49,7 @@ def explain_command(
     replay_timeout: replaying.TimeoutOption = TIMEOUT,
     everything: files.AllOption = False,
     verbose: files.VerboseOption = False,
-    parsers: Annotated[
-        list[str] | None, typer.Option(metavar="DIR", help="A folder of further format files.")
-    ] = None,
+    parsers: files.ParsersOption = None,
 ) -> None:
     """Say whether a job's result is at risk, and what to do.
 

@@ -1,4 +1,4 @@
-"""The options that say where a report goes, and the writing of it."""
+"""The options that several commands share, and the writing of a report."""
 
 import os
 import sys
@@ -37,6 +37,12 @@ RedactOption = Annotated[
 AllOption = Annotated[bool, typer.Option("--all", help="Tell every kernel in full, however many.")]
 VerboseOption = Annotated[
     bool, typer.Option("--verbose", "-v", help="Add every figure and caveat to a text report.")
+]
+ParsersOption = Annotated[
+    list[str] | None, typer.Option(metavar="DIR", help="A folder of further format files.")
+]
+QuickOption = Annotated[
+    bool, typer.Option("--quick", help="Judge from the printed values alone (evidence: log).")
 ]
 
 

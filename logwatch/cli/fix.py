@@ -50,9 +50,7 @@ def fix_command(
     form: Annotated[
         files.Plain, typer.Option("--format", help="Of the report on standard output.")
     ] = files.Plain.TEXT,
-    parsers: Annotated[
-        list[str] | None, typer.Option(metavar="DIR", help="A folder of further format files.")
-    ] = None,
+    parsers: files.ParsersOption = None,
 ) -> None:
     """Pin each kernel at risk to a right configuration.
 

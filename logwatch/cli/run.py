@@ -71,14 +71,10 @@ def run_command(
     max_dump_mb: Annotated[
         int, typer.Option(metavar="N", min=1, help="The cap on all ranks' dumps together.")
     ] = 2048,
-    quick: Annotated[
-        bool, typer.Option("--quick", help="Judge from the printed values alone (evidence: log).")
-    ] = False,
+    quick: files.QuickOption = False,
     everything: files.AllOption = False,
     verbose: files.VerboseOption = False,
-    parsers: Annotated[
-        list[str] | None, typer.Option(metavar="DIR", help="A folder of further format files.")
-    ] = None,
+    parsers: files.ParsersOption = None,
     print_env: Annotated[
         bool, typer.Option("--print-env", help="Print the settings, and run nothing.")
     ] = False,
